@@ -1,0 +1,69 @@
+package ephemeraltest
+
+import "time"
+
+// A Script says how one lease behaves. It is plain data and survives
+// encoding/json. The zero Script never asks for renewal and closes at once.
+type Script struct {
+	// RenewAfter sets RenewAt to this long after the opening, and after each
+	// successful renewal. Zero asks for no renewal; a negative value names a
+	// time that has passed.
+	RenewAfter time.Duration `json:"renew_after,omitempty"`
+
+	// TTL is how long the remote side keeps the lease after the opening, and
+	// after each successful renewal. A Renew that is answered later fails.
+	// Zero means for ever.
+	TTL time.Duration `json:"ttl,omitempty"`
+
+	// HideTTL leaves ExpiresAt zero, so that the tracker learns of an expiry
+	// only from a failed Renew.
+	HideTTL bool `json:"hide_ttl,omitempty"`
+
+	// Renew holds a step for each Renew call, in order. The last one repeats.
+	// With none, every call succeeds at once.
+	Renew []Step `json:"renew,omitempty"`
+
+	// Close is the step for every Close call.
+	Close Step `json:"close,omitzero"`
+}
+
+// A Step says how one call goes. The zero Step succeeds at once.
+type Step struct {
+	// Delay is how long the call takes before its Outcome.
+	Delay time.Duration `json:"delay,omitempty"`
+
+	// Outcome is how the call ends.
+	Outcome Outcome `json:"outcome,omitempty"`
+
+	// IgnoreContext makes a Delay or a Hang outlast the call's context.
+	// Without it, a call whose context ends returns an error at once.
+	IgnoreContext bool `json:"ignore_context,omitempty"`
+
+	// Message is the error's summary under Fail, and the value under Panic.
+	// A default stands in for an empty one.
+	Message string `json:"message,omitempty"`
+
+	// Warning, unless empty, is the summary of a warning that the call returns.
+	Warning string `json:"warning,omitempty"`
+
+	// Rotate makes a successful Renew return new private data, in place of nil.
+	Rotate bool `json:"rotate,omitempty"`
+
+	// Final makes a successful Renew ask for no further renewal.
+	Final bool `json:"final,omitempty"`
+
+	// RenewAfter, unless zero, stands in for the Script's after this Renew.
+	RenewAfter time.Duration `json:"renew_after,omitempty"`
+}
+
+// An Outcome is the way in which a scripted call ends.
+type Outcome string
+
+// The outcomes of a [Step].
+const (
+	Succeed Outcome = ""       // return no error
+	Fail    Outcome = "fail"   // return an error diagnostic
+	Panic   Outcome = "panic"  // panic
+	Goexit  Outcome = "goexit" // call runtime.Goexit
+	Hang    Outcome = "hang"   // block until the context ends or the instance is released
+)
