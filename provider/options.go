@@ -1,0 +1,110 @@
+package provider
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+)
+
+// An Option changes how [Start] runs a provider. No time limit can be turned
+// off: a duration of zero or less changes nothing.
+type Option func(*options)
+
+type options struct {
+	dir    string
+	env    []string
+	logger *slog.Logger
+
+	startTimeout    time.Duration
+	callTimeout     time.Duration
+	openGrace       time.Duration
+	closeTimeout    time.Duration
+	shutdownTimeout time.Duration
+	stopTimeout     time.Duration
+
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+func newOptions(opts []Option) options {
+	o := options{
+		startTimeout:    time.Minute,
+		callTimeout:     5 * time.Minute,
+		openGrace:       5 * time.Second,
+		closeTimeout:    10 * time.Second,
+		shutdownTimeout: 30 * time.Second,
+		stopTimeout:     5 * time.Second,
+		dial:            new(net.Dialer).DialContext,
+	}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+// WithDir sets the provider's working directory. The default is the host's.
+// A relative path given to [Start] is still relative to the host's.
+func WithDir(dir string) Option {
+	return func(o *options) { o.dir = dir }
+}
+
+// WithEnv adds variables, each as "NAME=value", to the environment that the
+// provider inherits from the host.
+func WithEnv(env ...string) Option {
+	return func(o *options) { o.env = append(o.env, env...) }
+}
+
+// WithLogger sends the provider's logs and prints to logger, which must be
+// trusted with whatever the provider writes. Trace lines come at
+// [slog.LevelDebug] - 4. A logger that falls behind loses lines, and delays
+// nothing. By default the provider is asked not to log.
+func WithLogger(logger *slog.Logger) Option {
+	return func(o *options) { o.logger = logger }
+}
+
+// WithStartTimeout bounds [Start]: the handshake and reading the schema. The
+// default is one minute.
+func WithStartTimeout(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.startTimeout, d) }
+}
+
+// WithCallTimeout bounds every call that this package makes to a running
+// provider. The default is five minutes. A tracker puts its own, shorter
+// limits on Renew and Close.
+func WithCallTimeout(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.callTimeout, d) }
+}
+
+// WithOpenGrace sets how long [Provider.Open] goes on waiting for the answer
+// after it is cancelled or has timed out, so as to close what was opened. The
+// default is five seconds.
+func WithOpenGrace(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.openGrace, d) }
+}
+
+// WithCloseTimeout bounds a Close that no tracker makes: that of a result
+// which [Provider.Open] rejects, and those of the guardian. The default is ten
+// seconds.
+func WithCloseTimeout(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.closeTimeout, d) }
+}
+
+// WithShutdownTimeout bounds the guardian's closing of all leases after the
+// host has died. The default is thirty seconds. Where providers differ in this
+// or in [WithCloseTimeout], the guardian takes the longest.
+func WithShutdownTimeout(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.shutdownTimeout, d) }
+}
+
+// WithStopTimeout bounds [Provider.Stop]. The default is five seconds.
+func WithStopTimeout(d time.Duration) Option {
+	return func(o *options) { setLimit(&o.stopTimeout, d) }
+}
+
+func setLimit(limit *time.Duration, d time.Duration) {
+	if d > 0 {
+		*limit = d
+	}
+}
