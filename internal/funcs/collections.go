@@ -1,0 +1,198 @@
+package funcs
+
+import (
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+// quantifier makes anytrue, which one true element decides, or alltrue, which one
+// false element does. Null counts as false.
+func quantifier(decisive bool) function.Function {
+	params := []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}}
+	return typedFunc(cty.Bool, params, nil, func(args []cty.Value) (cty.Value, error) {
+		result := cty.BoolVal(!decisive)
+		for _, elem := range args[0].Elements() {
+			if !elem.IsKnown() {
+				result = cty.UnknownVal(cty.Bool)
+			} else if (!elem.IsNull() && elem.True()) == decisive {
+				return cty.BoolVal(decisive), nil
+			}
+		}
+		return result, nil
+	})
+}
+
+// lengthFunc takes the marks of the collection, and not those of its elements.
+var lengthFunc = typedFunc(cty.Number, []function.Parameter{
+	{Name: "value", Type: cty.DynamicPseudoType, AllowUnknown: true, AllowDynamicType: true, AllowMarked: true},
+}, nil, func(args []cty.Value) (cty.Value, error) {
+	switch val, ty := args[0], args[0].Type(); {
+	case ty == cty.DynamicPseudoType:
+		return cty.UnknownVal(cty.Number), nil
+	case ty == cty.String:
+		return stdlib.Strlen(val)
+	case ty.IsObjectType():
+		return cty.NumberIntVal(int64(len(ty.AttributeTypes()))).WithSameMarks(val), nil
+	case ty.IsTupleType() || ty.IsCollectionType():
+		return val.Length(), nil
+	}
+	return cty.NilVal, faultf(0, "must be a string, a collection or a structure")
+})
+
+var indexFunc = typedFunc(cty.Number, []function.Parameter{
+	{Name: "list", Type: cty.DynamicPseudoType},
+	{Name: "value", Type: cty.DynamicPseudoType},
+}, nil, func(args []cty.Value) (cty.Value, error) {
+	if ty := args[0].Type(); !ty.IsListType() && !ty.IsTupleType() {
+		return cty.NilVal, faultf(0, "must be a list or a tuple")
+	}
+	for i, elem := range args[0].Elements() {
+		if same := elem.Equals(args[1]); !same.IsKnown() {
+			return cty.UnknownVal(cty.Number), nil
+		} else if same.True() {
+			return i, nil
+		}
+	}
+	return cty.NilVal, faultf(1, "the list has no such element")
+})
+
+// lookupFunc differs from the library's in that the default may be null or absent.
+var lookupFunc = dynamicFunc([]function.Parameter{
+	{Name: "inputMap", Type: cty.DynamicPseudoType, AllowMarked: true},
+	{Name: "key", Type: cty.String},
+}, new(anyValue("default")), func(args []cty.Value) (cty.Value, error) {
+	if len(args) > 3 {
+		return cty.NilVal, faultf(3, "lookup takes two or three arguments")
+	}
+	from, marks := args[0].Unmark()
+	key, fallback := args[1], args[2:]
+
+	switch ty := from.Type(); {
+	case ty.IsObjectType():
+		if ty.HasAttribute(key.AsString()) {
+			return from.GetAttr(key.AsString()).WithMarks(marks), nil
+		}
+	case ty.IsMapType():
+		if len(fallback) > 0 {
+			val, err := convert.Convert(fallback[0], ty.ElementType())
+			if err != nil {
+				return cty.NilVal, faultf(2, "the default must have the same type as the map's elements")
+			}
+			fallback = []cty.Value{val}
+		}
+		if from.HasIndex(key).True() {
+			return from.Index(key).WithMarks(marks), nil
+		}
+	default:
+		return cty.NilVal, faultf(0, "must be a map or an object")
+	}
+	if len(fallback) == 0 {
+		return cty.NilVal, faultf(1, "there is no default, and no such key").quoting("%q", key.AsString())
+	}
+	return fallback[0].WithMarks(marks), nil
+})
+
+var matchKeysFunc = dynamicFunc([]function.Parameter{
+	{Name: "values", Type: cty.List(cty.DynamicPseudoType)},
+	{Name: "keys", Type: cty.List(cty.DynamicPseudoType)},
+	{Name: "searchset", Type: cty.List(cty.DynamicPseudoType)},
+}, nil, func(args []cty.Value) (cty.Value, error) {
+	values := args[0]
+	lists, ok := unified(args[1], args[2])
+	switch {
+	case !ok:
+		return cty.NilVal, faultf(2, "must have the same type as the keys")
+	case values.LengthInt() != lists[0].LengthInt():
+		return cty.NilVal, faultf(1, "there must be as many keys as values")
+	case !lists[0].IsWhollyKnown() || !lists[1].IsWhollyKnown():
+		return cty.UnknownVal(values.Type()), nil
+	}
+	wanted := cty.NewValueSet(lists[1].Type().ElementType())
+	for _, key := range lists[1].Elements() {
+		wanted.Add(key)
+	}
+	var found []cty.Value
+	for i, key := range lists[0].Elements() {
+		if wanted.Has(key) {
+			found = append(found, values.Index(i))
+		}
+	}
+	if len(found) == 0 {
+		return cty.ListValEmpty(values.Type().ElementType()), nil
+	}
+	return cty.ListVal(found), nil
+})
+
+// unified converts two values to one type.
+func unified(a, b cty.Value) ([2]cty.Value, bool) {
+	ty, _ := convert.UnifyUnsafe([]cty.Type{a.Type(), b.Type()})
+	if ty == cty.NilType {
+		return [2]cty.Value{}, false
+	}
+	a, errA := convert.Convert(a, ty)
+	b, errB := convert.Convert(b, ty)
+	return [2]cty.Value{a, b}, errA == nil && errB == nil
+}
+
+var oneFunc = dynamicFunc([]function.Parameter{{Name: "list", Type: cty.DynamicPseudoType}}, nil,
+	func(args []cty.Value) (cty.Value, error) {
+		switch list, ty := args[0], args[0].Type(); {
+		case !isSequence(ty):
+		case !list.Length().IsKnown(): // a set whose unknown elements may prove equal
+			return cty.UnknownVal(ty.ElementType()), nil
+		case list.LengthInt() == 1:
+			return list.AsValueSlice()[0], nil
+		case list.LengthInt() == 0 && ty.IsTupleType():
+			return cty.NullVal(cty.DynamicPseudoType), nil
+		case list.LengthInt() == 0:
+			return cty.NullVal(ty.ElementType()), nil
+		}
+		return cty.NilVal, faultf(0, "must be a list, a set or a tuple with no more than one element")
+	})
+
+var sumFunc = typedFunc(cty.Number, []function.Parameter{{Name: "list", Type: cty.DynamicPseudoType}}, nil,
+	func(args []cty.Value) (cty.Value, error) {
+		if !isSequence(args[0].Type()) || args[0].LengthInt() == 0 {
+			return cty.NilVal, faultf(0, "must be a list, a set or a tuple with at least one element")
+		}
+		total := cty.Zero
+		for _, elem := range args[0].Elements() {
+			n, err := convert.Convert(elem, cty.Number)
+			if err != nil || n.IsNull() {
+				return cty.NilVal, faultf(0, "every element must be a number")
+			}
+			total = total.Add(n)
+		}
+		return total, nil
+	})
+
+var listsByName = cty.Map(cty.List(cty.String))
+
+var transposeFunc = typedFunc(listsByName, []function.Parameter{{Name: "values", Type: listsByName}}, nil,
+	func(args []cty.Value) (cty.Value, error) {
+		if !args[0].IsWhollyKnown() {
+			return cty.UnknownVal(listsByName), nil
+		}
+		keysOf := map[string][]cty.Value{}
+		for key, list := range args[0].Elements() {
+			if list.IsNull() {
+				return cty.NilVal, faultf(0, "no list may be null")
+			}
+			for _, elem := range list.Elements() {
+				if elem.IsNull() {
+					return cty.NilVal, faultf(0, "no list may hold a null")
+				}
+				keysOf[elem.AsString()] = append(keysOf[elem.AsString()], key)
+			}
+		}
+		if len(keysOf) == 0 {
+			return cty.MapValEmpty(listsByName.ElementType()), nil
+		}
+		lists := make(map[string]cty.Value, len(keysOf))
+		for name, keys := range keysOf {
+			lists[name] = cty.ListVal(keys)
+		}
+		return cty.MapVal(lists), nil
+	})

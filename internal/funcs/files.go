@@ -1,0 +1,170 @@
+package funcs
+
+import (
+	"encoding/base64"
+	"errors"
+	"hash"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/hashicorp/go-cty-funcs/filesystem"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+// A folder is where relative paths start. Terraform changes to it; we cannot,
+// since the command runs where the user stands.
+type folder string
+
+func (d folder) join(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(string(d), name)
+}
+
+// resolve is join, after expanding a leading ~.
+func (d folder) resolve(name string) (string, error) {
+	expanded, err := filesystem.Pathexpand(cty.StringVal(name))
+	if err != nil {
+		return "", faultf(0, "cannot expand ~").quoting("%v", err)
+	}
+	return d.join(expanded.AsString()), nil
+}
+
+func (d folder) absPath(args []string) (string, error) {
+	abs, err := filepath.Abs(d.join(args[0]))
+	return filepath.ToSlash(abs), err
+}
+
+// find returns the path of a regular file, or "" if nothing has that name. A pipe
+// or a device is refused, since reading one need never end.
+func (d folder) find(name string) (string, error) {
+	full, err := d.resolve(name)
+	if err != nil {
+		return "", err
+	}
+	switch info, err := os.Stat(full); {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", nil
+	case err != nil:
+		return "", unreadable(err)
+	case info.IsDir():
+		return "", faultf(0, "a directory, not a file").quoting("%q", full)
+	case !info.Mode().IsRegular():
+		return "", faultf(0, "not a regular file").quoting("%q", full)
+	}
+	return full, nil
+}
+
+func unreadable(err error) error { return faultf(0, "cannot read the file").quoting("%v", err) }
+
+func (d folder) open(name string) (*os.File, error) {
+	full, err := d.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if full == "" {
+		return nil, faultf(0, "no such file").quoting("%q", name)
+	}
+	f, err := os.Open(full)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return f, nil
+}
+
+func (d folder) read(name string) ([]byte, error) {
+	f, err := d.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // Only read.
+	return readAtMost(f)
+}
+
+func (d folder) text(args []string) (string, error) {
+	raw, err := d.read(args[0])
+	if err == nil && !utf8.Valid(raw) {
+		return "", faultf(0, "the file is not UTF-8 text, which only filebase64 and the file hashes can read").quoting("%q", args[0])
+	}
+	return string(raw), err
+}
+
+func (d folder) base64(args []string) (string, error) {
+	raw, err := d.read(args[0])
+	return base64.StdEncoding.EncodeToString(raw), err
+}
+
+// hashFunc streams the file, which may therefore be of any size.
+func (d folder) hashFunc(newHash func() hash.Hash, encode func([]byte) string) function.Function {
+	return stringFunc(func(args []string) (string, error) {
+		f, err := d.open(args[0])
+		if err != nil {
+			return "", err
+		}
+		defer f.Close() //nolint:errcheck // Only read.
+		h := newHash()
+		if _, err := io.Copy(h, f); err != nil {
+			return "", unreadable(err)
+		}
+		return encode(h.Sum(nil)), nil
+	}, "path")
+}
+
+func (d folder) existsFunc() function.Function {
+	return typedFunc(cty.Bool, stringParams("path"), nil, func(args []cty.Value) (cty.Value, error) {
+		full, err := d.find(args[0].AsString())
+		return cty.BoolVal(full != ""), err
+	})
+}
+
+func (d folder) setFunc() function.Function {
+	return typedFunc(cty.Set(cty.String), stringParams("path", "pattern"), nil, func(args []cty.Value) (cty.Value, error) {
+		// The part before the first wildcard may lead upwards, which an fs.FS forbids.
+		lead, pattern := doublestar.SplitPattern(path.Join(".", args[1].AsString()))
+		tree := &boundedFS{FS: os.DirFS(filepath.Join(d.join(args[0].AsString()), lead))}
+		names, err := doublestar.Glob(tree, pattern)
+		if err != nil {
+			return cty.NilVal, faultf(1, "not a valid pattern").quoting("%q", args[1].AsString())
+		}
+		if tree.entries > maxDirEntries {
+			return cty.NilVal, faultf(noArg, "the search passed the limit of %d directory entries; a symbolic link may form a loop", maxDirEntries)
+		}
+		files := cty.NewValueSet(cty.String)
+		for _, name := range names {
+			if info, err := fs.Stat(tree.FS, name); err == nil && info.Mode().IsRegular() {
+				files.Add(cty.StringVal(path.Join(lead, name)))
+			}
+		}
+		return cty.SetValFromValueSet(files), nil
+	})
+}
+
+const maxDirEntries = 250_000
+
+// boundedFS shows only empty directories once it has listed maxDirEntries.
+type boundedFS struct {
+	fs.FS
+	entries int
+}
+
+func (b *boundedFS) Stat(name string) (fs.FileInfo, error) { return fs.Stat(b.FS, name) }
+
+func (b *boundedFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	if b.entries > maxDirEntries {
+		return nil, nil
+	}
+	// Opening a pipe to list it would wait for a writer.
+	if info, err := b.Stat(name); err != nil || !info.IsDir() {
+		return nil, err
+	}
+	list, err := fs.ReadDir(b.FS, name)
+	b.entries += len(list)
+	return list, err
+}

@@ -1,0 +1,54 @@
+package funcs
+
+import (
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+type mark string
+
+// Sensitive marks a value that must not be shown. The function sensitive adds it.
+const Sensitive mark = "sensitive"
+
+func markFunc(call func(val cty.Value) cty.Value) function.Function {
+	return dynamicFunc([]function.Parameter{anyValue("value")}, nil, func(args []cty.Value) (cty.Value, error) {
+		return call(args[0]), nil
+	})
+}
+
+var sensitiveFunc = markFunc(func(val cty.Value) cty.Value { return val.Mark(Sensitive) })
+
+var nonSensitiveFunc = markFunc(func(val cty.Value) cty.Value {
+	val, marks := val.Unmark()
+	delete(marks, Sensitive)
+	return val.WithMarks(marks)
+})
+
+var isSensitiveFunc = markFunc(func(val cty.Value) cty.Value {
+	if !val.IsKnown() && !val.HasMark(Sensitive) {
+		return cty.UnknownVal(cty.Bool) // it may yet prove to be
+	}
+	return cty.BoolVal(val.HasMark(Sensitive))
+})
+
+// ephemeralAsNullFunc takes any mark but Sensitive for the ephemeral one. The
+// language has only those two, and so this package need not know who makes it.
+var ephemeralAsNullFunc = markFunc(func(val cty.Value) cty.Value {
+	// Transform fails only if its callback does.
+	val, _ = cty.Transform(val, func(_ cty.Path, part cty.Value) (cty.Value, error) {
+		marks := part.Marks()
+		delete(marks, Sensitive)
+		if len(marks) == 0 {
+			return part, nil
+		}
+		null := cty.NullVal(part.Type())
+		if !part.IsKnown() {
+			null = cty.UnknownVal(part.Type())
+		}
+		if part.HasMark(Sensitive) {
+			null = null.Mark(Sensitive)
+		}
+		return null, nil
+	})
+	return val
+})

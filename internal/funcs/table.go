@@ -1,0 +1,196 @@
+// Package funcs provides the functions of Terraform's expression language.
+//
+// Library implementations are used where they behave as Terraform's do. Every
+// function carries marks and unknown values through, refuses input past the
+// limits in limits.go, and keeps marked values out of its errors.
+package funcs
+
+import (
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-cty-funcs/collection"
+	"github.com/hashicorp/go-cty-funcs/crypto"
+	"github.com/hashicorp/go-cty-funcs/encoding"
+	"github.com/hashicorp/go-cty-funcs/filesystem"
+	"github.com/hashicorp/go-cty-funcs/uuid"
+	"github.com/hashicorp/hcl/v2/ext/tryfunc"
+	yaml "github.com/zclconf/go-cty-yaml"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+// corePrefix is the namespace under which every function has a second name.
+const corePrefix = "core::"
+
+// Table returns every function by name, and again as core::NAME. Relative paths
+// start at baseDir, and plantimestamp gives the time of this call. The functions
+// are safe for concurrent use. The map is the caller's own.
+func Table(baseDir string) map[string]function.Function {
+	dir := folder(baseDir)
+	started := time.Now()
+	b64 := base64.StdEncoding.EncodeToString
+
+	table := map[string]function.Function{
+		// Strings.
+		"chomp":       stdlib.ChompFunc,
+		"endswith":    stringTest(strings.HasSuffix, "suffix"),
+		"format":      checked(stdlib.FormatFunc, checkFormat),
+		"formatlist":  checked(stdlib.FormatListFunc, checkFormatList),
+		"indent":      checked(stdlib.IndentFunc, checkIndent),
+		"join":        checked(stdlib.JoinFunc, checkJoin),
+		"lower":       stdlib.LowerFunc,
+		"regex":       stdlib.RegexFunc,
+		"regexall":    checked(stdlib.RegexAllFunc, checkRegexAll),
+		"replace":     replaceFunc,
+		"split":       checked(stdlib.SplitFunc, checkSplit),
+		"startswith":  stringTest(strings.HasPrefix, "prefix"),
+		"strcontains": stringTest(strings.Contains, "substr"),
+		"strrev":      stdlib.ReverseFunc,
+		"substr":      stdlib.SubstrFunc,
+		"title":       stdlib.TitleFunc,
+		"trim":        stdlib.TrimFunc,
+		"trimprefix":  stdlib.TrimPrefixFunc,
+		"trimspace":   stdlib.TrimSpaceFunc,
+		"trimsuffix":  stdlib.TrimSuffixFunc,
+		"upper":       stdlib.UpperFunc,
+
+		// Collections.
+		"alltrue":         quantifier(false),
+		"anytrue":         quantifier(true),
+		"chunklist":       stdlib.ChunklistFunc,
+		"coalesce":        collection.CoalesceFunc,
+		"coalescelist":    stdlib.CoalesceListFunc,
+		"compact":         stdlib.CompactFunc,
+		"concat":          stdlib.ConcatFunc,
+		"contains":        stdlib.ContainsFunc,
+		"distinct":        stdlib.DistinctFunc,
+		"element":         stdlib.ElementFunc,
+		"flatten":         stdlib.FlattenFunc,
+		"index":           indexFunc,
+		"keys":            stdlib.KeysFunc,
+		"length":          lengthFunc,
+		"lookup":          lookupFunc,
+		"matchkeys":       matchKeysFunc,
+		"merge":           stdlib.MergeFunc,
+		"one":             oneFunc,
+		"range":           stdlib.RangeFunc,
+		"reverse":         stdlib.ReverseListFunc,
+		"setintersection": stdlib.SetIntersectionFunc,
+		"setproduct":      checked(stdlib.SetProductFunc, checkProduct),
+		"setsubtract":     stdlib.SetSubtractFunc,
+		"setunion":        stdlib.SetUnionFunc,
+		"slice":           stdlib.SliceFunc,
+		"sort":            stdlib.SortFunc,
+		"sum":             sumFunc,
+		"transpose":       transposeFunc,
+		"values":          stdlib.ValuesFunc,
+		"zipmap":          stdlib.ZipmapFunc,
+
+		// Numbers.
+		"abs":      stdlib.AbsoluteFunc,
+		"ceil":     stdlib.CeilFunc,
+		"floor":    stdlib.FloorFunc,
+		"log":      stdlib.LogFunc,
+		"max":      stdlib.MaxFunc,
+		"min":      stdlib.MinFunc,
+		"parseint": stdlib.ParseIntFunc,
+		"pow":      stdlib.PowFunc,
+		"signum":   stdlib.SignumFunc,
+
+		// Encodings. The library's base64decode logs what it decodes.
+		"base64decode":     stringFunc(base64Decode, "str"),
+		"base64encode":     encoding.Base64EncodeFunc,
+		"base64gunzip":     stringFunc(base64Gunzip, "str"),
+		"base64gzip":       stringFunc(base64Gzip, "str"),
+		"csvdecode":        checked(stdlib.CSVDecodeFunc, checkCSV),
+		"jsondecode":       checked(stdlib.JSONDecodeFunc, checkJSON),
+		"jsonencode":       stdlib.JSONEncodeFunc,
+		"textdecodebase64": stringFunc(textDecodeBase64, "source", "encoding"),
+		"textencodebase64": stringFunc(textEncodeBase64, "string", "encoding"),
+		"urldecode":        stringFunc(urlDecode, "str"),
+		"urlencode":        encoding.URLEncodeFunc,
+		"yamldecode":       checked(yaml.YAMLDecodeFunc, checkYAML),
+		"yamlencode":       yaml.YAMLEncodeFunc,
+
+		// Conversions.
+		"tobool":   conversion(cty.Bool),
+		"tolist":   conversion(cty.List(cty.DynamicPseudoType)),
+		"tomap":    conversion(cty.Map(cty.DynamicPseudoType)),
+		"tonumber": conversion(cty.Number),
+		"toset":    conversion(cty.Set(cty.DynamicPseudoType)),
+		"tostring": conversion(cty.String),
+
+		// Hashes and cryptography.
+		"base64sha256": stringHash(sha256.New, b64),
+		"base64sha512": stringHash(sha512.New, b64),
+		"bcrypt":       checked(crypto.BcryptFunc, checkBcrypt),
+		"md5":          crypto.Md5Func,
+		"rsadecrypt":   stringFunc(rsaDecrypt, "ciphertext", "privatekey"),
+		"sha1":         crypto.Sha1Func,
+		"sha256":       crypto.Sha256Func,
+		"sha512":       crypto.Sha512Func,
+		"uuid":         uuid.V4Func,
+		"uuidv5":       uuid.V5Func,
+
+		// Networks.
+		"cidrcontains": cidrContainsFunc,
+		"cidrhost":     cidrHostFunc,
+		"cidrnetmask":  stringFunc(cidrNetmask, "prefix"),
+		"cidrsubnet":   cidrSubnetFunc,
+		"cidrsubnets":  cidrSubnetsFunc,
+
+		// Files.
+		"abspath":          stringFunc(dir.absPath, "path"),
+		"basename":         filesystem.BasenameFunc,
+		"dirname":          filesystem.DirnameFunc,
+		"file":             stringFunc(dir.text, "path"),
+		"filebase64":       stringFunc(dir.base64, "path"),
+		"filebase64sha256": dir.hashFunc(sha256.New, b64),
+		"filebase64sha512": dir.hashFunc(sha512.New, b64),
+		"fileexists":       dir.existsFunc(),
+		"filemd5":          dir.hashFunc(md5.New, hex.EncodeToString),
+		"fileset":          dir.setFunc(),
+		"filesha1":         dir.hashFunc(sha1.New, hex.EncodeToString),
+		"filesha256":       dir.hashFunc(sha256.New, hex.EncodeToString),
+		"filesha512":       dir.hashFunc(sha512.New, hex.EncodeToString),
+		"pathexpand":       filesystem.PathExpandFunc,
+
+		// Time.
+		"formatdate":    stdlib.FormatDateFunc,
+		"plantimestamp": timestampFunc(func() time.Time { return started }),
+		"timeadd":       stdlib.TimeAddFunc,
+		"timecmp":       timeCmpFunc,
+		"timestamp":     timestampFunc(time.Now),
+	}
+	for name, f := range table {
+		table[name] = guard(f)
+	}
+
+	// These take expressions or change marks, and quote no argument.
+	table["can"] = tryfunc.CanFunc
+	table["try"] = tryFunc
+	table["ephemeralasnull"] = ephemeralAsNullFunc
+	table["issensitive"] = isSensitiveFunc
+	table["nonsensitive"] = nonSensitiveFunc
+	table["sensitive"] = sensitiveFunc
+
+	table = withCoreNames(table)
+	return templates{dir: dir, others: table}.table()
+}
+
+func withCoreNames(table map[string]function.Function) map[string]function.Function {
+	both := make(map[string]function.Function, 2*len(table))
+	for name, f := range table {
+		both[name] = f
+		both[corePrefix+name] = f
+	}
+	return both
+}

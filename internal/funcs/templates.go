@@ -1,0 +1,233 @@
+package funcs
+
+import (
+	"maps"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+const (
+	maxTemplateDepth = 32
+	maxTemplates     = 10_000 // rendered for one outermost call
+)
+
+// templates makes templatefile and templatestring, for the configuration or for
+// the inside of a template.
+type templates struct {
+	dir    folder
+	others map[string]function.Function
+	depth  int
+	spent  *work // nil outside a template
+}
+
+// work is what an outermost call has used, all its loops and inner templates
+// included. Once over is set they do no more, whatever try makes of the error.
+type work struct {
+	templates, turns, bytes int
+	over                    *fault
+}
+
+// table returns the other functions and these two.
+func (t templates) table() map[string]function.Function {
+	table := t.functions()
+	maps.Copy(table, t.others)
+	return table
+}
+
+func (t templates) functions() map[string]function.Function {
+	build := func(first string, load func(arg string) (name, src string, err error)) function.Function {
+		params := append(stringParams(first), function.Parameter{Name: "vars", Type: cty.DynamicPseudoType})
+		return guard(dynamicFunc(params, nil, func(args []cty.Value) (cty.Value, error) {
+			name, src, err := load(args[0].AsString())
+			if err != nil {
+				return cty.NilVal, err
+			}
+			return t.render(name, src, args[1])
+		}))
+	}
+	return withCoreNames(map[string]function.Function{
+		"templatefile": build("path", func(path string) (string, string, error) {
+			src, err := t.dir.text([]string{path})
+			return path, src, err
+		}),
+		"templatestring": build("template", func(src string) (string, string, error) {
+			return "template", src, nil
+		}),
+	})
+}
+
+func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
+	if ty := vars.Type(); !ty.IsMapType() && !ty.IsObjectType() {
+		return cty.NilVal, faultf(1, "must be a map or an object")
+	}
+	if t.spent == nil {
+		t.spent = new(work)
+	}
+	t.depth++
+	t.spent.templates++
+	switch {
+	case t.spent.over != nil:
+	case t.depth > maxTemplateDepth:
+		t.spent.over = faultf(noArg, "templates call each other deeper than the limit of %d levels", maxTemplateDepth)
+	case t.spent.templates > maxTemplates:
+		t.spent.over = faultf(noArg, "templates call each other more than the limit of %d times", maxTemplates)
+	}
+	if t.spent.over != nil {
+		return cty.NilVal, t.spent.over
+	}
+
+	expr, err := parseTemplate(name, src)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	ctx := (&hcl.EvalContext{Functions: t.others}).NewChild()
+	ctx.Functions = t.functions()
+	ctx.Variables = vars.AsValueMap()
+	for _, ref := range expr.Variables() {
+		if _, ok := ctx.Variables[ref.RootName()]; !ok {
+			return cty.NilVal, faultf(1, "lacks a variable that line %d of the template uses", ref.SourceRange().Start.Line).
+				quoting("%q, at %s", ref.RootName(), ref.SourceRange())
+		}
+	}
+	t.spent.meter(expr)
+	val, diags := expr.Value(ctx)
+	if t.spent.over != nil {
+		return cty.NilVal, t.spent.over
+	}
+	return val, templateFault(diags)
+}
+
+func parseTemplate(name, src string) (hclsyntax.Expression, error) {
+	if len(src) > maxSource {
+		return nil, faultf(0, "the template is over the limit of %d MiB", maxSource>>20)
+	}
+	tokens, _ := hclsyntax.LexTemplate([]byte(src), name, hcl.InitialPos) // the parser repeats any error
+	if nestsTooDeep(tokens) {
+		return nil, tooDeep()
+	}
+	expr, diags := hclsyntax.ParseTemplate([]byte(src), name, hcl.InitialPos)
+	return expr, templateFault(diags)
+}
+
+// templateFault reports the first error. A summary is fixed text, but a detail may quote a value.
+func templateFault(diags hcl.Diagnostics) error {
+	for _, d := range diags {
+		switch {
+		case d.Severity != hcl.DiagError:
+		case d.Subject == nil:
+			return faultf(noArg, "%s", d.Summary).quoting("%s", d.Detail)
+		default:
+			return faultf(noArg, "%s on line %d of the template", d.Summary, d.Subject.Start.Line).quoting("%s: %s", d.Subject, d.Detail)
+		}
+	}
+	return nil
+}
+
+// meter makes every loop in expr, and every part of a string, count towards w.
+func (w *work) meter(expr hclsyntax.Expression) {
+	var places []*hclsyntax.Expression
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node := node.(type) {
+		case *hclsyntax.ForExpr:
+			places = append(places, &node.CollExpr, &node.ValExpr)
+		case *hclsyntax.TemplateExpr:
+			for i := range node.Parts {
+				places = append(places, &node.Parts[i])
+			}
+		}
+		return nil
+	})
+	for _, place := range places {
+		*place = metered{*place, w}
+	}
+}
+
+type metered struct {
+	hclsyntax.Expression
+	spent *work
+}
+
+// Text counts again for each directive around it, hence the allowance.
+const maxTemplateBytes = 8 * maxBytes
+
+func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	w := m.spent
+	if w.over != nil {
+		return cty.DynamicVal, nil
+	}
+	val, diags := m.Expression.Value(ctx)
+	w.turns++
+	if plain, _ := val.Unmark(); plain.IsKnown() && !plain.IsNull() {
+		if plain.Type() == cty.String {
+			w.bytes += len(plain.AsString())
+		} else if plain.CanIterateElements() {
+			w.turns += plain.LengthInt()
+		}
+	}
+	switch {
+	case w.turns > maxValues:
+		w.over = faultf(noArg, "the template takes more than the limit of %d steps", maxValues)
+	case w.bytes > maxTemplateBytes:
+		w.over = tooLarge()
+	}
+	return val, diags
+}
+
+// nestsTooDeep bounds the depth of the tree that tokens would parse to. Brackets,
+// quotes and directives nest, and so does each operator in a chain.
+func nestsTooDeep(tokens hclsyntax.Tokens) bool {
+	var starts []int // the depth at which each open bracket's contents start
+	depth, directives := 0, 0
+	for i, token := range tokens {
+		switch token.Type {
+		case hclsyntax.TokenOParen, hclsyntax.TokenOBrack, hclsyntax.TokenOBrace, hclsyntax.TokenOQuote,
+			hclsyntax.TokenOHeredoc, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			depth++
+			starts = append(starts, depth)
+		case hclsyntax.TokenCParen, hclsyntax.TokenCBrack, hclsyntax.TokenCBrace, hclsyntax.TokenCQuote,
+			hclsyntax.TokenCHeredoc, hclsyntax.TokenTemplateSeqEnd:
+			if len(starts) > 0 {
+				depth, starts = starts[len(starts)-1]-1, starts[:len(starts)-1]
+			}
+			if token.Type == hclsyntax.TokenCBrack {
+				depth++ // a[i][j] is a chain
+			}
+		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
+			if len(starts) > 0 {
+				depth = starts[len(starts)-1]
+			}
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar,
+			hclsyntax.TokenSlash, hclsyntax.TokenPercent, hclsyntax.TokenAnd, hclsyntax.TokenOr,
+			hclsyntax.TokenQuestion, hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan,
+			hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			depth++
+		}
+		if token.Type == hclsyntax.TokenTemplateControl {
+			directives = max(0, directives+directiveStep(tokens[i+1:]))
+		}
+		if depth+directives > maxDepth {
+			return true
+		}
+	}
+	return false
+}
+
+// directiveStep is 1 if rest begins a directive that opens, and -1 for one that ends.
+func directiveStep(rest hclsyntax.Tokens) int {
+	for _, token := range rest {
+		if token.Type == hclsyntax.TokenNewline || token.Type == hclsyntax.TokenComment {
+			continue
+		}
+		switch string(token.Bytes) {
+		case "if", "for":
+			return 1
+		case "endif", "endfor":
+			return -1
+		}
+		break
+	}
+	return 0
+}
