@@ -1,0 +1,146 @@
+package testbed
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Postgres is a running PostgreSQL server that asks every login for its password.
+type Postgres struct {
+	Host     string
+	Port     int
+	Database string
+	User     string // the superuser
+	Password string
+
+	psql   string
+	server *server
+}
+
+// initAndServe makes a cluster and becomes its server, so that one keeper covers both.
+const initAndServe = `
+"$1/initdb" -D data -U postgres --pwfile=password -A scram-sha-256 -E UTF8 --locale=C --no-sync &&
+exec "$1/postgres" -D data -h 127.0.0.1 -p "$2" -k "" -F -c shared_buffers=16MB -c dynamic_shared_memory_type=mmap
+`
+
+// StartPostgres blocks until a new server is ready. It is stopped when the test ends.
+func StartPostgres(t testing.TB) *Postgres {
+	t.Helper()
+	pg := &Postgres{Host: "127.0.0.1", Database: "postgres", User: "postgres", Password: rand.Text(), psql: Tool(t, "psql")}
+	Tool(t, "initdb")
+	bin := filepath.Dir(Tool(t, "postgres"))
+	pg.server = launch{
+		name:   "postgres",
+		signal: "QUIT", // ends every session at once, and frees the shared memory
+		command: func(dir string, port int) *exec.Cmd {
+			pg.Port = port
+			return postgresCommand(t, bin, dir, pg)
+		},
+		ready: func(s *server) bool { return strings.Contains(s.output(), "ready to accept connections") },
+	}.start(t)
+	return pg
+}
+
+// postgresCommand returns the command that makes a cluster in dir and serves it.
+func postgresCommand(t testing.TB, bin, dir string, pg *Postgres) *exec.Cmd {
+	t.Helper()
+	must(t, os.WriteFile(filepath.Join(dir, "password"), []byte(pg.Password), 0o600))
+	command := func() *exec.Cmd {
+		cmd := exec.Command("/bin/sh", "-c", initAndServe, "postgres", bin, strconv.Itoa(pg.Port))
+		cmd.Env = []string{"TZ=GMT"} // the one zone that needs no file from the original installation
+		return cmd
+	}
+	if os.Geteuid() != 0 {
+		return command()
+	}
+
+	// PostgreSQL refuses to run as root, and another user may have no way into
+	// the checkout. Then that user gets a copy.
+	uid, gid := nobody(t)
+	probe := exec.CommandContext(t.Context(), filepath.Join(bin, "postgres"), "--version")
+	runAs(probe, uid, gid)
+	if probe.Run() != nil {
+		bin = copyInstallation(t, filepath.Dir(bin), filepath.Join(dir, "install"))
+	}
+	var paths []string
+	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		paths = append(paths, path)
+		return err
+	}))
+	for _, path := range slices.Backward(paths) { // dir stays ours alone until the last
+		must(t, os.Lchown(path, uid, gid))
+	}
+	cmd := command()
+	runAs(cmd, uid, gid)
+	return cmd
+}
+
+// copyInstallation returns the copy's bin folder. The programs find their
+// libraries and data relative to it.
+func copyInstallation(t testing.TB, from, to string) string {
+	t.Helper()
+	for _, name := range []string{"lib", "share"} {
+		must(t, os.CopyFS(filepath.Join(to, name), os.DirFS(filepath.Join(from, name))))
+	}
+	bin := filepath.Join(to, "bin")
+	must(t, os.Mkdir(bin, 0o700))
+	for _, name := range []string{"initdb", "postgres"} {
+		program, err := os.ReadFile(filepath.Join(from, "bin", name))
+		must(t, err)
+		// A process forked while the copy is open for writing would keep it from running.
+		syscall.ForkLock.RLock()
+		err = os.WriteFile(filepath.Join(bin, name), program, 0o700)
+		syscall.ForkLock.RUnlock()
+		must(t, err)
+	}
+	return bin
+}
+
+func nobody(t testing.TB) (uid, gid int) {
+	t.Helper()
+	account, err := user.Lookup("nobody")
+	must(t, err)
+	uid, err = strconv.Atoi(account.Uid)
+	must(t, err)
+	gid, err = strconv.Atoi(account.Gid)
+	must(t, err)
+	return uid, gid
+}
+
+// Query logs in as user and returns what the statement gives, a row to a line.
+func (pg *Postgres) Query(user, password, statement string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, pg.psql, "-X", "-w", "-q", "-A", "-t", "-v", "ON_ERROR_STOP=1",
+		"-h", pg.Host, "-p", strconv.Itoa(pg.Port), "-d", pg.Database)
+	cmd.Env = []string{"PGUSER=" + user, "PGPASSWORD=" + password, "PGSSLMODE=disable", "PGGSSENCMODE=disable"}
+	cmd.Stdin = strings.NewReader(statement)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("psql: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// HasRole reports whether the server has a role of that name.
+func (pg *Postgres) HasRole(t testing.TB, name string) bool {
+	t.Helper()
+	roles, err := pg.Query(pg.User, pg.Password, "SELECT rolname FROM pg_roles")
+	must(t, err)
+	return slices.Contains(strings.Split(roles, "\n"), name)
+}
