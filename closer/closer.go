@@ -1,0 +1,133 @@
+// Package closer makes many close calls at once, under one deadline. It can be
+// used without the tracker in package ephemeral.
+//
+// [Run] closes dependents before what they depend on, a limited number at a
+// time, each under its own timeout. As the deadline nears, order and limit
+// give way, so every call is made whatever the others do.
+//
+// The bound is on Run's waiting. Go cannot end a call that ignores its
+// context: such a call is abandoned, and its goroutine lives on until it returns.
+package closer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/benbjohnson/clock"
+)
+
+// A Closer closes one thing.
+type Closer interface {
+	// Close is called exactly once. ctx has no deadline: a timeout cancels it
+	// with a cause that wraps [ErrTimeout].
+	Close(ctx context.Context) error
+}
+
+// Func makes a function a [Closer].
+type Func func(ctx context.Context) error
+
+// Close calls f.
+func (f Func) Close(ctx context.Context) error { return f(ctx) }
+
+// Staged is a [Closer] with work in flight, or that wants to know its outcome
+// at once. Unlike Close, these two methods are trusted: they must not panic,
+// and must not block except in wait.
+type Staged interface {
+	Closer
+	// Prepare is called when the task's turn comes, before Close. It may call
+	// wait once, which returns when idle is closed or the grace is over.
+	Prepare(wait func(idle <-chan struct{}))
+	// Finish is called once Close has ended or been abandoned, before the
+	// task's dependencies start and before Run returns.
+	Finish(err error)
+}
+
+// A Task is one call for [Run] to make.
+type Task[K comparable] struct {
+	// Key names the task in errors and in DependsOn. Tasks may share a key.
+	Key K
+	// DependsOn holds the keys of the tasks that start only after this one has
+	// ended. Unknown keys, and those that lead back to this task, are ignored.
+	DependsOn []K
+	// Closer is what to call. Nil is nothing.
+	Closer Closer
+	// Await stands for a close that someone else is making. If it is set, and
+	// Closer is not, the task ends when it is closed or at the deadline,
+	// without an error. It does not count against the limit.
+	Await <-chan struct{}
+}
+
+// Config configures [Run]. Its zero value gives the defaults.
+type Config struct {
+	// Clock is the source of all time. Nil is the real one.
+	Clock clock.Clock
+	// CallTimeout bounds one Close call. Unless positive, it is 10 s.
+	CallTimeout time.Duration
+	// Timeout bounds the whole run. Unless positive, it is 30 s.
+	Timeout time.Duration
+	// Grace bounds the wait in [Staged.Prepare]. Zero is 1 s; negative is none.
+	Grace time.Duration
+	// Limit is how many calls run at once. Unless positive, it is 256.
+	Limit int
+}
+
+// WithDefaults returns c with the default in place of each setting that is unset.
+func (c Config) WithDefaults() Config {
+	if c.Clock == nil {
+		c.Clock = clock.New()
+	}
+	c.CallTimeout = cmp.Or(max(c.CallTimeout, 0), 10*time.Second)
+	c.Timeout = cmp.Or(max(c.Timeout, 0), 30*time.Second)
+	c.Grace = cmp.Or(c.Grace, time.Second)
+	c.Limit = cmp.Or(max(c.Limit, 0), 256)
+	return c
+}
+
+var (
+	// ErrTimeout is wrapped by the error of a call that was abandoned. That
+	// error also wraps context.DeadlineExceeded.
+	ErrTimeout = errors.New("close timed out")
+	// ErrPanic is wrapped by the error of a call that panicked or called
+	// runtime.Goexit.
+	ErrPanic = errors.New("close crashed")
+)
+
+// Error is the failure of one task.
+type Error[K comparable] struct {
+	Key K
+	Err error
+}
+
+// Error returns the key and the cause.
+func (e *Error[K]) Error() string { return fmt.Sprintf("%v: %v", e.Key, e.Err) }
+
+// Unwrap returns Err.
+func (e *Error[K]) Unwrap() error { return e.Err }
+
+// Run makes every task's call, and blocks until all have ended or been
+// abandoned, at most for the Timeout. The calls get the values of ctx but not
+// its cancellation or deadline: clean-up matters most after a cancelled run.
+//
+// A call that fails, panics or hangs stops no other, and one that overruns
+// gives up its place. When the time left is CallTimeout plus Grace, or half
+// the Timeout if that is less, every remaining task starts.
+//
+// Run returns nil, or the [errors.Join] of an [*Error] for each failure, in
+// the order of tasks.
+func Run[K comparable](ctx context.Context, cfg Config, tasks []Task[K]) error {
+	if len(tasks) == 0 {
+		return nil
+	}
+	job := func(i int) (Closer, <-chan struct{}) { return tasks[i].Closer, tasks[i].Await }
+	b := newBatch(context.WithoutCancel(ctx), cfg.WithDefaults(), len(tasks), job)
+	var errs []error
+	for i, err := range b.run(func() *order { return newOrder(tasks) }) {
+		if err != nil {
+			errs = append(errs, &Error[K]{tasks[i].Key, err})
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,63 @@
+package ephemeral
+
+import "slices"
+
+// A claim is the instances of one resource that one close call has taken.
+// Taking them under the tracker's lock is what closes each exactly once.
+type claim struct {
+	resource  *resource
+	instances []*instance
+	left      int           // guarded by the closer, which finishes one task at a time
+	done      chan struct{} // made, under the tracker's lock, for whoever waits
+}
+
+// settle ends a claim whose instances are all closed.
+func (r *Resources) settle(c *claim) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	res := c.resource
+	res.claims = slices.DeleteFunc(res.claims, func(o *claim) bool { return o == c })
+	r.claims--
+	switch {
+	case r.drained == nil:
+		r.retire(res, c.instances)
+	case r.claims == 0:
+		// Resources first, or a closed instance would read as not yet registered.
+		r.index.resources.clear()
+		r.index.instances.clear()
+		r.resources = nil
+		close(r.drained)
+	}
+	if c.done != nil {
+		close(c.done)
+	}
+}
+
+// retire lets go of closed instances. While their resource stays known they
+// would read as not yet registered, so each leaves a marker, which lasts until
+// the resource's next close: memory then stays flat however closes and
+// registrations overlap.
+func (r *Resources) retire(res *resource, closed []*instance) {
+	forget := len(res.open) == 0 && len(res.claims) == 0
+	if forget {
+		r.index.removeResource(res)
+		last := r.resources[len(r.resources)-1]
+		last.position, r.resources[res.position] = res.position, last
+		r.resources = slices.Delete(r.resources, len(r.resources)-1, len(r.resources))
+	}
+	if forget || len(res.claims) == 0 {
+		for _, marker := range res.closed {
+			r.index.replace(marker, nil)
+		}
+		res.closed = nil
+	}
+	for _, inst := range closed {
+		var marker *instance
+		if !forget {
+			marker = &instance{resource: res, module: inst.module, key: inst.key, claimed: true}
+			marker.closing.Store(true)
+			res.closed = append(res.closed, marker)
+		}
+		r.index.replace(inst, marker)
+	}
+}

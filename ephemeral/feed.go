@@ -1,0 +1,189 @@
+package ephemeral
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/renewal"
+)
+
+// The backlog grows with the instances, so that a healthy observer misses
+// nothing when all of them renew or close together.
+const (
+	baseBacklog        = 16384
+	backlogPerInstance = 4
+)
+
+// A feed carries events to the observer, on a goroutine that exists only while
+// there are any. Posting never blocks. A nil feed does nothing.
+type feed struct {
+	observer Observer
+	clock    clock.Clock
+	ctx      context.Context // has the feed itself as a key
+
+	mu      sync.Mutex
+	backlog []posted
+	limit   int
+	idle    chan struct{} // nil, or closed when the running goroutine ends
+	since   time.Time     // when the observer was last called
+}
+
+// posted is an Event that has yet to be given its address and descriptions.
+type posted struct {
+	inst          *instance
+	kind          EventKind
+	time, renewAt time.Time
+	elapsed       time.Duration
+	diags         hcl.Diagnostics
+	dropped       int
+}
+
+func newFeed(observer Observer, c clock.Clock) *feed {
+	f := &feed{observer: observer, clock: c, limit: baseBacklog}
+	f.ctx = context.WithValue(context.Background(), f, true)
+	return f
+}
+
+func (f *feed) registered(inst *instance, instances int) {
+	if f == nil {
+		return
+	}
+	f.mu.Lock()
+	f.limit = max(f.limit, baseBacklog+backlogPerInstance*instances)
+	f.mu.Unlock()
+	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now()})
+}
+
+func (f *feed) renewal(e renewal.Event) {
+	kind := [...]EventKind{
+		renewal.Renewing: EventRenewing, renewal.Renewed: EventRenewed, renewal.Retrying: EventRetrying, renewal.Lost: EventLost,
+	}[e.Kind]
+	f.post(posted{inst: e.Renewer.(*instance), kind: kind, time: e.Time, renewAt: e.RenewAt, elapsed: e.Elapsed, diags: e.Diagnostics})
+}
+
+func (f *feed) closing(inst *instance) (now time.Time) {
+	if f != nil {
+		now = f.clock.Now()
+		f.post(posted{inst: inst, kind: EventClosing, time: now})
+	}
+	return now
+}
+
+func (f *feed) closed(inst *instance, began time.Time, diags hcl.Diagnostics) {
+	if f != nil {
+		now := f.clock.Now()
+		f.post(posted{inst: inst, kind: EventClosed, time: now, elapsed: now.Sub(began), diags: diags})
+	}
+}
+
+func (f *feed) post(p posted) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.backlog) >= f.limit {
+		f.drop(1, p.time)
+		return
+	}
+	f.backlog = append(f.backlog, p)
+	if f.idle == nil {
+		f.idle, f.since = make(chan struct{}), p.time
+		go f.deliver()
+	}
+}
+
+// drop counts missed events at the end of the backlog.
+func (f *feed) drop(n int, now time.Time) {
+	if len(f.backlog) == 0 || f.backlog[len(f.backlog)-1].kind != EventDropped {
+		f.backlog = append(f.backlog, posted{kind: EventDropped, time: now})
+	}
+	f.backlog[len(f.backlog)-1].dropped += n
+}
+
+func (f *feed) deliver() {
+	for p, ok := f.next(); ok; p, ok = f.next() {
+		missed := func() {
+			// Counting a crash on a count would never end.
+			if p.kind != EventDropped {
+				f.mu.Lock()
+				defer f.mu.Unlock()
+				f.drop(1, p.time)
+			}
+		}
+		crash := confine.Call(func() { f.observer(f.ctx, p.event()) }, func(*confine.Crash) {
+			missed()
+			go f.deliver()
+		})
+		if crash != nil {
+			missed()
+		}
+	}
+}
+
+// next takes the oldest event. If there is none, the caller must end.
+func (f *feed) next() (posted, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.backlog) == 0 {
+		close(f.idle)
+		f.backlog, f.idle = nil, nil
+		return posted{}, false
+	}
+	p := f.backlog[0]
+	f.backlog[0] = posted{}
+	f.backlog, f.since = f.backlog[1:], f.clock.Now()
+	return p, true
+}
+
+func (p *posted) event() Event {
+	e := Event{Kind: p.kind, Time: p.time, Elapsed: p.elapsed, RenewAt: p.renewAt, Dropped: p.dropped}
+	if p.inst != nil {
+		e.Addr, e.Diagnostics = p.inst.addr(), p.inst.describe(p.diags)
+	}
+	return e
+}
+
+// after returns a channel that is closed after d, and a function that ends its timer.
+func (f *feed) after(d time.Duration) (<-chan struct{}, func() bool) {
+	if f == nil {
+		return nil, func() bool { return false }
+	}
+	over := make(chan struct{})
+	return over, f.clock.AfterFunc(d, func() { close(over) }).Stop
+}
+
+// catchUp waits until the observer has heard everything. If the deadline comes
+// first, or one event takes the whole patience, it drops the backlog.
+func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience time.Duration) {
+	if f == nil || ctx.Value(f) != nil {
+		return
+	}
+	for late := false; ; {
+		f.mu.Lock()
+		now := f.clock.Now()
+		idle, left := f.idle, patience-max(now.Sub(f.since), 0)
+		if late = late || left <= 0; late && len(f.backlog) > 0 {
+			missed := 0
+			for _, p := range f.backlog {
+				missed += max(p.dropped, 1)
+			}
+			f.backlog = nil
+			f.drop(missed, now)
+		}
+		f.mu.Unlock()
+		if late || idle == nil {
+			return
+		}
+		stuck, stop := f.after(left)
+		select {
+		case <-idle:
+		case <-stuck:
+		case <-deadline:
+			late = true
+		}
+		stop()
+	}
+}

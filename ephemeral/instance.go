@@ -1,0 +1,81 @@
+package ephemeral
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/renewal"
+)
+
+// A resource is a block with at least one instance that is not yet closed.
+// Apart from tracker and addr, it is guarded by the tracker's lock.
+type resource struct {
+	tracker *Resources
+	addr    addrs.ConfigResource
+
+	open      []*instance // those that no close has claimed
+	claims    []*claim    // the closes under way
+	closed    []*instance // what the latest close left in the index, to read as closed
+	dependsOn *[]addrs.ConfigResource
+	position  int32 // in the tracker's resources
+}
+
+// share copies a list of dependencies, unless the previous instance had the same.
+func (res *resource) share(dependsOn []addrs.ConfigResource) *[]addrs.ConfigResource {
+	if len(dependsOn) == 0 {
+		return nil
+	}
+	if res.dependsOn == nil || !slices.Equal(*res.dependsOn, dependsOn) {
+		res.dependsOn = new(slices.Clone(dependsOn))
+	}
+	return res.dependsOn
+}
+
+// An instance is one registration.
+type instance struct {
+	resource *resource
+	module   addrs.ModuleInstance
+	key      addrs.InstanceKey
+	lease    atomic.Pointer[renewal.Lease] // set before registration releases the lock
+	closing  atomic.Bool
+	value    cty.Value
+
+	body      hcl.Body
+	impl      ResourceInstance
+	dependsOn *[]addrs.ConfigResource
+
+	// Guarded by the tracker's lock.
+	position int32 // in the resource's open
+	claimed  bool
+}
+
+func (inst *instance) addr() addrs.AbsResourceInstance {
+	return inst.resource.addr.Resource.Instance(inst.key).Absolute(inst.module)
+}
+
+func (inst *instance) live() bool {
+	lease := inst.lease.Load()
+	if lease == nil {
+		mu := &inst.resource.tracker.mu
+		mu.Lock()
+		lease = inst.lease.Load()
+		mu.Unlock()
+	}
+	return lease.Live()
+}
+
+// callerKey finds, in the context that a tracker gave to Renew or Close, the
+// *instance being renewed, or a nil one for Close.
+type callerKey struct{ tracker *Resources }
+
+// Renew implements [renewal.Renewer].
+func (inst *instance) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
+	next, diags := inst.impl.Renew(context.WithValue(ctx, callerKey{inst.resource.tracker}, inst), req)
+	// Located before they are folded, so that one text about two attributes stays two.
+	return next, inst.locate(diags)
+}

@@ -1,0 +1,259 @@
+// Package ephemeral tracks the ephemeral resources of a Terraform-like run:
+// the logins, tokens and tunnels that it opens, keeps renewed and must close.
+//
+// A runtime opens an instance itself and hands it to [Resources], which renews
+// it, answers references to it, and closes it exactly once, dependents first
+// and within a bound, whatever its Renew and Close do.
+//
+// Nothing here panics on a caller's mistake, and no lock is held while an
+// instance or an observer runs. They may call the tracker: with the context
+// that they were given, they never wait for themselves.
+package ephemeral
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/renewal"
+)
+
+// ResourceInstance is an open instance's connection to whatever opened it.
+//
+// The contexts of both methods have no deadline, because the tracker's clock
+// may not be the real one. A timeout cancels them with a cause that wraps
+// context.DeadlineExceeded.
+type ResourceInstance interface {
+	// Renew gets the request that the last successful call returned, and
+	// returns the next. No request, or one without RenewAt, ends renewal and
+	// leaves the instance live. An error, a timeout, a panic or runtime.Goexit
+	// is a failure, and next is then ignored. Two calls never overlap.
+	Renew(ctx context.Context, req renewal.Request) (next *renewal.Request, diags hcl.Diagnostics)
+	// Close is called exactly once, with the latest private data, also when
+	// the instance is lost. It overlaps a Renew only if that outlasts the grace.
+	Close(ctx context.Context, private []byte) hcl.Diagnostics
+}
+
+// ResourceInstanceRegistration describes an instance that has been opened.
+type ResourceInstanceRegistration struct {
+	// Value is what references to the instance give. Unset, it is cty.DynamicVal.
+	Value cty.Value
+	// ConfigBody, if set, is the block that diagnostics point into.
+	ConfigBody hcl.Body
+	// Impl renews and closes the instance. Nil makes a placeholder, which a
+	// later registration may replace.
+	Impl ResourceInstance
+	// RenewAt is the wall-clock time of the first renewal. Zero means never.
+	RenewAt time.Time
+	// ExpiresAt, unless zero, is when the instance is lost if not renewed by then.
+	ExpiresAt time.Time
+	// Private is passed to Renew and Close. It is copied, and never printed.
+	Private []byte
+	// DependsOn lists the resources that [Resources.Close] keeps open until
+	// this instance is closed. Cycles and unknown resources are ignored.
+	DependsOn []addrs.ConfigResource
+}
+
+// Resources tracks the ephemeral instances of one run. It is safe for
+// concurrent use, and must not be copied. The zero value has the default options.
+type Resources struct {
+	once       sync.Once
+	closing    closer.Config
+	supervisor *renewal.Supervisor
+	events     *feed // nil without an observer
+
+	index index // read without the lock
+
+	mu        sync.Mutex
+	resources []*resource
+	claims    int           // how many are under way
+	drained   chan struct{} // made by Close, and closed once no claim is left
+}
+
+// NewResources returns an empty tracker. It starts nothing. The caller must
+// call [Resources.Close].
+func NewResources(opts ...Option) *Resources {
+	r := new(Resources)
+	r.once.Do(func() { r.configure(opts) })
+	return r
+}
+
+// prepare makes the zero Resources and a nil context usable.
+func (r *Resources) prepare(ctx context.Context) context.Context {
+	r.once.Do(func() { r.configure(nil) })
+	if ctx == nil {
+		return context.Background()
+	}
+	return ctx
+}
+
+// RegisterInstance tracks an open instance, and takes ownership of its Impl,
+// always. It does not block unless it refuses.
+//
+// Cancelling ctx stops renewal: an instance with a renewal pending is then
+// lost. So pass a context that lasts as long as the instance is needed.
+//
+// It refuses, with an error, an address that is not ephemeral or is already
+// open, RenewAt without an Impl, and anything once [Resources.Close] has begun.
+// It then closes the Impl before it returns, under the usual timeout, and adds
+// that call's diagnostics. An address that [Resources.CloseInstances] is
+// closing or has closed is tracked anew.
+func (r *Resources) RegisterInstance(ctx context.Context, addr addrs.AbsResourceInstance, reg ResourceInstanceRegistration) hcl.Diagnostics {
+	ctx = r.prepare(ctx)
+	inst := &instance{module: addr.Module, key: addr.Resource.Key, value: reg.Value, body: reg.ConfigBody, impl: reg.Impl}
+	if inst.value.Type() == cty.NilType {
+		inst.value = cty.DynamicVal
+	}
+	var reason string
+	switch {
+	case addr.Resource.Resource.Mode != addrs.EphemeralResourceMode:
+		reason = "This is not the address of an ephemeral resource."
+	case !validKey(inst.key):
+		reason = "The instance key is not an IntKey, a StringKey or NoKey."
+	case reg.Impl == nil && !reg.RenewAt.IsZero():
+		reason = "The registration has a RenewAt, but no Impl to renew it with."
+	default:
+		if reason = r.track(ctx, &addr, inst, &reg); reason == "" {
+			return nil
+		}
+	}
+	inst.resource = &resource{tracker: r, addr: addr.ConfigResource()}
+	return r.refuse(ctx, inst, slices.Clone(reg.Private), reason)
+}
+
+// track adds inst, or says why not.
+func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, inst *instance, reg *ResourceInstanceRegistration) (reason string) {
+	hash := r.index.hashInstance(addr)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.drained != nil {
+		return "The tracker is closed."
+	}
+	old := r.index.instance(hash, addr)
+	replacing := old != nil && !old.claimed
+	if replacing && old.impl != nil {
+		return "An instance with this address is already open."
+	}
+
+	block := addr.ConfigResource()
+	res := r.index.resource(block)
+	known := res != nil
+	if !known {
+		res = &resource{tracker: r, addr: block, position: int32(len(r.resources))}
+		r.resources = append(r.resources, res)
+	}
+	inst.resource, inst.dependsOn = res, res.share(reg.DependsOn)
+	if replacing {
+		inst.position = old.position
+		res.open[inst.position] = inst
+	} else {
+		inst.position = int32(len(res.open))
+		res.open = append(res.open, inst)
+	}
+	// The observer and the first Renew may read the instance at once, and must
+	// come in that order.
+	r.index.instances.swap(hash, old, inst)
+	if !known {
+		r.index.addResource(res)
+	}
+	if replacing {
+		old.closing.Store(true)
+		old.lease.Load().Stop(ctx)
+	}
+	r.events.registered(inst, r.index.instances.live)
+	inst.lease.Store(r.supervisor.Start(ctx, inst, renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}))
+	return ""
+}
+
+// InstanceValue returns what a reference to the instance gives. It never waits
+// for an instance or a close, and does not allocate. Marks on the value survive.
+//
+//	live                                          its value       true
+//	lost                                          its value       false
+//	its close has begun                           cty.DynamicVal  false
+//	not yet registered, but a sibling is          cty.DynamicVal  true
+//	no instance of its resource is registered     cty.DynamicVal  false
+//
+// A resource is forgotten once all its instances are closed, so when it is
+// registered anew, its other instances count as not yet registered.
+func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value, live bool) {
+	hash := r.index.hashInstance(&addr)
+	for known := false; ; {
+		inst := r.index.instance(hash, &addr)
+		switch {
+		case inst == nil && known:
+			return cty.DynamicVal, true
+		case inst == nil:
+			// Look once more after this, in case it was this instance's own
+			// registration that made the resource known.
+			if known = r.index.resource(addr.ConfigResource()) != nil; !known {
+				return cty.DynamicVal, false
+			}
+		case !inst.closing.Load() && inst.live():
+			return inst.value, true
+		case !inst.closing.Load():
+			return inst.value, false
+		case r.index.instance(hash, &addr) == inst: // and not just replaced
+			return cty.DynamicVal, false
+		}
+	}
+}
+
+// CloseInstances closes the instances of one resource, in all instances of its
+// module, and returns their diagnostics, those of their renewals included, in
+// address order. It closes no other resource, dependent or not.
+//
+// It blocks until they are closed or abandoned, at most for the shutdown
+// timeout. It keeps the values of ctx and ignores its cancellation and
+// deadline. Instances that another call is closing are waited for, and their
+// diagnostics left to that call. For an unknown resource it does nothing.
+func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResource) hcl.Diagnostics {
+	ctx = r.prepare(ctx)
+	op := r.newShutdown(ctx)
+	r.mu.Lock()
+	op.identifyCaller()
+	if res := r.index.resource(addr); res != nil {
+		op.take([]*resource{res})
+	}
+	r.mu.Unlock()
+	return op.run()
+}
+
+// Close closes every instance, dependents before what they depend on, and
+// returns the diagnostics as [Resources.CloseInstances] does. Each instance
+// stays renewed and readable until its turn.
+//
+// It blocks at most for the shutdown timeout, however many instances hang, and
+// skips none: as the time runs out, order and concurrency limit give way. It
+// then lets the observer catch up. No goroutine or timer remains afterwards,
+// except in calls that have not returned. A second call waits for the first
+// and returns nothing.
+func (r *Resources) Close(ctx context.Context) hcl.Diagnostics {
+	ctx = r.prepare(ctx)
+	op := r.newShutdown(ctx)
+	deadline, stop := r.events.after(r.closing.Timeout)
+	defer stop()
+	r.mu.Lock()
+	op.identifyCaller()
+	if r.drained == nil {
+		r.drained = make(chan struct{})
+		op.take(r.resources)
+		if r.claims == 0 {
+			close(r.drained)
+		}
+	} else {
+		op.await(task{Await: r.drained})
+	}
+	r.mu.Unlock()
+	diags := op.run()
+	if !op.nested {
+		r.events.catchUp(ctx, deadline, r.closing.CallTimeout)
+	}
+	return diags
+}

@@ -1,0 +1,186 @@
+package ephemeral
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/closer"
+)
+
+type task = closer.Task[*resource]
+
+// A shutdown is one call that closes instances.
+type shutdown struct {
+	tracker  *Resources
+	ctx      context.Context
+	renewing *instance // whose Renew is the caller, if any
+	// nested is set if another shutdown may be waiting for this one's caller.
+	// This one then waits only for what it closes itself.
+	nested bool
+	// ended is a context that is already cancelled.
+	ended    context.Context
+	closings []closing
+	tasks    []task
+}
+
+func (r *Resources) newShutdown(ctx context.Context) *shutdown {
+	op := &shutdown{tracker: r, ctx: context.WithValue(ctx, callerKey{r}, (*instance)(nil))}
+	op.renewing, op.nested = ctx.Value(callerKey{r}).(*instance)
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	op.ended = ended
+	return op
+}
+
+// identifyCaller needs the tracker's lock, and comes before take.
+func (op *shutdown) identifyCaller() {
+	if op.renewing != nil {
+		op.nested = op.renewing.claimed
+	}
+}
+
+// take claims the open instances of the given resources, and arranges to wait
+// for those that others have claimed. It needs the tracker's lock.
+func (op *shutdown) take(resources []*resource) {
+	total := 0
+	for _, res := range resources {
+		total += len(res.open)
+	}
+	op.closings, op.tasks = make([]closing, 0, total), make([]task, 0, total)
+	claims := make([]claim, len(resources))
+	deps := dependencies{index: &op.tracker.index}
+	for i, res := range resources {
+		for _, other := range res.claims {
+			if other.done == nil {
+				other.done = make(chan struct{})
+			}
+			op.await(task{Key: res, DependsOn: deps.ofAll(other.instances), Await: other.done})
+		}
+		if len(res.open) == 0 {
+			continue
+		}
+		c := &claims[i]
+		*c = claim{resource: res, instances: res.open, left: len(res.open)}
+		res.open, res.claims = nil, append(res.claims, c)
+		op.tracker.claims++
+		for _, inst := range c.instances {
+			inst.claimed = true
+			op.closings = append(op.closings, closing{op: op, claim: c, inst: inst})
+			op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Closer: &op.closings[len(op.closings)-1]})
+		}
+	}
+}
+
+// await adds a task that stands for another shutdown's work.
+func (op *shutdown) await(t task) {
+	if op.nested {
+		t.Await = nil
+	}
+	op.tasks = append(op.tasks, t)
+}
+
+// run closes what was taken, and returns the diagnostics in address order.
+func (op *shutdown) run() hcl.Diagnostics {
+	_ = closer.Run(op.ctx, op.tracker.closing, op.tasks) // each closing has its own outcome
+	var failed []*closing
+	for i := range op.closings {
+		if c := &op.closings[i]; len(c.diags) > 0 {
+			failed = append(failed, c)
+		}
+	}
+	slices.SortFunc(failed, func(a, b *closing) int { return a.inst.addr().Compare(b.inst.addr()) })
+	var diags hcl.Diagnostics
+	for _, c := range failed {
+		diags = append(diags, c.inst.describe(c.diags)...)
+	}
+	return diags
+}
+
+// refuse closes an instance that will not be tracked.
+func (r *Resources) refuse(ctx context.Context, inst *instance, private []byte, reason string) hcl.Diagnostics {
+	diags := hcl.Diagnostics{fault(FaultMisuse, "Cannot register ephemeral resource instance", reason)}
+	if inst.impl != nil {
+		c := &closing{inst: inst, private: private}
+		// As a Func it has no stages, so the observer hears nothing of it.
+		err := closer.Run(ctx, r.closing, []task{{Closer: closer.Func(c.Close)}})
+		diags = append(diags, c.outcome(err)...)
+	}
+	return inst.describe(diags)
+}
+
+// dependencies resolves DependsOn lists. Siblings share theirs, so remembering
+// the last one saves nearly all the work.
+type dependencies struct {
+	index    *index
+	list     *[]addrs.ConfigResource
+	resolved []*resource
+}
+
+func (d *dependencies) of(inst *instance) []*resource {
+	if inst.dependsOn == nil {
+		return nil
+	}
+	if inst.dependsOn != d.list {
+		d.list, d.resolved = inst.dependsOn, nil
+		for _, addr := range *d.list {
+			if res := d.index.resource(addr); res != nil {
+				d.resolved = append(d.resolved, res)
+			}
+		}
+	}
+	return d.resolved
+}
+
+func (d *dependencies) ofAll(instances []*instance) []*resource {
+	var all []*resource
+	for i, inst := range instances {
+		if i == 0 || inst.dependsOn != instances[i-1].dependsOn {
+			all = append(all, d.of(inst)...)
+		}
+	}
+	return all
+}
+
+// A closing takes one instance through the stages of [closer.Staged].
+type closing struct {
+	op      *shutdown
+	claim   *claim
+	inst    *instance
+	private []byte
+	diags   hcl.Diagnostics
+	began   time.Time // if there is an observer
+}
+
+func (c *closing) Prepare(wait func(idle <-chan struct{})) {
+	c.inst.closing.Store(true)
+	lease := c.inst.lease.Load()
+	if idle := lease.Halt(c.op.ctx); idle != nil {
+		wait(idle)
+	}
+	c.private, c.diags = lease.Stop(c.op.ended)
+	c.began = c.op.tracker.events.closing(c.inst)
+}
+
+func (c *closing) Close(ctx context.Context) error {
+	if c.inst.impl == nil {
+		return nil
+	}
+	// A copy, because the original is needed to redact a panic.
+	if diags := c.inst.locate(c.inst.impl.Close(ctx, slices.Clone(c.private))); len(diags) > 0 {
+		return diags
+	}
+	return nil
+}
+
+func (c *closing) Finish(err error) {
+	diags := c.outcome(err)
+	c.diags = append(c.diags, diags...)
+	c.op.tracker.events.closed(c.inst, c.began, diags)
+	if c.claim.left--; c.claim.left == 0 {
+		c.op.tracker.settle(c.claim)
+	}
+}

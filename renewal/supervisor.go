@@ -1,0 +1,191 @@
+package renewal
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/tflease/tflease/internal/alarm"
+)
+
+const (
+	// Timers stand still while the machine sleeps, so no wait is longer than this.
+	longestWait = 50 * time.Second
+	// A wall clock that has moved this far against the running time has jumped.
+	jumpThreshold = 100 * time.Millisecond
+)
+
+// A Supervisor drives any number of leases. It is safe for concurrent use.
+type Supervisor struct {
+	policy policy
+	clock  clock.Clock
+	notify func(Event)
+
+	mu      sync.Mutex // never held during Renew
+	alarm   *alarm.Alarm
+	origin  time.Time // the wall time at zero elapsed time, as the queue assumes it
+	queue   queue
+	watches map[<-chan struct{}]*watch
+	spare   bool // a worker is on its way to the queue
+	started uint32
+}
+
+// NewSupervisor returns a Supervisor with no leases. It starts nothing.
+func NewSupervisor(cfg Config) *Supervisor {
+	s := &Supervisor{policy: newPolicy(cfg), clock: cfg.Clock, notify: cfg.Notify, watches: map[<-chan struct{}]*watch{}}
+	if s.clock == nil {
+		s.clock = clock.New()
+	}
+	s.alarm = alarm.New(s.clock, &s.mu, s.work)
+	return s
+}
+
+// Start begins to renew a lease, as first says, until it is lost or stopped or
+// ctx ends. It does not block or fail. The caller must call [Lease.Stop]. r
+// may be nil if first has no RenewAt.
+func (s *Supervisor) Start(ctx context.Context, r Renewer, first Request) *Lease {
+	first.Private = slices.Clone(first.Private)
+	l := &Lease{supervisor: s, ctx: ctx, renewer: r, machine: machine{req: first}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started++
+	l.id = s.started
+	if l.pending() || l.expiring() {
+		if l.pending() {
+			s.watch(l)
+		}
+		now := s.now()
+		s.reschedule(l, now)
+		s.arm(now)
+	}
+	return l
+}
+
+// now reads the clock. The queue is ordered by running time, so that timeouts
+// ignore the wall clock; when that jumps, the deadlines are worked out anew.
+func (s *Supervisor) now() alarm.Instant {
+	now := s.alarm.Now()
+	if origin := now.Wall.Add(-now.Elapsed); origin.Sub(s.origin).Abs() > jumpThreshold {
+		s.origin = origin
+		for _, e := range slices.Clone(s.queue) {
+			s.queue.set(e.lease, e.lease.deadline(&s.policy, now))
+		}
+	}
+	return now
+}
+
+// work makes calls until none is due. It is entered with the lock held, and
+// releases it.
+//
+// Before each call it sees to it that the next deadline has a timer or a spare
+// worker, so a call that blocks holds up no other, while quick calls that are
+// due together share a few goroutines.
+func (s *Supervisor) work() {
+	now := s.now()
+	for {
+		c := s.nextCall(now)
+		s.arm(now)
+		s.mu.Unlock()
+		if c == nil {
+			return
+		}
+		c.run(func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.arm(s.finish(c))
+		})
+		s.mu.Lock()
+		now = s.finish(c)
+	}
+}
+
+// nextCall handles the deadlines that have come, up to one that starts a call.
+func (s *Supervisor) nextCall(now alarm.Instant) *call {
+	for s.queue.earliest() <= now.Elapsed {
+		l := s.queue[0].lease
+		s.lapse(l, now)
+		if l.call != nil && l.call.ended.Load() {
+			s.deliver(l.call, now)
+			continue
+		}
+		e := l.tick(&s.policy, now)
+		if e.event == Renewing {
+			l.call = newCall(l)
+		}
+		s.apply(l, now, e)
+		s.reschedule(l, now)
+		if e.event == Renewing {
+			return l.call
+		}
+	}
+	return nil
+}
+
+// finish takes the reply of a call that has ended, and returns the time.
+func (s *Supervisor) finish(c *call) alarm.Instant {
+	now := s.now()
+	s.deliver(c, now)
+	return now
+}
+
+// deliver gives a call's reply to its lease, unless that has it already or has stopped.
+func (s *Supervisor) deliver(c *call, now alarm.Instant) {
+	l := c.lease
+	if l.call != c {
+		return
+	}
+	s.lapse(l, now)
+	l.release()
+	s.apply(l, now, l.returned(&s.policy, now, c.reply))
+	s.reschedule(l, now)
+}
+
+func (s *Supervisor) lapse(l *Lease, now alarm.Instant) {
+	var cause error
+	if l.watch != nil && l.ctx.Err() != nil {
+		cause = context.Cause(l.ctx)
+	}
+	s.apply(l, now, l.lapse(now, cause))
+}
+
+func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
+	if e.event == Lost {
+		l.publish() // before anyone hears of it
+	}
+	if e.cancel != nil {
+		l.call.cancel(e.cancel)
+	}
+	if e.event != 0 && s.notify != nil {
+		s.notify(Event{Kind: e.event, Renewer: l.renewer, Time: now.Wall, Elapsed: e.elapsed, RenewAt: e.next, Diagnostics: e.diags})
+	}
+}
+
+// reschedule brings all that follows from l's machine up to date.
+func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
+	l.publish()
+	s.queue.set(l, l.deadline(&s.policy, now))
+	if l.watch != nil && !l.pending() {
+		s.unwatch(l)
+	}
+}
+
+// arm sees to it that the earliest deadline will be handled.
+func (s *Supervisor) arm(now alarm.Instant) {
+	switch at := s.queue.earliest(); {
+	case at == alarm.Never:
+		s.alarm.Stop()
+	case s.spare:
+	case at <= now.Elapsed:
+		s.spare = true
+		go func() {
+			s.mu.Lock()
+			s.spare = false
+			s.work()
+		}()
+	default:
+		s.alarm.RingBy(min(at, alarm.Add(now.Elapsed, longestWait)))
+	}
+}
