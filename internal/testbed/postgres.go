@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,9 +60,7 @@ func postgresCommand(t testing.TB, bin, dir string, pg *Postgres) *exec.Cmd {
 	t.Helper()
 	must(t, os.WriteFile(filepath.Join(dir, "password"), []byte(pg.Password), 0o600))
 	command := func() *exec.Cmd {
-		cmd := exec.Command("/bin/sh", "-c", initAndServe, "postgres", bin, strconv.Itoa(pg.Port))
-		cmd.Env = []string{"TZ=GMT"} // the one zone that needs no file from the original installation
-		return cmd
+		return exec.Command("/bin/sh", "-c", initAndServe, "postgres", bin, strconv.Itoa(pg.Port))
 	}
 	if os.Geteuid() != 0 {
 		return command()
@@ -88,18 +87,26 @@ func postgresCommand(t testing.TB, bin, dir string, pg *Postgres) *exec.Cmd {
 	return cmd
 }
 
-// copyInstallation returns the copy's bin folder. The programs find their
-// libraries and data relative to it.
+// copyInstallation returns the copy's bin folder.
 func copyInstallation(t testing.TB, from, to string) string {
 	t.Helper()
 	for _, name := range []string{"lib", "share"} {
 		must(t, os.CopyFS(filepath.Join(to, name), os.DirFS(filepath.Join(from, name))))
 	}
+	options, err := exec.CommandContext(t.Context(), filepath.Join(from, "bin", "pg_config"), "--configure").Output()
+	must(t, err)
+	_, rest, _ := strings.Cut(string(options), "'--prefix=")
+	builtIn, _, found := strings.Cut(rest, "'")
+	if !found {
+		t.Fatalf("pg_config names no prefix: %s", options)
+	}
+
 	bin := filepath.Join(to, "bin")
 	must(t, os.Mkdir(bin, 0o700))
 	for _, name := range []string{"initdb", "postgres"} {
 		program, err := os.ReadFile(filepath.Join(from, "bin", name))
 		must(t, err)
+		relocate(program, builtIn, to)
 		// A process forked while the copy is open for writing would keep it from running.
 		syscall.ForkLock.RLock()
 		err = os.WriteFile(filepath.Join(bin, name), program, 0o700)
@@ -107,6 +114,19 @@ func copyInstallation(t testing.TB, from, to string) string {
 		must(t, err)
 	}
 	return bin
+}
+
+// relocate rewrites the C strings in program that begin with the path from. Conda
+// wrote them at installation, over longer ones, so zeros follow each with room to spare.
+func relocate(program []byte, from, to string) {
+	paths := regexp.MustCompile(regexp.QuoteMeta(from) + `(/[^\x00]*)\x00+`)
+	for _, at := range paths.FindAllSubmatchIndex(program, -1) {
+		field, path := program[at[0]:at[1]], to+string(program[at[2]:at[3]])
+		if len(path) < len(field) {
+			clear(field)
+			copy(field, path)
+		}
+	}
 }
 
 func nobody(t testing.TB) (uid, gid int) {

@@ -96,8 +96,11 @@ func TestIntegrationPostgresBehindAPrivateFolder(t *testing.T) {
 	t.Setenv("TFLEASE_TOOLS", tools)
 
 	pg := StartPostgres(t)
-	if !pg.HasRole(t, pg.User) {
-		t.Error("the superuser is missing")
+	// The real folder is still within reach here, so ask which one is in use.
+	share, err := pg.Query(pg.User, pg.Password, "SET TIME ZONE 'Asia/Tokyo'; SELECT setting FROM pg_config WHERE name = 'SHAREDIR'")
+	must(t, err)
+	if copied := strings.HasPrefix(share, pg.server.dir); copied != (os.Geteuid() == 0) {
+		t.Errorf("as user %d the server reads %s", os.Geteuid(), share)
 	}
 }
 
