@@ -1,0 +1,119 @@
+package ephemeraltest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/renewal"
+)
+
+// Timeline returns the history so far, a line for each thing that happened,
+// with times counted from NewRecorder.
+//
+// Lines of one moment are in address order, not in the order that the
+// scheduler happened to choose, so equal runs give equal text. The wording is
+// for people and may change.
+func (r *Recorder) Timeline() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var lines []line
+	for _, h := range r.leases {
+		lines = h.appendLines(lines)
+	}
+	for _, e := range r.events {
+		text := "lost"
+		if e.Kind == ephemeral.EventRetrying {
+			text = "will be retried"
+		}
+		lines = append(lines, line{moment: moment{time: e.Time}, addr: e.Addr, name: e.Addr.String(), text: text})
+	}
+	slices.SortStableFunc(lines, func(a, b line) int {
+		if c := a.time.Compare(b.time); c != 0 || a.addr == b.addr {
+			return c
+		}
+		return a.addr.Compare(b.addr)
+	})
+	var b strings.Builder
+	for _, l := range lines {
+		r.writeLine(&b, l)
+	}
+	return b.String()
+}
+
+type line struct {
+	moment
+	addr       addrs.AbsResourceInstance
+	name, text string
+}
+
+func (r *Recorder) writeLine(b *strings.Builder, l line) {
+	fmt.Fprintf(b, "%9s  %s  %s\n", r.offset(l.time), l.name, l.text)
+}
+
+// offset counts on the wall clock, as RenewAt and ExpiresAt do.
+func (r *Recorder) offset(t time.Time) string { return t.Round(0).Sub(r.start).String() }
+
+// appendLines appends the lease's lines in the order in which they happened.
+func (h *history) appendLines(lines []line) []line {
+	first, name := len(lines), h.addr.String()
+	add := func(at moment, text string) { lines = append(lines, line{at, h.addr, name, text}) }
+
+	add(moment{time: h.instance.opened}, "opened"+h.describe(h.opening()))
+	for _, c := range h.calls {
+		verb, done := "renew", "renewed"
+		if c.closes {
+			verb, done = "close", "closed"
+		}
+		add(c.start, verb+" with "+strconv.Quote(string(c.request.Private)))
+		if !c.ended() {
+			continue
+		}
+		var text string
+		switch c.outcome {
+		case Succeed:
+			text = done + h.describe(c.next)
+		case Panic:
+			text = verb + " panicked"
+		case Goexit:
+			text = verb + " called Goexit"
+		default:
+			text = verb + " failed"
+		}
+		for _, d := range c.diags {
+			severity := "error"
+			if d.Severity == hcl.DiagWarning {
+				severity = "warning"
+			}
+			text += fmt.Sprintf(", %s %q", severity, d.Summary)
+		}
+		add(c.end, text)
+	}
+	slices.SortFunc(lines[first:], func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
+	return lines
+}
+
+func (h *history) opening() renewal.Request {
+	reg := h.instance.Registration()
+	return renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}
+}
+
+func (h *history) describe(req renewal.Request) (text string) {
+	if req.Private != nil {
+		text += " as " + strconv.Quote(string(req.Private))
+	}
+	if !req.RenewAt.IsZero() {
+		text += ", due at " + h.recorder.offset(req.RenewAt)
+	}
+	if !req.ExpiresAt.IsZero() {
+		text += ", expires at " + h.recorder.offset(req.ExpiresAt)
+	}
+	return text
+}
