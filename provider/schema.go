@@ -70,14 +70,17 @@ func (s *Schema) ImpliedType() cty.Type {
 		types[name] = attr.Type
 	}
 	for name, block := range s.Blocks {
-		object := block.Schema.ImpliedType()
-		if block.Nesting.isMixed(object) {
-			types[name] = cty.DynamicPseudoType
-		} else {
-			types[name] = block.Nesting.gather(object)
-		}
+		types[name] = block.impliedType()
 	}
 	return cty.Object(types)
+}
+
+func (n *Nested) impliedType() cty.Type {
+	object := n.Schema.ImpliedType()
+	if n.Nesting.isMixed(object) {
+		return cty.DynamicPseudoType
+	}
+	return n.Nesting.gather(object)
 }
 
 // Spec returns the specification with which [hcldec.Decode] turns a block's

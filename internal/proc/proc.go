@@ -1,0 +1,149 @@
+// Package proc runs a plugin's process so that it can always be ended, together
+// with everything that it started.
+package proc
+
+import (
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// sweepTimeout bounds the wait for killed processes to go away.
+	sweepTimeout = time.Second
+
+	// drainTimeout bounds the wait for a dead plugin's last output, for when
+	// a process that we could not end holds the pipes open.
+	drainTimeout = 250 * time.Millisecond
+)
+
+// A Spec says what to run.
+type Spec struct {
+	Path, Dir string
+	Env       []string
+
+	// Marker is an entry of Env that no other process is given. It identifies
+	// descendants that have lost their parent and left their session.
+	Marker string
+}
+
+// An Exit says how a process ended.
+type Exit struct {
+	Status    string // such as "exit status 2" or "signal: killed"
+	LastWords string // the panic text, or else the last of stderr that was not a log line
+	Survivors []int  // descendants that could not be ended
+}
+
+// A Process is a running plugin.
+type Process struct {
+	cmd  *exec.Cmd
+	tree *tree
+	done chan struct{}
+	exit Exit
+}
+
+// Start runs a plugin with no stdin, out of the terminal's reach. The first
+// line of its stdout goes to greet, and all its other output to log. It is held
+// up while they block.
+func Start(spec Spec, greet, log func(line string)) (*Process, error) {
+	stdout, stdoutEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer closeFiles(stdoutEnd)
+	stderr, stderrEnd, err := os.Pipe()
+	if err != nil {
+		closeFiles(stdout)
+		return nil, err
+	}
+	defer closeFiles(stderrEnd)
+
+	p := &Process{done: make(chan struct{}), cmd: &exec.Cmd{
+		Path: spec.Path, Args: []string{spec.Path}, Dir: spec.Dir, Env: spec.Env,
+		Stdout: stdoutEnd, Stderr: stderrEnd,
+	}}
+	started := make(chan error)
+	go func() {
+		defer close(p.done)
+		defer closeFiles(stdout, stderr)
+		// The parent-death signal fires when the spawning thread ends, so
+		// this goroutine keeps that thread for as long as the plugin lives.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var err error
+		p.tree, err = startTree(p.cmd, spec.Marker)
+		started <- err
+		if err == nil {
+			p.supervise(stdout, stderr, greet, log)
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) supervise(stdout, stderr *os.File, greet, log func(string)) {
+	var words lastWords
+	var readers sync.WaitGroup
+	readers.Go(func() {
+		next := greet
+		eachLine(stdout, func(line string) {
+			next(line)
+			next = log
+		})
+	})
+	readers.Go(func() {
+		eachLine(stderr, func(line string) {
+			words.add(line)
+			log(line)
+		})
+	})
+	drained := make(chan struct{})
+	go func() {
+		readers.Wait()
+		close(drained)
+	}()
+
+	p.exit.Status = "exit status 0"
+	if err := p.cmd.Wait(); err != nil {
+		p.exit.Status = err.Error()
+	}
+	p.exit.Survivors = p.tree.sweep()
+	select {
+	case <-drained:
+	case <-time.After(drainTimeout):
+	}
+	p.exit.LastWords = words.String()
+}
+
+// PID returns the plugin's process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Survey notes the plugin's descendants while their ancestry can still be
+// traced. Call it before asking the plugin to exit.
+func (p *Process) Survey() { p.tree.survey() }
+
+// Kill ends the plugin without waiting. The rest of its tree follows, as it
+// does after any exit.
+func (p *Process) Kill() {
+	p.tree.survey()
+	_ = p.cmd.Process.Kill() // It may have exited already.
+}
+
+// Done is closed when the plugin has been reaped and its descendants ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Exit waits for Done, and says how the plugin ended.
+func (p *Process) Exit() Exit {
+	<-p.done
+	return p.exit
+}
+
+func closeFiles(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close() // A pipe has nothing to flush.
+	}
+}

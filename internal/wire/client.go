@@ -1,0 +1,134 @@
+// Package wire speaks the provider plugin protocol, versions 5 and 6, to a
+// plugin that is already running.
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"math"
+	"net"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+)
+
+// An Endpoint is all that it takes to call a running plugin.
+type Endpoint struct {
+	Network, Address string
+	Version          int    // of the protocol: 5 or 6
+	ServerCert       []byte // DER
+	ClientCert       []byte // DER
+	ClientKey        []byte // PKCS #8
+}
+
+// A Method is a call's name in protocol 5 and in protocol 6.
+type Method struct{ v5, v6 string }
+
+// The calls that tflease makes.
+var (
+	GetSchema          = Method{"GetSchema", "GetProviderSchema"}
+	ValidateProvider   = Method{"PrepareProviderConfig", "ValidateProviderConfig"}
+	Configure          = Method{"Configure", "ConfigureProvider"}
+	ValidateDataSource = Method{"ValidateDataSourceConfig", "ValidateDataResourceConfig"}
+	ReadDataSource     = Method{"ReadDataSource", "ReadDataSource"}
+	ValidateEphemeral  = Method{"ValidateEphemeralResourceConfig", "ValidateEphemeralResourceConfig"}
+	Open               = Method{"OpenEphemeralResource", "OpenEphemeralResource"}
+	Renew              = Method{"RenewEphemeralResource", "RenewEphemeralResource"}
+	Close              = Method{"CloseEphemeralResource", "CloseEphemeralResource"}
+)
+
+// String returns the call's name in protocol 6.
+func (m Method) String() string { return m.v6 }
+
+// A Client is a connection to a plugin. Only their contexts bound its calls.
+type Client struct {
+	Conn    *grpc.ClientConn
+	Version int
+}
+
+// A DialFunc makes a network connection, as [net.Dialer.DialContext] does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Dial returns a client that connects with mutual TLS on its first call.
+func Dial(e Endpoint, dial DialFunc) (*Client, error) {
+	server, err := x509.ParseCertificate(e.ServerCert)
+	if err != nil {
+		return nil, fmt.Errorf("reading the plugin's certificate: %w", err)
+	}
+	key, err := x509.ParsePKCS8PrivateKey(e.ClientKey)
+	if err != nil {
+		return nil, fmt.Errorf("reading the client's key: %w", err)
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(server)
+	conn, err := grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
+			Certificates: []tls.Certificate{{Certificate: [][]byte{e.ClientCert}, PrivateKey: key}},
+			RootCAs:      roots,
+			MinVersion:   tls.VersionTLS12,
+		})),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return dial(ctx, e.Network, e.Address)
+		}),
+		grpc.WithIdleTimeout(0),
+		// The default of 4 MiB is less than a large provider's schema.
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Conn: conn, Version: e.Version}, nil
+}
+
+// Call makes one call of the provider service.
+func (c *Client) Call(ctx context.Context, m Method, request, response proto.Message) error {
+	name := "/tfplugin6.Provider/" + m.v6
+	if c.Version == 5 {
+		name = "/tfplugin5.Provider/" + m.v5
+	}
+	return c.Conn.Invoke(ctx, name, request, response, grpc.ForceCodecV2(codec{}))
+}
+
+// Shutdown asks the plugin to exit. There is no result, because a plugin that
+// agrees drops the connection before it answers.
+func (c *Client) Shutdown(ctx context.Context) {
+	_ = c.Conn.Invoke(ctx, "/plugin.GRPCController/Shutdown", &Empty{}, &Empty{})
+}
+
+// Prints hands on what the plugin writes to os.Stdout and os.Stderr, until ctx
+// or the connection ends. Someone must listen: go-plugin diverts both to this
+// stream, and a plugin blocks once the pipe in between is full.
+func (c *Client) Prints(ctx context.Context, each func([]byte)) {
+	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/plugin.GRPCStdio/StreamStdio")
+	if err != nil || stream.SendMsg(&Empty{}) != nil || stream.CloseSend() != nil {
+		return
+	}
+	var piece StdioData
+	for stream.RecvMsg(&piece) == nil {
+		each(piece.GetData())
+	}
+}
+
+// Unmarshal decodes a message without keeping its unknown fields, which
+// include the schemas of all managed resources.
+func Unmarshal(data []byte, m proto.Message) error {
+	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, m)
+}
+
+// codec is gRPC's usual codec, with [Unmarshal] for decoding.
+type codec struct{}
+
+func (codec) Name() string { return "proto" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	data, err := proto.Marshal(v.(proto.Message))
+	return mem.BufferSlice{mem.SliceBuffer(data)}, err
+}
+
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	return Unmarshal(data.Materialize(), v.(proto.Message))
+}

@@ -1,0 +1,126 @@
+package provider
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/guardian"
+	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/renewal"
+)
+
+// A lease is an instance that a plugin has opened. It keeps the guardian's
+// books in step with the plugin.
+type lease struct {
+	provider  *Provider
+	addr      addrs.AbsResourceInstance
+	dependsOn []addrs.ConfigResource
+	id        guardian.LeaseID
+	closed    chan struct{} // closed when the first Close has ended
+
+	mu      sync.Mutex
+	private []byte
+	closing bool
+}
+
+// String keeps the private data out of a registration that is printed.
+func (l *lease) String() string { return l.addr.String() }
+
+func (l *lease) open(ctx context.Context, c *configuration) answer {
+	p := l.provider
+	a := answer{response: &wire.OpenResponse{}}
+	a.diags, _ = p.invoke(ctx, wire.Open, &wire.ConfigRequest{TypeName: l.addr.Resource.Resource.Type, Config: c.encoded}, a.response)
+	if a.diags.HasErrors() {
+		return a
+	}
+	l.private = a.response.GetPrivate()
+	if deferral := a.response.GetDeferred(); deferral != nil && len(l.private) == 0 {
+		a.diags = append(a.diags, p.deferred(l.addr.Resource.Resource.Type, deferral)...)
+		return a
+	}
+	a.opened = true
+	var err error
+	if l.id, err = p.plugin.Opened(l.addr, l.dependsOn, l.private); err != nil {
+		a.diags = append(a.diags, fault(ephemeral.FaultProvider, "Guardian lost", "The instance cannot be guarded: %v.", err)...)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.leases[l] = struct{}{}
+	return a
+}
+
+// request returns the next call's request, or nil if Close has begun.
+func (l *lease) request(toClose bool) *wire.LeaseRequest {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closing {
+		return nil
+	}
+	l.closing = toClose
+	return &wire.LeaseRequest{TypeName: l.addr.Resource.Resource.Type, Private: l.private}
+}
+
+func (l *lease) Renew(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
+	request := l.request(false)
+	if request == nil {
+		return nil, fault(ephemeral.FaultMisuse, "Instance is closed", "It was closed, or its provider stopped, before this renewal.")
+	}
+	var response wire.RenewResponse
+	diags, _ := l.provider.call(ctx, wire.Renew, request, &response)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	if private := response.GetPrivate(); private != nil {
+		l.provider.plugin.Renewed(l.id, private)
+		l.mu.Lock()
+		l.private = private
+		l.mu.Unlock()
+	}
+	return &renewal.Request{RenewAt: renewalTime(response.GetRenewAt()), Private: slices.Clone(response.GetPrivate())}, diags
+}
+
+func (l *lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
+	p := l.provider
+	request := l.request(true)
+	if request == nil {
+		select {
+		case <-l.closed:
+			return nil
+		case <-ctx.Done():
+			return p.gaveUp(ctx, wire.Close)
+		}
+	}
+	defer close(l.closed)
+	diags, answered := p.call(ctx, wire.Close, request, &wire.DiagnosticsResponse{})
+	if answered { // Otherwise it may not have arrived, and the guardian would send it again.
+		p.plugin.Closed(l.id)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.leases, l)
+	return diags
+}
+
+// discard closes a lease that no caller will get, even if ctx has ended.
+func (l *lease) discard(ctx context.Context) hcl.Diagnostics {
+	limit := l.provider.opts.closeTimeout
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, timeout(limit))
+	defer cancel()
+	return l.Close(ctx, nil)
+}
+
+// renewalTime is zero if the provider asked for no renewal.
+func renewalTime(t *wire.Timestamp) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	// Beyond the years 1 to 9999, time.Unix can wrap around.
+	const first, last = -62135596800, 253402300799
+	return time.Unix(min(max(t.GetSeconds(), first), last), int64(t.GetNanos()))
+}

@@ -1,0 +1,226 @@
+package provider
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
+
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/wire"
+)
+
+// maxValueDepth is far beyond the nesting of any real value.
+const maxValueDepth = 1000
+
+// What can be wrong with a result. The decoders' own errors may quote it.
+var (
+	errNull     = errors.New("is null")
+	errUnknown  = errors.New("holds an unknown value")
+	errMismatch = errors.New("does not match the schema")
+	errChanged  = errors.New("differs from the configured value")
+)
+
+// decodeResult returns the known, non-null object that answers c.
+func (c *configuration) decodeResult(from *wire.DynamicValue) (result cty.Value, err error) {
+	defer func() {
+		if recover() != nil { // cty panics on a collection of mixed types, among others.
+			result, err = cty.NilVal, errMismatch
+		}
+	}()
+	switch {
+	case len(from.GetMsgpack()) > 0:
+		if err := checkMsgpack(from.GetMsgpack()); err != nil {
+			return cty.NilVal, err
+		}
+		result, err = ctymsgpack.Unmarshal(from.GetMsgpack(), c.ty)
+	case len(from.GetJson()) > 0:
+		result, err = ctyjson.Unmarshal(from.GetJson(), c.ty)
+	default:
+		return cty.NilVal, errNull
+	}
+	if err == nil {
+		// The decoder takes an empty object or tuple for one of any type.
+		err = errors.Join(result.Type().TestConformance(c.ty)...)
+	}
+	switch {
+	case err != nil:
+		return cty.NilVal, c.schema.pathOf(err).NewError(errMismatch)
+	case result.IsNull():
+		return cty.NilVal, errNull
+	}
+	return result, nil
+}
+
+// checkMsgpack walks an encoded value before cty does, because cty allocates
+// whatever length is claimed, and recurses to any depth.
+func checkMsgpack(data []byte) error {
+	type collection struct {
+		left  int
+		keyed bool
+	}
+	decoder := msgpack.NewDecoder(bytes.NewReader(data))
+	open := []collection{{left: 1}}
+	for len(open) > 0 {
+		top := &open[len(open)-1]
+		if top.left == 0 {
+			open = open[:len(open)-1]
+			continue
+		}
+		isKey := top.keyed && top.left%2 == 0
+		top.left--
+		code, err := decoder.PeekCode()
+		var n int
+		switch {
+		case err != nil || isKey && !msgpcode.IsString(code):
+			return errMismatch
+		case msgpcode.IsExt(code):
+			return errUnknown
+		case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
+			n, err = decoder.DecodeArrayLen()
+			open = append(open, collection{left: n})
+		case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
+			n, err = decoder.DecodeMapLen()
+			open = append(open, collection{left: 2 * n, keyed: true})
+		default:
+			err = decoder.Skip()
+		}
+		if err != nil || len(open) > maxValueDepth {
+			return errMismatch
+		}
+	}
+	return nil
+}
+
+// checkKept requires that result has each value that was configured.
+func (c *configuration) checkKept(result cty.Value) error {
+	for _, name := range slices.Sorted(maps.Keys(c.ty.AttributeTypes())) {
+		if !kept(c.value.GetAttr(name), result.GetAttr(name)) {
+			return cty.GetAttrPath(name).NewError(errChanged)
+		}
+	}
+	return nil
+}
+
+// kept reports whether got is want, with at most its nulls filled in.
+func kept(want, got cty.Value) bool {
+	switch wantType, gotType := want.Type(), got.Type(); {
+	case want.IsNull():
+		return true
+	case !want.CanIterateElements():
+		return !got.IsNull() && want.Equals(got).True()
+	case got.IsNull():
+		return want.LengthInt() == 0 // Providers mix up "no blocks" and null.
+	case !got.CanIterateElements() || isKeyed(wantType) != isKeyed(gotType) || want.LengthInt() != got.LengthInt():
+		return false
+	case isKeyed(wantType):
+		members := got.AsValueMap()
+		for key, w := range want.AsValueMap() {
+			if g, ok := members[key]; !ok || !kept(w, g) {
+				return false
+			}
+		}
+		return true
+	}
+	wants, gots := want.AsValueSlice(), got.AsValueSlice()
+	if slices.EqualFunc(wants, gots, kept) {
+		return true
+	}
+	// Filling in an element may have moved it within its set.
+	return got.Type().IsSetType() && !slices.ContainsFunc(wants, func(w cty.Value) bool {
+		return !slices.ContainsFunc(gots, func(g cty.Value) bool { return kept(w, g) })
+	})
+}
+
+func isKeyed(ty cty.Type) bool { return ty.IsMapType() || ty.IsObjectType() }
+
+// restoreMarks puts the configuration's marks on result. One whose place is
+// gone moves up to the nearest that is left.
+func (c *configuration) restoreMarks(result cty.Value) cty.Value {
+	var marks []cty.PathValueMarks
+	for _, m := range c.marks {
+		for _, err := m.Path.Apply(result); err != nil; _, err = m.Path.Apply(result) {
+			m.Path = m.Path[:len(m.Path)-1]
+		}
+		if i := slices.IndexFunc(marks, func(o cty.PathValueMarks) bool { return o.Path.Equals(m.Path) }); i >= 0 {
+			marks[i].Marks = cty.NewValueMarks(marks[i].Marks, m.Marks) // cty applies one entry a path.
+		} else {
+			marks = append(marks, m)
+		}
+	}
+	if marks == nil {
+		return result
+	}
+	return result.MarkWithPaths(marks)
+}
+
+// sensitivePaths finds the sensitive attributes in an object of s. A set stands
+// for those within it, because its elements cannot carry marks.
+func (s *Schema) sensitivePaths(object cty.Value, path cty.Path) (found []cty.PathValueMarks) {
+	if object.IsNull() || !object.Type().IsObjectType() {
+		return nil
+	}
+	for name, member := range object.AsValueMap() {
+		attr, nested := s.Attributes[name], s.Blocks[name]
+		if attr != nil {
+			nested = attr.Nested
+		}
+		var within []cty.PathValueMarks
+		if nested != nil {
+			within = nested.sensitivePaths(member, path.GetAttr(name))
+		}
+		if attr != nil && attr.Sensitive || within != nil && member.Type().IsSetType() {
+			within = []cty.PathValueMarks{{Path: path.GetAttr(name), Marks: cty.NewValueMarks(Sensitive)}}
+		}
+		found = append(found, within...)
+	}
+	return found
+}
+
+func (n *Nested) sensitivePaths(v cty.Value, path cty.Path) (found []cty.PathValueMarks) {
+	if n.Nesting == NestingSingle || n.Nesting == NestingGroup {
+		return n.Schema.sensitivePaths(v, path)
+	}
+	if v.IsNull() || !v.CanIterateElements() {
+		return nil
+	}
+	for key, object := range v.Elements() {
+		at := path.Index(key)
+		if v.Type().IsObjectType() {
+			at = path.GetAttr(key.AsString())
+		}
+		found = append(found, n.Schema.sensitivePaths(object, at)...)
+	}
+	return found
+}
+
+func (p *Provider) invalidResult(typeName string, err error) hcl.Diagnostics {
+	var at cty.PathError
+	errors.As(err, &at)
+	diags := fault(ephemeral.FaultProvider, "Provider returned an invalid result",
+		"In what %s returned for %s, %s %v. This is a bug in the provider.", p.name, typeName, describe(at.Path, "the result"), err)
+	extra(diags[0]).Path = at.Path
+	return diags
+}
+
+func (p *Provider) deferred(typeName string, d *wire.Deferred) hcl.Diagnostics {
+	reason := fmt.Sprint("reason ", d.GetReason())
+	switch d.GetReason() {
+	case 1:
+		reason = "its configuration is unknown"
+	case 2:
+		reason = "the provider's configuration is unknown"
+	case 3:
+		reason = "a prerequisite is absent"
+	}
+	return fault(ephemeral.FaultProvider, "Provider deferred its answer",
+		"%s deferred %s to a later run (%s), though it was not allowed to.", p.name, typeName, reason)
+}
