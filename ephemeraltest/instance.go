@@ -141,7 +141,11 @@ const interrupted Outcome = "interrupted"
 
 func (in *Instance) play(ctx context.Context, step Step) (Outcome, hcl.Diagnostics) {
 	if !in.wait(ctx, step) {
-		return interrupted, hcl.Diagnostics{failure("The call was interrupted")}
+		diag := failure("The call was interrupted")
+		if err := ctx.Err(); err != nil {
+			diag.Detail = err.Error()
+		}
+		return interrupted, hcl.Diagnostics{diag}
 	}
 	var diags hcl.Diagnostics
 	if step.Warning != "" {

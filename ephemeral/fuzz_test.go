@@ -1,0 +1,22 @@
+package ephemeral_test
+
+import (
+	"testing"
+
+	"github.com/tflease/tflease/internal/sim"
+)
+
+// FuzzSchedule lets the fuzzer's coverage steer the simulator. Its two inputs
+// choose the options and twists, and the operations.
+func FuzzSchedule(f *testing.F) {
+	f.Add([]byte{}, []byte{})
+	for seed := range uint64(64) {
+		f.Add(sim.SeedBytes(seed))
+	}
+	f.Fuzz(func(t *testing.T, twists, ops []byte) {
+		s := sim.Decode(twists, ops)
+		if b := sim.Run(t, s); b != nil {
+			t.Fatal(sim.Explain(t, s, b))
+		}
+	})
+}

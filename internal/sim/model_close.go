@@ -1,0 +1,259 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/tflease/tflease/addrs"
+)
+
+func (m *model) deadline(c *closing) instant { return c.begin.at.add(m.options.Shutdown) }
+
+// rush returns when order and limit give way for c (C6).
+func (m *model) rush(c *closing) instant {
+	o := m.options
+	return c.begin.at.add(o.Shutdown - min(o.CloseTimeout+o.Grace, o.Shutdown/2))
+}
+
+func (m *model) checkBounds() *Breach {
+	for _, c := range m.closings {
+		if c.end.at > m.deadline(c) {
+			return breach("C6", "%v must return by %v, and does at %v", c, m.deadline(c), c.end.at)
+		}
+	}
+	return nil
+}
+
+// findFate checks that l got its one Close call, and notes when and from whom.
+func (m *model) findFate(l *lease) *Breach {
+	f := &fate{}
+	m.fates[l] = f
+	if !l.hasImpl() {
+		f.gone = window{m.firstClosing(l), never}
+		for _, c := range m.closings {
+			if c.matches(l) && l.register.precedes(c.span) && c.from == (caller{}) {
+				f.gone.hi = min(f.gone.hi, c.end.at)
+			}
+		}
+		m.noteSuccessors(l)
+		return nil
+	}
+
+	if len(l.closes) != 1 {
+		return breach("C1", "got %d Close calls", len(l.closes))
+	}
+	f.close = l.closes[0]
+	start := f.close.begin
+	f.turn = exactly(start.at)
+	f.finish = min(f.close.end.at, start.at.add(m.options.CloseTimeout))
+
+	if !l.accepted() {
+		if len(l.renews) > 0 {
+			return breach("R1", "is renewed although it was refused")
+		}
+		// The contract leaves open whether the bound of a whole Close applies too.
+		if bound := start.at.add(m.options.Shutdown); l.register.end.at == bound {
+			f.finish = min(f.finish, bound)
+		}
+		if start.at != l.register.begin.at || l.register.end.at != f.finish {
+			return breach("R1", "is refused, so its Close must start at once and be awaited until %v", f.finish)
+		}
+		return nil
+	}
+
+	owner := f.close.closing
+	if owner == nil || !owner.matches(l) || owner.precedes(l.register) {
+		return breach("C3", "is closed without the context values of a call that could close it")
+	}
+	if start.seq > owner.end.seq {
+		return breach("C6", "is closed after %v has returned", owner)
+	}
+	f.finish = min(f.finish, m.deadline(owner))
+
+	if len(l.renews) > 0 {
+		last := l.renews[len(l.renews)-1]
+		// Without a grace, nothing orders two calls that start at one instant.
+		if last.begin.seq > start.seq && (last.begin.at > start.at || m.options.Grace > 0 && start.at < m.deadline(owner)) {
+			return breach("C1", "is renewed at %v, after its Close", last.begin.at)
+		}
+		if last.end.at >= start.at && !owner.within(last) {
+			f.turn.lo = min(start.at, max(owner.begin.at, last.begin.at, start.at.add(-m.options.Grace)))
+		}
+	}
+	f.gone = f.turn
+	if !owner.all {
+		// Only Close promises to keep up an instance that waits for its turn.
+		f.gone.lo = owner.begin.at
+	}
+	m.noteSuccessors(l)
+	return nil
+}
+
+// noteSuccessors ends l's time when another lease takes its address.
+func (m *model) noteSuccessors(l *lease) {
+	f := m.fates[l]
+	for _, next := range m.leases {
+		if l.hasImpl() || next == l || next.addr != l.addr || !next.accepted() || next.register.precedes(l.register) {
+			continue
+		}
+		f.gone.lo = min(f.gone.lo, next.register.begin.at)
+		if l.register.precedes(next.register) {
+			f.gone.hi = min(f.gone.hi, next.register.begin.at)
+		}
+	}
+}
+
+// tracked returns the leases that a close method has to close.
+func (m *model) tracked(yield func(*lease, *fate) bool) {
+	for _, l := range m.leases {
+		if l.accepted() && l.hasImpl() && !yield(l, m.fates[l]) {
+			return
+		}
+	}
+}
+
+// checkTurn judges the time of l's Close call: neither too early nor too late.
+func (m *model) checkTurn(l *lease) *Breach {
+	f := m.fates[l]
+	if f.close == nil {
+		return nil
+	}
+	if done := f.close.ctxDone; done < f.finish {
+		return breach("C3", "the context of its Close ends at %v, before the timeout", done)
+	} else if f.close.end.at > f.finish && done > f.finish {
+		return breach("C4", "the context of its Close does not end at %v", f.finish)
+	}
+	if !l.accepted() {
+		return nil
+	}
+	owner, start := f.close.closing, f.close.begin.at
+	rush := m.rush(owner)
+	if f.turn.lo > rush {
+		return breach("C6", "its turn comes at %v, and every turn is due by %v", f.turn, rush)
+	}
+
+	// A wait needs a reason from start to end, and reasons lapse when a close finishes.
+	lapses := []instant{owner.begin.at}
+	for _, other := range m.tracked {
+		lapses = append(lapses, other.finish)
+	}
+	for _, at := range lapses {
+		if owner.begin.at <= at && at < f.turn.lo && !m.mustWait(l, at) {
+			return breach("C4", "nothing holds up its close at %v, and its turn comes at %v", at, f.turn)
+		}
+	}
+
+	if start >= rush {
+		return nil
+	}
+	ready, running := owner.begin.at, 0
+	for other, o := range m.tracked {
+		if other == l {
+			continue
+		}
+		if o.close.closing == owner && start < o.finish && (o.close.begin.at < start || o.close.begin.at == start && start < f.finish) {
+			running++
+		}
+		// User code cannot wait for the closes of others, which may wait for it.
+		awaited := o.close.closing == owner || owner.from == caller{} && o.close.closing.precedes(owner.span)
+		if owner.all && awaited && slices.Contains(other.op.DependsOn, l.addr.ConfigResource()) && !m.dependsOn(l, other) {
+			if start < o.finish || o.finish == o.close.end.at && o.finish < o.close.begin.at.add(m.options.CloseTimeout) && f.close.begin.seq < o.close.end.seq {
+				return breach("C5", "is closed at %v, before %s, which depends on it", start, other.name)
+			}
+			ready = max(ready, o.finish)
+		}
+	}
+	if running >= m.options.Concurrency {
+		return breach("C4", "is closed at %v, beside %d others", start, running)
+	}
+	if len(l.renews) > 0 {
+		last := l.renews[len(l.renews)-1]
+		graceEnd := max(ready, last.begin.at).add(m.options.Grace)
+		if last.end.seq > f.close.begin.seq && start < graceEnd && !m.closesFrom(last) {
+			return breach("C2", "is closed at %v, and its Renew has grace until %v", start, graceEnd)
+		}
+	}
+	return nil
+}
+
+// closesFrom reports whether c asked for the close of its own lease.
+func (m *model) closesFrom(c *call) bool {
+	return slices.ContainsFunc(m.closings, func(cl *closing) bool { return cl.within(c) && cl.matches(c.lease) })
+}
+
+// mustWait reports whether the limit, or a dependent whose close is under way,
+// holds up l at the given instant.
+func (m *model) mustWait(l *lease, at instant) bool {
+	owner, busy := m.fates[l].close.closing, 0
+	for other, o := range m.tracked {
+		if other == l || at < o.turn.lo || at >= o.finish || owner.within(o.close) {
+			continue
+		}
+		if busy++; busy >= m.options.Concurrency || owner.all && m.dependsOn(other, l) {
+			return true
+		}
+	}
+	return false
+}
+
+// dependsOn reports whether any chain of dependencies may lead from a's
+// resource to b's. It is generous: it counts leases that are long closed.
+func (m *model) dependsOn(a, b *lease) bool {
+	reached := []addrs.ConfigResource{a.addr.ConfigResource()}
+	for i := 0; i < len(reached); i++ {
+		for _, l := range m.leases {
+			if !l.accepted() || l.addr.ConfigResource() != reached[i] {
+				continue
+			}
+			for _, dep := range l.op.DependsOn {
+				if dep == b.addr.ConfigResource() {
+					return true
+				}
+				if !slices.Contains(reached, dep) {
+					reached = append(reached, dep)
+				}
+			}
+		}
+	}
+	return false
+}
+
+// checkReturns judges when each close method returned: after all that it had
+// to wait for, and no later.
+func (m *model) checkReturns() *Breach {
+	for _, c := range m.closings {
+		latest := c.begin.at
+		for l, f := range m.tracked {
+			own := f.close.closing == c
+			if !c.matches(l) || !own && c.end.seq < l.register.begin.seq {
+				continue
+			}
+			if (own || c.from == caller{} && l.register.precedes(c.span)) && c.end.at < min(f.finish, m.deadline(c)) {
+				return breach("C1", "%v returns at %v, and the close of %s lasts until %v", c, c.end.at, l.name, f.finish)
+			}
+			if self := c.from.call; own || self == nil || !self.lease.accepted() || self.lease != l && !(f.close.closing.all && m.dependsOn(self.lease, l)) {
+				latest = max(latest, f.finish)
+			}
+		}
+		// A placeholder has a turn too, which shows in no call.
+		for _, l := range m.leases {
+			if !l.hasImpl() && c.matches(l) && slices.ContainsFunc(m.closings, func(o *closing) bool {
+				return o != c && o.matches(l) && !c.precedes(o.span) && c.end.at <= o.end.at
+			}) {
+				latest = c.end.at
+			}
+		}
+		if c.end.at > latest && !m.mayAwaitObserver(c) {
+			rule := "C4"
+			if c.from != (caller{}) {
+				rule = "R4"
+			}
+			return breach(rule, "%v has nothing to wait for after %v, and returns at %v", c, latest, c.end.at)
+		}
+	}
+	return nil
+}
+
+func (m *model) mayAwaitObserver(c *closing) bool {
+	o := m.options
+	return c.all && !c.withinObserver() && (o.Observer == slowObserver || o.Observer == stuckObserver || o.InObserver != Callback{})
+}

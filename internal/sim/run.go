@@ -1,0 +1,296 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/ephemeraltest"
+	"github.com/tflease/tflease/renewal"
+)
+
+// A Breach is a way in which a run broke the contract.
+type Breach struct {
+	Rule     string // such as "C1"
+	Text     string
+	Timeline string
+}
+
+func (b *Breach) Error() string { return b.Rule + ": " + b.Text }
+
+func breach(rule, format string, args ...any) *Breach {
+	return &Breach{Rule: rule, Text: fmt.Sprintf(format, args...)}
+}
+
+// Run plays s in a synctest bubble of its own, and returns the first breach
+// that it finds, or nil. It does not fail t.
+func Run(t *testing.T, s Schedule) (b *Breach) {
+	var timeline fmt.Stringer
+	defer func() {
+		// This is how synctest tells of goroutines that are blocked for good.
+		if p := recover(); p != nil {
+			if !strings.HasPrefix(fmt.Sprint(p), "deadlock") {
+				panic(p)
+			}
+			if b == nil {
+				b = breach("C7", "goroutines are left after all user code has returned: %v", p)
+			}
+		}
+		if b != nil {
+			b.Timeline = timeline.String()
+		}
+	}()
+	synctest.Test(t, func(*testing.T) {
+		r := newRunner(s)
+		timeline = r
+		r.play(s.Ops)
+		b = r.judge()
+	})
+	return b
+}
+
+// A runner plays a schedule and writes its history.
+type runner struct {
+	base     clock.Clock
+	clock    laptopClock
+	timers   *watchedClock // the tracker's
+	tracker  *ephemeral.Resources
+	recorder *ephemeraltest.Recorder
+	released chan struct{}               // frees a stuck observer
+	named    []addrs.AbsResourceInstance // read whenever the run has settled
+
+	mu       sync.Mutex
+	last     stamp
+	cancels  map[*lease]context.CancelFunc
+	reenters bool // some Impl calls the tracker
+	history
+}
+
+func newRunner(s Schedule) *runner {
+	r := &runner{base: clock.New(), released: make(chan struct{}), cancels: map[*lease]context.CancelFunc{}}
+	r.options = s.Options
+	if s.Options.Mock {
+		r.base = clock.NewMock()
+	}
+	r.clock = laptopClock{r.base, r.base.Now(), new(atomic.Int64)}
+	r.timers = &watchedClock{Clock: r.clock}
+	r.recorder = ephemeraltest.NewRecorder(r.clock)
+	r.tracker = ephemeral.NewResources(r.trackerOptions()...)
+	for _, op := range s.Ops {
+		if op.Kind != opClose && op.Kind != opJump && !slices.Contains(r.named, op.Addr) {
+			r.named = append(r.named, op.Addr)
+		}
+	}
+	return r
+}
+
+func (r *runner) trackerOptions() []ephemeral.Option {
+	o := r.options
+	opts := []ephemeral.Option{ephemeral.WithClock(r.timers), ephemeral.WithJitterSource(rand.NewPCG(o.Jitter, 0))}
+	add := func(differs bool, opt ephemeral.Option) {
+		if differs {
+			opts = append(opts, opt)
+		}
+	}
+	add(o.Observer != "", ephemeral.WithObserver(r.observe))
+	add(o.RenewTimeout != defaults.RenewTimeout, ephemeral.WithRenewTimeout(o.RenewTimeout))
+	add(o.MinInterval != defaults.MinInterval, ephemeral.WithMinRenewInterval(o.MinInterval))
+	add(o.Retries != defaults.Retries, ephemeral.WithRetries(o.Retries))
+	add(o.Backoff != defaults.Backoff || o.MaxBackoff != defaults.MaxBackoff, ephemeral.WithRetryBackoff(o.Backoff, o.MaxBackoff))
+	add(o.Grace != defaults.Grace, ephemeral.WithRenewGrace(o.Grace))
+	add(o.CloseTimeout != defaults.CloseTimeout, ephemeral.WithCloseTimeout(o.CloseTimeout))
+	add(o.Shutdown != defaults.Shutdown, ephemeral.WithShutdownTimeout(o.Shutdown))
+	add(o.Concurrency != defaults.Concurrency, ephemeral.WithCloseConcurrency(o.Concurrency))
+	return opts
+}
+
+func (r *runner) play(ops []Op) {
+	for _, op := range append(slices.Clip(ops), Op{Op: ephemeraltest.Op{Kind: opClose}}) {
+		switch {
+		case !op.Race:
+			r.advance(op.After)
+		case r.options.Mock && op.After > 0:
+			ephemeraltest.Advance(r.base, op.After)
+		default:
+			time.Sleep(op.After)
+		}
+		if op.Kind == opJump {
+			r.log(func(now stamp) {
+				r.jumps = append(r.jumps, jump{now, time.Duration(r.clock.jumped.Add(int64(op.Jump)))})
+			})
+			r.nextRound()
+			continue
+		}
+		go r.do(context.Background(), op, caller{})
+	}
+
+	// Look in on the closing a few times, and stop once it is over or overdue.
+	// A close that user code starts at the last moment has a bound of its own.
+	r.advance(0)
+	for _, share := range []time.Duration{64, 16, 8, 4, 2, 1, 1} {
+		if !r.busy() {
+			break
+		}
+		r.advance(max(r.options.Shutdown, r.options.CloseTimeout) / share)
+	}
+	running := r.timers.stopAll()
+	r.log(func(stamp) { r.history.timers = running })
+
+	r.recorder.Release()
+	close(r.released)
+	// Whatever is started by released code, or by mistake, shows in this time.
+	ephemeraltest.Advance(r.base, time.Hour)
+}
+
+// advance settles the run, moves time, settles it again, and reads every
+// address after each.
+func (r *runner) advance(d time.Duration) {
+	if d > 0 {
+		r.advance(0)
+	}
+	ephemeraltest.Advance(r.base, d)
+	r.nextRound()
+	for _, addr := range r.named {
+		r.read(addr)
+	}
+	synctest.Wait() // a read that finds a lease lost sets off an event
+	r.nextRound()
+}
+
+func (r *runner) nextRound() { r.log(func(stamp) { r.last.at++ }) }
+
+// busy reports whether a call of the tracker has yet to return.
+func (r *runner) busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.closings, func(c *closing) bool { return c.end == notYet }) ||
+		slices.ContainsFunc(r.leases, func(l *lease) bool { return l.register.end == notYet })
+}
+
+// log calls write with the history locked and the present stamp.
+func (r *runner) log(write func(now stamp)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.last = stamp{max(r.last.at, instantAt(r.clock.elapsed())), r.last.seq + 1}
+	write(r.last)
+}
+
+// closingKey marks a context with the closing that it was passed to.
+type closingKey struct{}
+
+func (r *runner) do(ctx context.Context, op Op, from caller) {
+	switch op.Kind {
+	case ephemeraltest.OpOpen:
+		r.open(ctx, op)
+	case ephemeraltest.OpRead:
+		r.read(op.Addr)
+	case ephemeraltest.OpCancel:
+		r.log(func(now stamp) {
+			for l, cancel := range r.cancels {
+				if l.addr == op.Addr {
+					l.cancel = min(l.cancel, now.at)
+					cancel()
+				}
+			}
+		})
+	case ephemeraltest.OpCloseInstances, opClose:
+		r.close(ctx, op, from)
+	}
+}
+
+func (r *runner) read(addr addrs.AbsResourceInstance) {
+	rd := read{addr: addr}
+	r.log(func(now stamp) { rd.begin = now })
+	rd.value, rd.live = r.tracker.InstanceValue(addr)
+	r.log(func(now stamp) { rd.end = now; r.reads = append(r.reads, rd) })
+}
+
+func (r *runner) close(ctx context.Context, op Op, from caller) {
+	c := &closing{all: op.Kind == opClose, resource: op.Addr.ConfigResource(), from: from}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, closingKey{}, c))
+	defer cancel()
+	if op.Twist == cancelledContext {
+		cancel()
+	}
+	r.log(func(now stamp) { c.span = span{now, notYet}; r.closings = append(r.closings, c) })
+	var diags hcl.Diagnostics
+	if c.all {
+		diags = r.tracker.Close(ctx)
+	} else {
+		diags = r.tracker.CloseInstances(ctx, c.resource)
+	}
+	r.log(func(now stamp) { c.end, c.diags = now, diags })
+}
+
+func (r *runner) open(ctx context.Context, op Op) {
+	l := &lease{addr: op.Addr, op: op, cancel: never}
+	if op.Twist == managedAddress {
+		l.addr.Resource.Resource.Mode = addrs.ManagedResourceMode
+	}
+	var reg ephemeral.ResourceInstanceRegistration
+	if l.hasImpl() {
+		reg = r.recorder.Open(l.addr, op.Script).Registration()
+		reg.Impl = &impl{r, l, reg.Impl}
+	} else if op.Twist == renewingPlaceholder {
+		reg.RenewAt = r.clock.Now().Add(time.Second)
+	}
+	l.opening = renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: slices.Clone(reg.Private)}
+
+	ctx, cancel := context.WithCancel(ctx)
+	r.log(func(now stamp) {
+		l.name = "lease" + strconv.Itoa(len(r.leases))
+		l.value = cty.StringVal(secretPrefix + l.name).Mark("ephemeral")
+		l.register = span{now, notYet}
+		r.leases, r.cancels[l] = append(r.leases, l), cancel
+		if op.Twist == cancelledContext {
+			l.cancel = now.at
+			cancel()
+		}
+	})
+	block := hcl.Range{Filename: l.name}
+	reg.Value, reg.DependsOn, reg.ConfigBody = l.value, op.DependsOn, &hclsyntax.Body{SrcRange: block, EndRange: block}
+	diags := r.tracker.RegisterInstance(ctx, l.addr, reg)
+	r.log(func(now stamp) { l.register.end, l.diags = now, diags })
+}
+
+func (r *runner) judge() *Breach {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if b := judge(&r.history); b != nil || r.reenters {
+		// The recorder sees a call without the callback around it.
+		return b
+	}
+	var diags hcl.Diagnostics
+	for _, l := range r.leases {
+		diags = append(diags, l.diags...)
+	}
+	for _, c := range r.closings {
+		diags = append(diags, c.diags...)
+	}
+	if err := r.recorder.Check(diags); err != nil {
+		return breach("ephemeraltest", "the model accepts this run, and Recorder.Check does not: %v", err)
+	}
+	return nil
+}
+
+// String returns the timeline so far.
+func (r *runner) String() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.history.String()
+}
