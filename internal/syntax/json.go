@@ -1,0 +1,74 @@
+package syntax
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+)
+
+// ParseJSON parses a file in JSON syntax. templates says that its strings will
+// be evaluated as templates, which HCL parses only then. The body is nil on an
+// error.
+func ParseJSON(src []byte, filename string, templates bool) (hcl.Body, hcl.Diagnostics) {
+	if diags := checkJSON(src, filename, templates); diags != nil {
+		return nil, diags
+	}
+	file, diags := hcljson.Parse(src, filename)
+	if diags.HasErrors() {
+		return nil, firstFew(diags)
+	}
+	return file.Body, diags
+}
+
+// checkJSON lets only valid JSON through to HCL's parser, whose errors quote
+// the text, and whose recovery from them can recurse without limit.
+func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
+	for i := 0; i < len(src); {
+		r, size := utf8.DecodeRune(src[i:])
+		if r == utf8.RuneError && size == 1 {
+			return Errorf(rangeAt(src, filename, i), "Invalid character encoding", "%s is not valid UTF-8. Save it as UTF-8.", filename)
+		}
+		i += size
+	}
+
+	dec := json.NewDecoder(bytes.NewReader(src))
+	dec.UseNumber()
+	here := func() *hcl.Range { return rangeAt(src, filename, int(dec.InputOffset())-1) }
+	for depth := 0; ; {
+		tok, err := dec.Token()
+		if err != nil {
+			break // the end, or an error that Unmarshal places better
+		}
+		switch tok := tok.(type) {
+		case json.Delim:
+			if tok == ']' || tok == '}' {
+				depth--
+			} else if depth++; depth > MaxDepth {
+				return tooDeep(here())
+			}
+		case json.Number:
+			if hugeExponent([]byte(tok)) {
+				return numberOutOfRange(here())
+			}
+		case string:
+			if !templates || !strings.Contains(tok, "{") {
+				continue
+			}
+			if diags := checkNesting(hclsyntax.LexTemplate, []byte(tok), filename, hcl.InitialPos, false); diags != nil {
+				diags[0].Subject = here()
+				return diags
+			}
+		}
+	}
+
+	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(src, new(json.RawMessage))); ok {
+		return Errorf(rangeAt(src, filename, int(err.Offset)-1), "Invalid JSON", "%s is not valid JSON: %s.", filename, err)
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package syntax
+
+import (
+	"bytes"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+const (
+	// MaxOperators bounds a chain such as a+b+c or a[i][j], which needs no
+	// brackets to make a tree as deep as it is long.
+	MaxOperators = 2000
+	// MaxBraces bounds the opening braces of a file. After a syntax error HCL's
+	// parser can skip a closing brace, so that blocks which look flat nest.
+	MaxBraces = 100_000
+
+	// maxExponentDigits keeps out numbers that take hours to write as text.
+	maxExponentDigits = 4
+	// previewSize is how much of a large text is measured first, to refuse
+	// most bad ones without the cost of all their tokens.
+	previewSize = 64 << 10
+)
+
+type lexer func(src []byte, filename string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
+
+// checkNesting measures text by HCL's own tokens, so that the two agree on what
+// is a string or a comment. byLine says that a newline ends an expression.
+func checkNesting(lex lexer, src []byte, filename string, start hcl.Pos, byLine bool) hcl.Diagnostics {
+	// A comment that the preview cuts short would be read as code.
+	if len(src) > previewSize && !bytes.Contains(src[:previewSize], []byte("/*")) {
+		tokens, _ := lex(src[:previewSize], filename, start)
+		if diags := measure(tokens, byLine); diags != nil {
+			return diags
+		}
+	}
+	tokens, _ := lex(src, filename, start) // the parser repeats these errors
+	return measure(tokens, byLine)
+}
+
+// level is a bracket, string or directive that is still open.
+type level struct {
+	closer    hclsyntax.TokenType
+	byLine    bool
+	operators int // in the unfinished expressions of this level and those around it
+}
+
+// endDirective stands for the closer of %{ if } and %{ for }.
+const endDirective = hclsyntax.TokenNil
+
+var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
+	hclsyntax.TokenOBrace:          hclsyntax.TokenCBrace,
+	hclsyntax.TokenOBrack:          hclsyntax.TokenCBrack,
+	hclsyntax.TokenOParen:          hclsyntax.TokenCParen,
+	hclsyntax.TokenOQuote:          hclsyntax.TokenCQuote,
+	hclsyntax.TokenOHeredoc:        hclsyntax.TokenCHeredoc,
+	hclsyntax.TokenTemplateInterp:  hclsyntax.TokenTemplateSeqEnd,
+	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
+}
+
+func measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
+	stack := []level{{closer: hclsyntax.TokenEOF, byLine: byLine}}
+	top := func() *level { return &stack[len(stack)-1] }
+	pop := func(closer hclsyntax.TokenType) {
+		if len(stack) > 1 && top().closer == closer {
+			stack = stack[:len(stack)-1]
+		}
+	}
+	endExpression := func() {
+		top().operators = 0
+		if len(stack) > 1 {
+			top().operators = stack[len(stack)-2].operators
+		}
+	}
+	braces := 0
+	for i, tok := range tokens {
+		switch tok.Type {
+		case hclsyntax.TokenComma:
+			endExpression()
+		case hclsyntax.TokenNewline, hclsyntax.TokenComment:
+			if top().byLine && bytes.HasSuffix(tok.Bytes, []byte("\n")) {
+				endExpression()
+			}
+		case hclsyntax.TokenOBrace:
+			braces++
+		case hclsyntax.TokenTemplateControl:
+			switch keyword(tokens[i+1:]) {
+			case "if", "for":
+				stack = append(stack, level{closer: endDirective, operators: top().operators})
+			case "endif", "endfor":
+				pop(endDirective)
+			}
+		case hclsyntax.TokenNumberLit:
+			if hugeExponent(tok.Bytes) {
+				return numberOutOfRange(&tokens[i].Range)
+			}
+		case hclsyntax.TokenOBrack, hclsyntax.TokenQuestion, hclsyntax.TokenBang, hclsyntax.TokenAnd, hclsyntax.TokenOr,
+			hclsyntax.TokenPlus, hclsyntax.TokenMinus, hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPercent,
+			hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
+			hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			top().operators++
+		}
+		if closer, ok := closers[tok.Type]; ok {
+			byLine := tok.Type == hclsyntax.TokenOBrace && keyword(tokens[i+1:]) != "for"
+			stack = append(stack, level{closer: closer, byLine: byLine, operators: top().operators})
+		} else {
+			pop(tok.Type)
+		}
+
+		switch at := &tokens[i].Range; {
+		case len(stack)-1 > MaxDepth:
+			return tooDeep(at)
+		case top().operators > MaxOperators:
+			return Errorf(at, "Expression too long", "An expression may chain at most %d operators.", MaxOperators)
+		case braces > MaxBraces:
+			return Errorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", MaxBraces)
+		}
+	}
+	return nil
+}
+
+// keyword is the text of the first token that is not a newline or a comment,
+// if that is a name.
+func keyword(tokens hclsyntax.Tokens) string {
+	for _, tok := range tokens {
+		if tok.Type == hclsyntax.TokenIdent {
+			return string(tok.Bytes)
+		}
+		if tok.Type != hclsyntax.TokenNewline && tok.Type != hclsyntax.TokenComment {
+			break
+		}
+	}
+	return ""
+}
+
+func hugeExponent(number []byte) bool {
+	i := bytes.IndexAny(number, "eE")
+	return i >= 0 && len(bytes.TrimLeft(number[i+1:], "+-0")) > maxExponentDigits
+}
+
+func numberOutOfRange(at *hcl.Range) hcl.Diagnostics {
+	return Errorf(at, "Number out of range", "An exponent may have at most %d digits.", maxExponentDigits)
+}
+
+func tooDeep(at *hcl.Range) hcl.Diagnostics {
+	return Errorf(at, "Nesting too deep", "Blocks, brackets and strings may nest at most %d levels deep.", MaxDepth)
+}
