@@ -34,6 +34,9 @@ func (r *Recorder) Check(diags hcl.Diagnostics) error {
 	reported := map[said]int{}
 	var errs []error
 	for _, d := range diags {
+		if d == nil {
+			continue
+		}
 		extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d)
 		if !ok {
 			continue
@@ -97,8 +100,8 @@ func (h *history) checkCalls() *breach {
 		switch {
 		case c.closes && closed != nil:
 			text = "closed twice"
-		case closed != nil && c.start.time.Equal(closed.start.time):
-			// A Renew that had no grace was under way, and the scheduler let Close pass it.
+		case closed != nil && c.cancelled && c.start.time.Equal(closed.start.time):
+			// The Renew was under way and got no grace, and the scheduler let Close pass it.
 			continue
 		case closed != nil:
 			text = "renewed after its close"

@@ -68,7 +68,7 @@ func (in *Instance) Registration() ephemeral.ResourceInstanceRegistration {
 // new private data nor an expiry to tell of.
 func (in *Instance) Renew(ctx context.Context, req renewal.Request) (next *renewal.Request, diags hcl.Diagnostics) {
 	step := in.nextStep()
-	c := in.history.begin(call{request: req})
+	c := in.history.begin(ctx, call{request: req})
 	outcome := step.Outcome // kept if play does not return
 	defer func() { in.history.end(c, outcome, next, diags) }()
 
@@ -85,7 +85,7 @@ func (in *Instance) Renew(ctx context.Context, req renewal.Request) (next *renew
 
 // Close plays the script's Close step, on every call, and blocks as that says.
 func (in *Instance) Close(ctx context.Context, private []byte) (diags hcl.Diagnostics) {
-	c := in.history.begin(call{closes: true, request: renewal.Request{Private: private}})
+	c := in.history.begin(ctx, call{closes: true, request: renewal.Request{Private: private}})
 	outcome := in.script.Close.Outcome // kept if play does not return
 	defer func() { in.history.end(c, outcome, nil, diags) }()
 

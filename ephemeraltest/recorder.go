@@ -89,6 +89,7 @@ type moment struct {
 type call struct {
 	closes     bool
 	request    renewal.Request // of a Close, only Private
+	cancelled  bool            // its context had ended before it started
 	start, end moment
 	outcome    Outcome
 	next       renewal.Request // zero where Renew returned nil
@@ -105,13 +106,14 @@ func (r *Recorder) nowLocked() moment {
 	return moment{r.clock.Now(), r.seq}
 }
 
-func (h *history) begin(c call) *call {
+func (h *history) begin(ctx context.Context, c call) *call {
 	if h == nil {
 		return nil
 	}
 	c.request.Private = bytes.Clone(c.request.Private)
 	h.recorder.mu.Lock()
 	defer h.recorder.mu.Unlock()
+	c.cancelled = ctx.Err() != nil
 	c.start = h.recorder.nowLocked()
 	h.calls = append(h.calls, &c)
 	return &c

@@ -28,6 +28,7 @@ func TestMain(m *testing.M) {
 	if err := os.Setenv("GODEBUG", "tracebacklabels=1,"+os.Getenv("GODEBUG")); err != nil {
 		panic(err)
 	}
+	debug.SetGCPercent(800) // the live heap is tiny, and a schedule is all garbage
 	m.Run()
 }
 

@@ -1,0 +1,134 @@
+package ephemeraltest_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	et "github.com/tflease/tflease/ephemeraltest"
+	"github.com/tflease/tflease/renewal"
+)
+
+func address(name string) addrs.AbsResourceInstance {
+	return addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "t", Name: name}.Instance(addrs.NoKey).Absolute(addrs.RootModuleInstance)
+}
+
+// onBothClocks runs test in a bubble on the system's clock, and in one on a Mock.
+func onBothClocks(t *testing.T, test func(*testing.T, clock.Clock)) {
+	t.Run("system", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, nil) }) })
+	t.Run("mock", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, clock.NewMock()) }) })
+}
+
+func TestTimeline(t *testing.T) {
+	const s = time.Second
+	const want = `
+       0s  ephemeral.t.a  opened as "private-0", due at 10s, expires at 1m0s
+       0s  ephemeral.t.b  opened as "private-0", due at 10s
+       0s  ephemeral.t.c  opened as "private-0", due at 5s
+       5s  ephemeral.t.c  renew with "private-0"
+       5s  ephemeral.t.c  renew called Goexit
+       5s  ephemeral.t.c  lost
+      10s  ephemeral.t.a  renew with "private-0"
+      10s  ephemeral.t.b  renew with "private-0"
+      10s  ephemeral.t.b  renew failed, error "The lease has expired"
+      10s  ephemeral.t.b  lost
+      12s  ephemeral.t.a  renewed as "private-1", due at 15s, expires at 1m12s, warning "Slow"
+      15s  ephemeral.t.a  renew with "private-1"
+      15s  ephemeral.t.a  renewed, expires at 1m15s
+      20s  ephemeral.t.a  close with "private-1"
+      20s  ephemeral.t.a  close panicked
+      20s  ephemeral.t.b  close with "private-0"
+      20s  ephemeral.t.b  close failed, error "Denied"
+      20s  ephemeral.t.c  close with "private-0"
+      30s  ephemeral.t.c  close failed, error "The call was interrupted"
+`
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := et.NewRecorder(clk)
+		tracker := ephemeral.NewResources(ephemeral.WithClock(clk), ephemeral.WithObserver(rec.Observe))
+		var diags hcl.Diagnostics
+		for name, script := range map[string]et.Script{
+			"a": {RenewAfter: 10 * s, TTL: 60 * s, Close: et.Step{Outcome: et.Panic}, Renew: []et.Step{
+				{Delay: 2 * s, Rotate: true, Warning: "Slow", RenewAfter: 3 * s}, {Final: true},
+			}},
+			"b": {RenewAfter: 10 * s, TTL: 10*s - 1, HideTTL: true, Close: et.Step{Outcome: et.Fail, Message: "Denied"}},
+			"c": {RenewAfter: 5 * s, Renew: []et.Step{{Outcome: et.Goexit}}, Close: et.Step{Outcome: et.Hang}},
+		} {
+			addr := address(name)
+			diags = append(diags, tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration())...)
+		}
+		et.Advance(clk, 20*s)
+		go func() { diags = append(diags, tracker.Close(t.Context())...) }()
+		et.Advance(clk, 10*s)
+
+		if diff := cmp.Diff(want[1:], rec.Timeline()); diff != "" {
+			t.Error(diff)
+		}
+		if err := rec.Check(diags); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestAdvanceIsExact(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := et.NewRecorder(clk)
+		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
+		defer tracker.Close(t.Context())
+		// Each timer is set by the work of the one before.
+		script := et.Script{RenewAfter: 59 * time.Second, Renew: []et.Step{{Delay: time.Second}}}
+		for _, addr := range []addrs.AbsResourceInstance{address("a"), address("b")} {
+			tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration())
+		}
+		for _, step := range []struct {
+			by   time.Duration
+			want int
+		}{{time.Hour - 1, 2 * 59}, {0, 2 * 59}, {-time.Hour, 2 * 59}, {1, 2 * 60}} {
+			et.Advance(clk, step.by)
+			if got := strings.Count(rec.Timeline(), "renewed"); got != step.want {
+				t.Errorf("after Advance(%v): %d renewals, want %d", step.by, got, step.want)
+			}
+		}
+	})
+}
+
+func TestReleaseEndsWhatIgnoresItsContext(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := et.NewRecorder(clk)
+		script := et.Script{
+			Renew: []et.Step{{Outcome: et.Hang, IgnoreContext: true}},
+			Close: et.Step{Delay: 2 * time.Hour, IgnoreContext: true},
+		}
+		in := rec.Open(address("a"), script)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		results := make(chan hcl.Diagnostics, 3)
+		go func() { _, diags := in.Renew(ctx, renewal.Request{}); results <- diags }()
+		go func() { results <- in.Close(ctx, nil) }()
+		if et.Advance(clk, time.Hour); len(results) > 0 {
+			t.Fatal("a call returned before Release")
+		}
+		rec.Release()
+		rec.Release()
+		results <- rec.Open(address("b"), script).Close(ctx, nil)
+		for range 3 {
+			if diags := <-results; !diags.HasErrors() {
+				t.Error("a released call succeeded")
+			}
+		}
+	})
+}
+
+func TestUnknownOutcome(t *testing.T) {
+	diags := et.NewInstance(nil, et.Script{Close: et.Step{Outcome: "explode"}}).Close(t.Context(), nil)
+	if !diags.HasErrors() || !strings.Contains(diags.Error(), `"explode"`) {
+		t.Errorf("got %v, want an error that names the outcome", diags)
+	}
+}
