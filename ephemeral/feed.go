@@ -19,6 +19,10 @@ const (
 	backlogPerInstance = 4
 )
 
+// Calls abandoned at Close's deadline make events that Close has no time left
+// to wait for. A healthy observer still hears them, in this much more time.
+const afterword = time.Second
+
 // A feed carries events to the observer, on a goroutine that exists only while
 // there are any. Posting never blocks. A nil feed does nothing.
 type feed struct {
@@ -31,6 +35,7 @@ type feed struct {
 	limit   int
 	idle    chan struct{} // nil, or closed when the running goroutine ends
 	since   time.Time     // when the observer was last called
+	until   time.Time     // set once Close has stopped waiting
 }
 
 // posted is an Event that has yet to be given its address and descriptions.
@@ -132,9 +137,17 @@ func (f *feed) next() (posted, bool) {
 		f.backlog, f.idle = nil, nil
 		return posted{}, false
 	}
+	if f.since = f.clock.Now(); !f.until.IsZero() && f.since.After(f.until) {
+		missed := 0
+		for _, p := range f.backlog {
+			missed += max(p.dropped, 1)
+		}
+		f.backlog = nil
+		f.drop(missed, f.since)
+	}
 	p := f.backlog[0]
 	f.backlog[0] = posted{}
-	f.backlog, f.since = f.backlog[1:], f.clock.Now()
+	f.backlog = f.backlog[1:]
 	return p, true
 }
 
@@ -155,8 +168,8 @@ func (f *feed) after(d time.Duration) (<-chan struct{}, func() bool) {
 	return over, f.clock.AfterFunc(d, func() { close(over) }).Stop
 }
 
-// catchUp waits until the observer has heard everything. If the deadline comes
-// first, or one event takes the whole patience, it drops the backlog.
+// catchUp waits until the observer has heard everything, or the deadline
+// comes, or one event has taken the whole patience.
 func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience time.Duration) {
 	if f == nil || ctx.Value(f) != nil {
 		return
@@ -165,13 +178,8 @@ func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience t
 		f.mu.Lock()
 		now := f.clock.Now()
 		idle, left := f.idle, patience-max(now.Sub(f.since), 0)
-		if late = late || left <= 0; late && len(f.backlog) > 0 {
-			missed := 0
-			for _, p := range f.backlog {
-				missed += max(p.dropped, 1)
-			}
-			f.backlog = nil
-			f.drop(missed, now)
+		if late = late || left <= 0; late && f.until.IsZero() {
+			f.until = now.Add(afterword)
 		}
 		f.mu.Unlock()
 		if late || idle == nil {

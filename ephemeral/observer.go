@@ -17,7 +17,8 @@ import (
 // backlog holds 16,384 events and four more for each instance; events beyond
 // that, and those that it panics on, are counted in an [EventDropped].
 // [Resources.Close] waits for it to catch up, within the shutdown timeout, and
-// gives up once a single event has taken as long as the close timeout.
+// gives up once a single event has taken as long as the close timeout. What it
+// has not heard a second after that is dropped.
 type Observer func(ctx context.Context, e Event)
 
 // An Event is a step in an instance's life. It holds no value and no private data.

@@ -180,7 +180,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 //	not yet registered, but a sibling is          cty.DynamicVal  true
 //	no instance of its resource is registered     cty.DynamicVal  false
 //
-// A resource is forgotten once all its instances are closed, so when it is
+// A resource is forgotten once a close has left it no instance, so when it is
 // registered anew, its other instances count as not yet registered.
 func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value, live bool) {
 	hash := r.index.hashInstance(&addr)

@@ -58,8 +58,8 @@ func (c *call) end(crash *confine.Crash) {
 		crash.Text = confine.Redact(crash.Text, c.req.Private)
 		c.reply.diags = append(c.reply.diags, fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash)))
 	}
-	c.ended.Store(true)
 	c.reply.cause = context.Cause(c.ctx)
+	c.ended.Store(true)
 	c.cancel(nil)
 }
 

@@ -1,0 +1,105 @@
+package closer
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+// The tracker's tests cover the contract. These cover what only a direct user can reach.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestErrorsNameTheirTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		own := errors.New("own")
+		err := Run(t.Context(), Config{}, []Task[string]{
+			{Key: "slow", Closer: Func(func(ctx context.Context) error { <-ctx.Done(); return nil })},
+			{Key: "crashing", Closer: Func(func(context.Context) error { panic("boom") })},
+			{Key: "nothing"},
+			{Key: "failing", Closer: Func(func(context.Context) error { return own })},
+		})
+		errs := err.(interface{ Unwrap() []error }).Unwrap() //nolint:errorlint // the join itself is under test
+		if len(errs) != 3 {
+			t.Fatal(err)
+		}
+		for i, want := range []Error[string]{{"slow", ErrTimeout}, {"crashing", ErrPanic}, {"failing", own}} {
+			if got, _ := errors.AsType[*Error[string]](errs[i]); got.Key != want.Key || !errors.Is(got, want.Err) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+	})
+}
+
+func TestAwaitIsBoundedAndTakesNoPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var at [2]time.Duration
+		note := func(i int) Func { return func(context.Context) error { at[i] = time.Since(start); return nil } }
+		err := Run(t.Context(), Config{Limit: 1}, []Task[int]{
+			{Key: 9, DependsOn: []int{1}, Await: make(chan struct{})}, {Key: 0, Closer: note(0)}, {Key: 1, Closer: note(1)},
+		})
+		if err != nil || at != [2]time.Duration{0, 19 * time.Second} || time.Since(start) != 30*time.Second {
+			t.Errorf("calls at %v, and %v after %v", at, err, time.Since(start))
+		}
+	})
+}
+
+func TestExtremeTimeoutsSkipNothing(t *testing.T) {
+	for _, d := range []time.Duration{1, math.MaxInt64} {
+		synctest.Test(t, func(t *testing.T) {
+			var calls atomic.Int32
+			task := Task[int]{Closer: Func(func(context.Context) error { calls.Add(1); time.Sleep(time.Second); return nil })}
+			err := Run(t.Context(), Config{CallTimeout: d, Timeout: d, Grace: d, Limit: 2}, slices.Repeat([]Task[int]{task}, 10))
+			time.Sleep(time.Second)
+			if calls.Load() != 10 || errors.Is(err, ErrTimeout) != (d == 1) {
+				t.Errorf("timeouts of %v: %d calls, %v", d, calls.Load(), err)
+			}
+		})
+	}
+}
+
+// The naive rule: a task waits for each task that depends on its key, unless
+// its key leads back to that task's.
+func TestOrderAgainstReachability(t *testing.T) {
+	const keys = 8
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		tasks := make([]Task[int], 1+random.IntN(12))
+		var reaches [keys][keys]bool
+		for i := range tasks {
+			tasks[i].Key = random.IntN(keys)
+			for range random.IntN(3) {
+				to := random.IntN(keys)
+				tasks[i].DependsOn, reaches[tasks[i].Key][to] = append(tasks[i].DependsOn, to), true
+			}
+		}
+		for n := range keys * keys * keys {
+			via, from, to := n/keys/keys, n/keys%keys, n%keys
+			reaches[from][to] = reaches[from][to] || reaches[from][via] && reaches[via][to]
+		}
+		o, ended := newOrder(tasks), make([]bool, len(tasks))
+		for range tasks {
+			for i, task := range tasks {
+				want := !ended[i]
+				for j, other := range tasks {
+					want = want && (ended[j] || !slices.Contains(other.DependsOn, task.Key) || reaches[task.Key][other.Key])
+				}
+				if slices.Contains(o.ready, int32(i)) != want {
+					t.Fatalf("in %v with %v ended, %v are ready", tasks, ended, o.ready)
+				}
+			}
+			task := o.take()
+			o.ended(task)
+			ended[task] = true
+		}
+	}
+}

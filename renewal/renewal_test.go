@@ -1,0 +1,122 @@
+package renewal
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"go.uber.org/goleak"
+
+	"github.com/tflease/tflease/internal/alarm"
+)
+
+// The tracker's tests cover the contract. These cover what only a direct user can reach.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type renewFunc func(context.Context) (*Request, hcl.Diagnostics)
+
+func (f renewFunc) Renew(ctx context.Context, _ Request) (*Request, hcl.Diagnostics) { return f(ctx) }
+
+func TestStopWaitsAsLongAsItsContext(t *testing.T) {
+	for grace, want := range map[time.Duration]string{time.Second: "old", time.Minute: "new"} {
+		synctest.Test(t, func(t *testing.T) {
+			lease := NewSupervisor(Config{}).Start(t.Context(), renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
+				time.Sleep(2 * time.Second)
+				return &Request{RenewAt: time.Now(), Private: []byte("new")}, hcl.Diagnostics{nil, {Severity: hcl.DiagWarning}}
+			}), Request{RenewAt: time.Now(), Private: []byte("old")})
+			synctest.Wait()
+			ctx, cancel := context.WithTimeout(t.Context(), grace)
+			defer cancel()
+			start := time.Now()
+			private, diags := lease.Stop(ctx)
+			if string(private) != want || (len(diags) == 1) != (want == "new") || time.Since(start) != min(grace, 2*time.Second) || lease.Live() {
+				t.Errorf("after %v: %s, %v", time.Since(start), private, diags)
+			}
+			time.Sleep(time.Hour)
+			if private, diags := lease.Stop(ctx); string(private) != want || diags != nil {
+				t.Errorf("a second Stop gave %s, %v", private, diags)
+			}
+		})
+	}
+}
+
+func TestExtremeTimesDoNotOverflow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls := 0
+		s := NewSupervisor(Config{Timeout: math.MaxInt64, MinInterval: math.MaxInt64})
+		r := renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
+			calls++
+			return &Request{RenewAt: time.Now()}, nil
+		})
+		time.Sleep(time.Second)
+		far := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+		leases := []*Lease{
+			s.Start(t.Context(), r, Request{RenewAt: far, ExpiresAt: far}),
+			s.Start(t.Context(), r, Request{RenewAt: time.Time{}.Add(1)}),
+		}
+		time.Sleep(time.Hour)
+		for _, l := range leases {
+			live := l.Live()
+			if _, diags := l.Stop(t.Context()); !live || diags != nil || calls != 1 {
+				t.Errorf("live %v after %d calls: %v", live, calls, diags)
+			}
+		}
+	})
+}
+
+func TestRetryWaitAfterManyFailures(t *testing.T) {
+	p := newPolicy(Config{})
+	for _, failures := range []int{6, 34, 63, 64, 65, 1 << 20} {
+		if wait := p.retryWait(failures, alarm.Never, 1); wait < 15*time.Second || wait > 30*time.Second {
+			t.Errorf("after %d failures: %v", failures, wait)
+		}
+	}
+}
+
+// A real clock's running time stands still in a sleep, which no fake time.Time can show.
+func TestSleepRequeuesByTheWallClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls := 0
+		s := NewSupervisor(Config{})
+		l := s.Start(t.Context(), renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
+			calls++
+			return nil, nil
+		}), Request{RenewAt: time.Now().Add(time.Second)})
+		// As things would stand had the lease been queued eight hours before a sleep of eight hours.
+		s.mu.Lock()
+		s.origin = s.origin.Add(-8 * time.Hour)
+		s.queue.set(l, 8*time.Hour)
+		s.mu.Unlock()
+		time.Sleep(time.Minute)
+		if l.Stop(t.Context()); calls != 1 {
+			t.Errorf("%d calls", calls)
+		}
+	})
+}
+
+func TestQueueAgainstASlice(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	leases := make([]Lease, 100)
+	want := slices.Repeat([]time.Duration{alarm.Never}, len(leases))
+	var q queue
+	for range 10_000 {
+		i := random.IntN(len(leases))
+		if len(q) > 0 && random.IntN(2) == 0 {
+			i = int(q[0].lease.id)
+		}
+		if want[i] = time.Duration(random.IntN(60)); want[i] >= 50 {
+			want[i] = alarm.Never
+		}
+		leases[i].id = uint32(i)
+		q.set(&leases[i], want[i])
+		if q.earliest() != slices.Min(want) || len(q) > 0 && want[q[0].lease.id] != q.earliest() {
+			t.Fatalf("earliest is %v, want %v", q.earliest(), slices.Min(want))
+		}
+	}
+}
