@@ -1,0 +1,218 @@
+package fakeprovider
+
+import (
+	"context"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/renewal"
+)
+
+// server6 offers a Provider on protocol 6.
+type server6 struct {
+	tfprotov6.ProviderServer // nil: the calls that are left out need a managed resource or a function
+
+	provider Provider
+	version  int
+	types    map[string]tftypes.Type
+	stderr   *os.File // the real one, from before go-plugin replaced it
+	token    atomic.Pointer[string]
+	leases   sync.Map // from an ID to a servedLease; kept after Close, which may be sent again
+}
+
+type servedLease struct {
+	plan plan
+	impl ephemeral.ResourceInstance
+}
+
+func newServer(version int) *server6 {
+	s := &server6{version: version, stderr: os.Stderr, types: map[string]tftypes.Type{
+		"fake_lease":  leaseSchema().ValueType(),
+		"fake_nested": nestedType(version),
+		"fake_echo":   echoSchema().ValueType(),
+	}}
+	s.token.Store(new(""))
+	return s
+}
+
+func (s *server6) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchemaRequest) (*tfprotov6.GetProviderSchemaResponse, error) {
+	return &tfprotov6.GetProviderSchemaResponse{
+		Provider:          &tfprotov6.Schema{Block: providerSchema()},
+		DataSourceSchemas: map[string]*tfprotov6.Schema{"fake_echo": {Block: echoSchema()}},
+		EphemeralResourceSchemas: map[string]*tfprotov6.Schema{
+			"fake_lease":  {Block: leaseSchema()},
+			"fake_nested": {Block: nestedSchema(s.version)},
+		},
+	}, nil
+}
+
+func (*server6) GetResourceIdentitySchemas(context.Context, *tfprotov6.GetResourceIdentitySchemasRequest) (*tfprotov6.GetResourceIdentitySchemasResponse, error) {
+	return &tfprotov6.GetResourceIdentitySchemasResponse{}, nil
+}
+
+func (*server6) GetFunctions(context.Context, *tfprotov6.GetFunctionsRequest) (*tfprotov6.GetFunctionsResponse, error) {
+	return &tfprotov6.GetFunctionsResponse{}, nil
+}
+
+func (*server6) StopProvider(context.Context, *tfprotov6.StopProviderRequest) (*tfprotov6.StopProviderResponse, error) {
+	return &tfprotov6.StopProviderResponse{}, nil
+}
+
+func (*server6) ValidateProviderConfig(context.Context, *tfprotov6.ValidateProviderConfigRequest) (*tfprotov6.ValidateProviderConfigResponse, error) {
+	return &tfprotov6.ValidateProviderConfigResponse{}, nil
+}
+
+func (s *server6) ConfigureProvider(ctx context.Context, req *tfprotov6.ConfigureProviderRequest) (*tfprotov6.ConfigureProviderResponse, error) {
+	config, err := decode(req.Config, providerSchema().ValueType())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.openJournal(config.text("journal")); err != nil {
+		config.reject("journal", err.Error())
+	}
+	s.token.Store(new(config.text("token")))
+	s.provider.record("configure", config.text("label"), nil)
+	return &tfprotov6.ConfigureProviderResponse{Diagnostics: append(*config.diags, diagnostics(play(ctx, config.failingStep()))...)}, nil
+}
+
+// openJournal leaves the file open until the process exits.
+func (s *server6) openJournal(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err == nil {
+		s.provider.SetJournal(file)
+	}
+	return err
+}
+
+func (s *server6) ValidateDataResourceConfig(_ context.Context, req *tfprotov6.ValidateDataResourceConfigRequest) (*tfprotov6.ValidateDataResourceConfigResponse, error) {
+	config, err := decode(req.Config, s.types[req.TypeName])
+	config.name("")
+	config.failingStep()
+	return &tfprotov6.ValidateDataResourceConfigResponse{Diagnostics: *config.diags}, err
+}
+
+func (s *server6) ReadDataSource(ctx context.Context, req *tfprotov6.ReadDataSourceRequest) (*tfprotov6.ReadDataSourceResponse, error) {
+	config, err := decode(req.Config, s.types[req.TypeName])
+	if err != nil {
+		return nil, err
+	}
+	name := config.name("echo")
+	s.provider.record("read", name, nil)
+	s.echo(config, name)
+	state, err := config.encode(s.types[req.TypeName])
+	return &tfprotov6.ReadDataSourceResponse{State: state, Diagnostics: diagnostics(play(ctx, config.failingStep()))}, err
+}
+
+func (s *server6) echo(config object, name string) {
+	config.members["output"] = config.members["input"]
+	config.set("secret", "secret-"+name)
+	config.set("provider_token", *s.token.Load())
+}
+
+func (s *server6) ValidateEphemeralResourceConfig(_ context.Context, req *tfprotov6.ValidateEphemeralResourceConfigRequest) (*tfprotov6.ValidateEphemeralResourceConfigResponse, error) {
+	config, err := decode(req.Config, s.types[req.TypeName])
+	config.plan()
+	return &tfprotov6.ValidateEphemeralResourceConfigResponse{Diagnostics: *config.diags}, err
+}
+
+func (s *server6) OpenEphemeralResource(ctx context.Context, req *tfprotov6.OpenEphemeralResourceRequest) (*tfprotov6.OpenEphemeralResourceResponse, error) {
+	ty := s.types[req.TypeName]
+	config, err := decode(req.Config, ty)
+	if err != nil {
+		return nil, err
+	}
+	plan := config.plan()
+	if err := s.cause(plan.onOpen, plan.name); err != nil {
+		return nil, err
+	}
+	reg, diags := s.provider.Open(ctx, plan.name, plan.open, plan.script)
+	response := &tfprotov6.OpenEphemeralResourceResponse{Diagnostics: diagnostics(diags), Private: reg.Private, RenewAt: reg.RenewAt}
+	if diags.HasErrors() {
+		return response, nil
+	}
+	s.leases.Store(leaseID(reg.Private), servedLease{plan, reg.Impl})
+	if req.TypeName == "fake_lease" {
+		s.echo(config, plan.name)
+		config.set("id", leaseID(reg.Private))
+		config.members["pid"] = tftypes.NewValue(tftypes.Number, os.Getpid())
+	}
+
+	switch plan.result {
+	case "null":
+		return response, nil
+	case "garbage":
+		// An array that claims four billion elements.
+		response.Result = &tfprotov6.DynamicValue{MsgPack: []byte("\xdd\xff\xff\xff\xff")}
+		return response, nil
+	case "wrong_type":
+		ty = tftypes.Object{AttributeTypes: map[string]tftypes.Type{"secret": tftypes.String}}
+		config.members = map[string]tftypes.Value{"secret": config.members["secret"]}
+	case "unknown":
+		config.members["secret"] = tftypes.NewValue(tftypes.String, tftypes.UnknownValue)
+	case "changed":
+		config.set("result", "something else")
+	case "deferred":
+		response.Deferred = &tfprotov6.Deferred{Reason: tfprotov6.DeferredReasonAbsentPrereq}
+	}
+	response.Result, err = config.encode(ty)
+	return response, err
+}
+
+// find journals and fails a call whose private data names no lease.
+func (s *server6) find(call string, private []byte) (servedLease, []*tfprotov6.Diagnostic) {
+	if l, ok := s.leases.Load(leaseID(private)); ok {
+		return l.(servedLease), nil
+	}
+	s.provider.record(call, "", private)
+	return servedLease{}, []*tfprotov6.Diagnostic{{Severity: tfprotov6.DiagnosticSeverityError, Summary: "No such lease"}}
+}
+
+func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.RenewEphemeralResourceRequest) (*tfprotov6.RenewEphemeralResourceResponse, error) {
+	l, missing := s.find("renew", req.Private)
+	if missing != nil {
+		return &tfprotov6.RenewEphemeralResourceResponse{Diagnostics: missing}, nil
+	}
+	if err := s.cause(l.plan.onRenew, l.plan.name); err != nil {
+		return nil, err
+	}
+	next, diags := l.impl.Renew(ctx, renewal.Request{Private: req.Private})
+	response := &tfprotov6.RenewEphemeralResourceResponse{Diagnostics: diagnostics(diags)}
+	switch {
+	case diags.HasErrors():
+		response.Private = []byte("from-a-failed-renew") // A host must not keep it.
+	case next != nil:
+		response.Private, response.RenewAt = next.Private, next.RenewAt
+	}
+	return response, nil
+}
+
+func (s *server6) CloseEphemeralResource(ctx context.Context, req *tfprotov6.CloseEphemeralResourceRequest) (*tfprotov6.CloseEphemeralResourceResponse, error) {
+	l, missing := s.find("close", req.Private)
+	if missing != nil {
+		return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: missing}, nil
+	}
+	if err := s.cause(l.plan.onClose, l.plan.name); err != nil {
+		return nil, err
+	}
+	return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: diagnostics(l.impl.Close(ctx, req.Private))}, nil
+}
+
+func diagnostics(from hcl.Diagnostics) (to []*tfprotov6.Diagnostic) {
+	for _, d := range from {
+		severity := tfprotov6.DiagnosticSeverityError
+		if d.Severity == hcl.DiagWarning {
+			severity = tfprotov6.DiagnosticSeverityWarning
+		}
+		to = append(to, &tfprotov6.Diagnostic{Severity: severity, Summary: d.Summary, Detail: d.Detail})
+	}
+	return to
+}
