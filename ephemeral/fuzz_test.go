@@ -11,7 +11,8 @@ import (
 func FuzzSchedule(f *testing.F) {
 	f.Add([]byte{}, []byte{})
 	for seed := range uint64(64) {
-		f.Add(sim.SeedBytes(seed))
+		twists, ops := sim.SeedBytes(seed)
+		f.Add(twists, ops)
 	}
 	f.Fuzz(func(t *testing.T, twists, ops []byte) {
 		s := sim.Decode(twists, ops)

@@ -24,7 +24,8 @@ type fate struct {
 	// Of a lease with an Impl:
 	close  *call
 	turn   window  // when its close began; the Close call may first wait for a Renew
-	finish instant // when the Close call returned or was to be abandoned
+	limit  instant // when the Close call was to be abandoned
+	finish instant // that, or its return if sooner
 
 	gone  window // when it stopped being readable and renewed
 	reads []read // those that gave its value

@@ -44,7 +44,8 @@ func (m *model) findFate(l *lease) *Breach {
 	f.close = l.closes[0]
 	start := f.close.begin
 	f.turn = exactly(start.at)
-	f.finish = min(f.close.end.at, start.at.add(m.options.CloseTimeout))
+	f.limit = start.at.add(m.options.CloseTimeout)
+	f.finish = min(f.close.end.at, f.limit)
 
 	if !l.accepted() {
 		if len(l.renews) > 0 {
@@ -52,7 +53,7 @@ func (m *model) findFate(l *lease) *Breach {
 		}
 		// The contract leaves open whether the bound of a whole Close applies too.
 		if bound := start.at.add(m.options.Shutdown); l.register.end.at == bound {
-			f.finish = min(f.finish, bound)
+			f.limit, f.finish = min(f.limit, bound), min(f.finish, bound)
 		}
 		if start.at != l.register.begin.at || l.register.end.at != f.finish {
 			return breach("R1", "is refused, so its Close must start at once and be awaited until %v", f.finish)
@@ -67,7 +68,7 @@ func (m *model) findFate(l *lease) *Breach {
 	if start.seq > owner.end.seq {
 		return breach("C6", "is closed after %v has returned", owner)
 	}
-	f.finish = min(f.finish, m.deadline(owner))
+	f.limit, f.finish = min(f.limit, m.deadline(owner)), min(f.finish, m.deadline(owner))
 
 	if len(l.renews) > 0 {
 		last := l.renews[len(l.renews)-1]
@@ -156,7 +157,7 @@ func (m *model) checkTurn(l *lease) *Breach {
 		// User code cannot wait for the closes of others, which may wait for it.
 		awaited := o.close.closing == owner || owner.from == caller{} && o.close.closing.precedes(owner.span)
 		if owner.all && awaited && slices.Contains(other.op.DependsOn, l.addr.ConfigResource()) && !m.dependsOn(l, other) {
-			if start < o.finish || o.finish == o.close.end.at && o.finish < o.close.begin.at.add(m.options.CloseTimeout) && f.close.begin.seq < o.close.end.seq {
+			if start < o.finish || o.finish < o.limit && f.close.begin.seq < o.close.end.seq {
 				return breach("C5", "is closed at %v, before %s, which depends on it", start, other.name)
 			}
 			ready = max(ready, o.finish)

@@ -335,13 +335,12 @@ func (lf *life) finish() *Breach {
 	lf.progress++
 
 	diags := lf.lease.diags
-	limit := min(f.close.begin.at.add(lf.options.CloseTimeout), f.close.begin.at.add(lf.options.Shutdown))
 	if lf.lease.accepted() {
-		diags, limit = f.close.closing.diags, min(limit, lf.deadline(f.close.closing))
+		diags = f.close.closing.diags
 	} else {
 		lf.report.add(key{kind: ephemeral.FaultMisuse}, asError)
 	}
-	if c := f.close; c.end.at > f.finish || c.interrupted || c.end.at >= limit && lf.path.choose(2) == 0 {
+	if c := f.close; c.end.at > f.finish || c.interrupted || c.end.at == f.limit && lf.path.choose(2) == 0 {
 		lf.report.add(key{kind: ephemeral.FaultTimeout}, asError)
 	} else {
 		lf.report.addCall(c, asError, false)
