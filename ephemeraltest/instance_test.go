@@ -32,10 +32,7 @@ func TestTimeline(t *testing.T) {
 	const want = `
        0s  ephemeral.t.a  opened as "private-0", due at 10s, expires at 1m0s
        0s  ephemeral.t.b  opened as "private-0", due at 10s
-       0s  ephemeral.t.c  opened as "private-0", due at 5s
-       5s  ephemeral.t.c  renew with "private-0"
-       5s  ephemeral.t.c  renew called Goexit
-       5s  ephemeral.t.c  lost
+       0s  ephemeral.t.c  opened as "private-0", due at 20s
       10s  ephemeral.t.a  renew with "private-0"
       10s  ephemeral.t.b  renew with "private-0"
       10s  ephemeral.t.b  renew failed, error "The lease has expired"
@@ -47,6 +44,9 @@ func TestTimeline(t *testing.T) {
       20s  ephemeral.t.a  close panicked
       20s  ephemeral.t.b  close with "private-0"
       20s  ephemeral.t.b  close failed, error "Denied"
+      20s  ephemeral.t.c  renew with "private-0"
+      20s  ephemeral.t.c  renew called Goexit
+      20s  ephemeral.t.c  lost
       20s  ephemeral.t.c  close with "private-0"
       30s  ephemeral.t.c  close failed, error "The call was interrupted"
 `
@@ -59,7 +59,7 @@ func TestTimeline(t *testing.T) {
 				{Delay: 2 * s, Rotate: true, Warning: "Slow", RenewAfter: 3 * s}, {Final: true},
 			}},
 			"b": {RenewAfter: 10 * s, TTL: 10*s - 1, HideTTL: true, Close: et.Step{Outcome: et.Fail, Message: "Denied"}},
-			"c": {RenewAfter: 5 * s, Renew: []et.Step{{Outcome: et.Goexit}}, Close: et.Step{Outcome: et.Hang}},
+			"c": {RenewAfter: 20 * s, Renew: []et.Step{{Outcome: et.Goexit}}, Close: et.Step{Outcome: et.Hang}},
 		} {
 			addr := address(name)
 			diags = append(diags, tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration())...)

@@ -28,19 +28,20 @@ func (r *Recorder) Timeline() string {
 	for _, h := range r.leases {
 		lines = h.appendLines(lines)
 	}
+	slices.SortStableFunc(lines, compareLines)
 	for _, e := range r.events {
-		text := "lost"
+		l := line{moment: moment{time: e.Time}, addr: e.Addr, name: e.Addr.String(), text: "lost"}
 		if e.Kind == ephemeral.EventRetrying {
-			text = "will be retried"
+			l.text = "will be retried"
 		}
-		lines = append(lines, line{moment: moment{time: e.Time}, addr: e.Addr, name: e.Addr.String(), text: text})
+		// An event reaches us late. Within its moment, it follows from the
+		// renewal and comes before the close.
+		i, _ := slices.BinarySearchFunc(lines, l, compareLines)
+		for i < len(lines) && compareLines(lines[i], l) == 0 && !lines[i].closes {
+			i++
+		}
+		lines = slices.Insert(lines, i, l)
 	}
-	slices.SortStableFunc(lines, func(a, b line) int {
-		if c := a.time.Compare(b.time); c != 0 || a.addr == b.addr {
-			return c
-		}
-		return a.addr.Compare(b.addr)
-	})
 	var b strings.Builder
 	for _, l := range lines {
 		r.writeLine(&b, l)
@@ -52,6 +53,14 @@ type line struct {
 	moment
 	addr       addrs.AbsResourceInstance
 	name, text string
+	closes     bool
+}
+
+func compareLines(a, b line) int {
+	if c := a.time.Compare(b.time); c != 0 || a.addr == b.addr {
+		return c
+	}
+	return a.addr.Compare(b.addr)
 }
 
 func (r *Recorder) writeLine(b *strings.Builder, l line) {
@@ -64,15 +73,15 @@ func (r *Recorder) offset(t time.Time) string { return t.Round(0).Sub(r.start).S
 // appendLines appends the lease's lines in the order in which they happened.
 func (h *history) appendLines(lines []line) []line {
 	first, name := len(lines), h.addr.String()
-	add := func(at moment, text string) { lines = append(lines, line{at, h.addr, name, text}) }
+	add := func(at moment, text string, closes bool) { lines = append(lines, line{at, h.addr, name, text, closes}) }
 
-	add(moment{time: h.instance.opened}, "opened"+h.describe(h.opening()))
+	add(moment{time: h.instance.opened}, "opened"+h.describe(h.opening()), false)
 	for _, c := range h.calls {
 		verb, done := "renew", "renewed"
 		if c.closes {
 			verb, done = "close", "closed"
 		}
-		add(c.start, verb+" with "+strconv.Quote(string(c.request.Private)))
+		add(c.start, verb+" with "+strconv.Quote(string(c.request.Private)), c.closes)
 		if !c.ended() {
 			continue
 		}
@@ -94,7 +103,7 @@ func (h *history) appendLines(lines []line) []line {
 			}
 			text += fmt.Sprintf(", %s %q", severity, d.Summary)
 		}
-		add(c.end, text)
+		add(c.end, text, c.closes)
 	}
 	slices.SortFunc(lines[first:], func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
 	return lines
