@@ -30,15 +30,35 @@ linters:
       rules:
         core:
           list-mode: strict
-          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "**/ephemeral/*.go", "!$test"]
+          files:
+            - "**/addrs/*.go"
+            - "**/renewal/*.go"
+            - "**/closer/*.go"
+            - "**/ephemeral/*.go"
+            - "**/internal/alarm/*.go"
+            - "**/internal/confine/*.go"
+            - "**/internal/locate/*.go"
+            - "!$test"
           allow:
             - $gostd
             - github.com/benbjohnson/clock
             - github.com/hashicorp/hcl/v2
-            - github.com/zclconf/go-cty
+            - github.com/zclconf/go-cty/
             - golang.org/x/sync/errgroup
+            - github.com/tflease/tflease/addrs
+            - github.com/tflease/tflease/closer
+            - github.com/tflease/tflease/renewal
+            - github.com/tflease/tflease/internal/alarm
+            - github.com/tflease/tflease/internal/confine
+            - github.com/tflease/tflease/internal/locate
           deny:
             - {pkg: os/exec, desc: the core starts no process}
+        independent:
+          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/tflease/tflease/addrs, desc: each of the three stands alone}
+            - {pkg: github.com/tflease/tflease/closer, desc: each of the three stands alone}
+            - {pkg: github.com/tflease/tflease/renewal, desc: each of the three stands alone}
 
 formatters:
   enable: [gofmt]

@@ -27,7 +27,7 @@ func TestErrorsNameTheirTask(t *testing.T) {
 			{Key: "nothing"},
 			{Key: "failing", Closer: Func(func(context.Context) error { return own })},
 		})
-		errs := err.(interface{ Unwrap() []error }).Unwrap() //nolint:errorlint // the join itself is under test
+		errs := err.(interface{ Unwrap() []error }).Unwrap()
 		if len(errs) != 3 {
 			t.Fatal(err)
 		}

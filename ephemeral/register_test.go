@@ -118,7 +118,7 @@ func TestR3InstanceValue(t *testing.T) {
 		result := async(w.close)
 		w.wantState("a[0]", isAbsent)
 		w.wantState("lost", isAbsent)
-		result()
+		w.wantDiags(result(), "error provider lost: no")
 		w.wantState("a[0]", isAbsent)
 		w.wantState("a[1]", isAbsent)
 	})
@@ -232,7 +232,7 @@ func TestR4NothingWaitsForAHungCall(t *testing.T) {
 		w.open("other", spec{})
 		w.wantDiags(w.CloseInstances(w.t.Context(), block("other")))
 		w.wantTime(0)
-		result()
-		w.close()
+		w.wantDiags(result(), "error timeout closing: Close timed out")
+		w.wantDiags(w.close())
 	})
 }

@@ -29,7 +29,7 @@ func TestN1ActorsAreIndependent(t *testing.T) {
 		w.at(2 * time.Second)
 		w.wantCalls("1s renew hung", "1s renew failing", "1s renew fine", "2s renew fine")
 		w.wantState("fine", isLive)
-		w.close()
+		w.wantDiags(w.close(), "error provider failing: no")
 	})
 }
 
@@ -310,6 +310,6 @@ func TestN7WallClockJumps(t *testing.T) {
 		w.wantState("hung", isLost)
 		w.at(2 * time.Hour)
 		w.wantCalls("1m1s renew hung", "1h2m1s renew c")
-		w.close()
+		w.wantDiags(w.close(), "error expired b: Lease expired", "error timeout hung: Renewal timed out")
 	}, ephemeral.WithClock(sleepy))
 }

@@ -64,7 +64,7 @@ func TestD2EventsComeAsTheyHappen(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.open("a", spec{renewIn: -1, renew: inTurn(every(time.Second), untilCancelled, replies(failure("no"))), close: takes(time.Second, warning("hm"))})
 		w.at(time.Hour)
-		w.close()
+		w.wantDiags(w.close(), "error timeout a: Renewal timed out", "error provider a: no", "warning provider a: hm")
 	}, ephemeral.WithObserver(observer), ephemeral.WithRetries(1))
 	var want []string
 	for _, line := range []string{"registered 0s 0", "renewing 0s 0", "renewed 0s 0", "renewing 0s 0", "retrying 1m0s 1", "renewing 0s 0", "lost 0s 1", "closing 0s 0", "closed 1s 1"} {

@@ -164,7 +164,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 	}
 	if replacing {
 		old.closing.Store(true)
-		old.lease.Load().Stop(ctx)
+		_, _ = old.lease.Load().Stop(ctx) // a placeholder can only have expired, which no longer matters
 	}
 	r.events.registered(inst, r.index.instances.live)
 	inst.lease.Store(r.supervisor.Start(ctx, inst, renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}))

@@ -94,8 +94,8 @@ func TestSleepRequeuesByTheWallClock(t *testing.T) {
 		s.queue.set(l, 8*time.Hour)
 		s.mu.Unlock()
 		time.Sleep(time.Minute)
-		if l.Stop(t.Context()); calls != 1 {
-			t.Errorf("%d calls", calls)
+		if _, diags := l.Stop(t.Context()); calls != 1 || diags != nil {
+			t.Errorf("%d calls: %v", calls, diags)
 		}
 	})
 }

@@ -71,7 +71,7 @@ func Redact(text string, secret []byte) string {
 	}
 	quoted := strconv.Quote(string(secret))
 	for _, form := range []string{
-		string(secret), quoted[1 : len(quoted)-1], fmt.Sprint(secret),
+		string(secret), quoted[1 : len(quoted)-1], fmt.Sprintf("%d", secret),
 		hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret),
 	} {
 		text = strings.ReplaceAll(text, form, "(redacted)")
