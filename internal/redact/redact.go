@@ -28,7 +28,6 @@ func Quoted(message string) string {
 // valueFree are HCL's evaluation errors that name only types and source text.
 var valueFree = map[string]bool{
 	"Attempt to get attribute from null value": true,
-	"Call to unknown function":                 true,
 	"Invalid 'for' condition":                  true,
 	"Not enough function arguments":            true,
 	"Too many function arguments":              true,
