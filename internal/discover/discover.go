@@ -184,7 +184,11 @@ func hashPackage(dir string) (string, error) {
 		return "", err
 	}
 	return dirhash.Hash1(files, func(name string) (io.ReadCloser, error) {
-		return openRegular(filepath.Join(dir, name))
+		path := filepath.Join(dir, name)
+		if err := regularFile(path); err != nil {
+			return nil, err
+		}
+		return os.Open(path)
 	})
 }
 

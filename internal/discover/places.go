@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/tflease/tflease/internal/syntax"
 )
 
 // A place is one kind of folder that holds providers.
@@ -55,7 +57,7 @@ func (c Config) mirrors(goos, home string) []string {
 }
 
 // The CLI configuration is in HCL 1 and holds credentials. Only this setting is taken from it.
-var cacheSetting = regexp.MustCompile(`(?m)^[ \t\x{feff}]*plugin_cache_dir[ \t]*=[ \t]*"([^"\n]*)"`)
+var cacheSetting = regexp.MustCompile(`(?m)^[ \t]*plugin_cache_dir[ \t]*=[ \t]*"([^"\n]*)"`)
 
 func (c Config) cacheDir(goos, home string) string {
 	if dir := c.getenv("TF_PLUGIN_CACHE_DIR"); dir != "" {
@@ -70,7 +72,10 @@ func (c Config) cacheDir(goos, home string) string {
 		files = append(under(home, ".terraformrc"), under(home, ".tofurc")...)
 	}
 	for _, file := range files {
-		src, _ := readSmallFile(file) // without it there is only one place fewer
+		if regularFile(file) != nil {
+			continue
+		}
+		src, _ := syntax.Read(file) // without it there is only one place fewer
 		if m := cacheSetting.FindSubmatch(src); m != nil {
 			return os.Expand(strings.ReplaceAll(string(m[1]), `\\`, `\`), c.getenv)
 		}

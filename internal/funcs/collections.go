@@ -41,6 +41,12 @@ var lengthFunc = typedFunc(cty.Number, []function.Parameter{
 	return cty.NilVal, faultf(0, "must be a string, a collection or a structure")
 })
 
+// containsFunc refuses to look for null, for which the library's answer is unknown.
+var containsFunc = typedFunc(cty.Bool, []function.Parameter{
+	{Name: "list", Type: cty.DynamicPseudoType},
+	{Name: "value", Type: cty.DynamicPseudoType},
+}, nil, stdlib.ContainsFunc.Call)
+
 var indexFunc = typedFunc(cty.Number, []function.Parameter{
 	{Name: "list", Type: cty.DynamicPseudoType},
 	{Name: "value", Type: cty.DynamicPseudoType},

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/syntax"
 )
 
 // The limits. Go cannot recover from a full stack or heap, and a process that
@@ -13,10 +15,10 @@ import (
 const (
 	maxBytes      = 32 << 20 // of text in a call's arguments, in its result, or in a file
 	maxValues     = 1_000_000
-	maxDepth      = 256
-	maxExponent   = 1 << 15 // binary; printing a number takes time and room in proportion
-	maxSource     = 4 << 20 // of a template or a YAML document, whose parsers need far more
-	maxBcryptCost = 16      // some seconds; each step doubles it
+	maxDepth      = syntax.MaxDepth
+	maxExponent   = 1 << 15            // binary; printing a number takes time and room in proportion
+	maxSource     = syntax.MaxFileSize // of a template or a YAML document, whose parsers need far more
+	maxBcryptCost = 16                 // some seconds; each step doubles it
 )
 
 func tooLarge() *fault { return faultf(noArg, "over the limit of %d MiB of text", maxBytes>>20) }

@@ -3,12 +3,13 @@ package funcs
 import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/provider"
 )
 
-type mark string
-
-// Sensitive marks a value that must not be shown. The function sensitive adds it.
-const Sensitive mark = "sensitive"
+// Sensitive marks a value that must not be shown. The function sensitive adds it,
+// and it is the mark that a provider's sensitive attributes carry.
+const Sensitive = provider.Sensitive
 
 func markFunc(call func(val cty.Value) cty.Value) function.Function {
 	return dynamicFunc([]function.Parameter{anyValue("value")}, nil, func(args []cty.Value) (cty.Value, error) {
@@ -31,14 +32,10 @@ var isSensitiveFunc = markFunc(func(val cty.Value) cty.Value {
 	return cty.BoolVal(val.HasMark(Sensitive))
 })
 
-// ephemeralAsNullFunc takes any mark but Sensitive for the ephemeral one. The
-// language has only those two, and so this package need not know who makes it.
 var ephemeralAsNullFunc = markFunc(func(val cty.Value) cty.Value {
 	// Transform fails only if its callback does.
 	val, _ = cty.Transform(val, func(_ cty.Path, part cty.Value) (cty.Value, error) {
-		marks := part.Marks()
-		delete(marks, Sensitive)
-		if len(marks) == 0 {
+		if !part.HasMark(provider.Ephemeral) {
 			return part, nil
 		}
 		null := cty.NullVal(part.Type())

@@ -24,14 +24,6 @@ func parsePrefix(arg int, text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-func wholeNumber(args []cty.Value, i int) (*big.Int, error) {
-	n, accuracy := args[i].AsBigFloat().Int(nil)
-	if n == nil || accuracy != big.Exact {
-		return nil, faultf(i, "must be a whole number")
-	}
-	return n, nil
-}
-
 // span is the number of addresses under a prefix of the given length in p's family.
 func span(p netip.Prefix, bits int) *big.Int {
 	return new(big.Int).Lsh(big.NewInt(1), uint(p.Addr().BitLen()-bits))

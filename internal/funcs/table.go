@@ -13,7 +13,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-cty-funcs/collection"
 	"github.com/hashicorp/go-cty-funcs/crypto"
@@ -31,11 +30,10 @@ import (
 const corePrefix = "core::"
 
 // Table returns every function by name, and again as core::NAME. Relative paths
-// start at baseDir, and plantimestamp gives the time of this call. The functions
-// are safe for concurrent use. The map is the caller's own.
+// start at baseDir. The functions are safe for concurrent use, and the map is the
+// caller's own.
 func Table(baseDir string) map[string]function.Function {
 	dir := folder(baseDir)
-	started := time.Now()
 	b64 := base64.StdEncoding.EncodeToString
 
 	table := map[string]function.Function{
@@ -70,7 +68,7 @@ func Table(baseDir string) map[string]function.Function {
 		"coalescelist":    stdlib.CoalesceListFunc,
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
-		"contains":        stdlib.ContainsFunc,
+		"contains":        containsFunc,
 		"distinct":        stdlib.DistinctFunc,
 		"element":         stdlib.ElementFunc,
 		"flatten":         stdlib.FlattenFunc,
@@ -103,7 +101,7 @@ func Table(baseDir string) map[string]function.Function {
 		"min":      stdlib.MinFunc,
 		"parseint": stdlib.ParseIntFunc,
 		"pow":      stdlib.PowFunc,
-		"signum":   stdlib.SignumFunc,
+		"signum":   checked(stdlib.SignumFunc, checkSignum),
 
 		// Encodings. The library's base64decode logs what it decodes.
 		"base64decode":     stringFunc(base64Decode, "str"),
@@ -164,11 +162,10 @@ func Table(baseDir string) map[string]function.Function {
 		"pathexpand":       filesystem.PathExpandFunc,
 
 		// Time.
-		"formatdate":    stdlib.FormatDateFunc,
-		"plantimestamp": timestampFunc(func() time.Time { return started }),
-		"timeadd":       stdlib.TimeAddFunc,
-		"timecmp":       timeCmpFunc,
-		"timestamp":     timestampFunc(time.Now),
+		"formatdate": stdlib.FormatDateFunc,
+		"timeadd":    stdlib.TimeAddFunc,
+		"timecmp":    timeCmpFunc,
+		"timestamp":  timestampFunc,
 	}
 	for name, f := range table {
 		table[name] = guard(f)

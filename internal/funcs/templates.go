@@ -2,17 +2,22 @@ package funcs
 
 import (
 	"maps"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/internal/syntax"
 )
 
 const (
 	maxTemplateDepth = 32
 	maxTemplates     = 10_000 // rendered for one outermost call
 )
+
+var errRecursion = faultf(noArg, "templates call each other deeper than the limit of %d levels", maxTemplateDepth)
 
 // templates makes templatefile and templatestring, for the configuration or for
 // the inside of a template.
@@ -66,13 +71,12 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 	if t.spent == nil {
 		t.spent = new(work)
 	}
-	t.depth++
-	t.spent.templates++
-	switch {
-	case t.spent.over != nil:
-	case t.depth > maxTemplateDepth:
-		t.spent.over = faultf(noArg, "templates call each other deeper than the limit of %d levels", maxTemplateDepth)
-	case t.spent.templates > maxTemplates:
+	// This one is not kept in over. HCL evaluates both branches of a condition,
+	// so a sound recursion gets here too, in a branch whose error is dropped.
+	if t.depth++; t.depth > maxTemplateDepth {
+		return cty.NilVal, errRecursion
+	}
+	if t.spent.templates++; t.spent.templates > maxTemplates {
 		t.spent.over = faultf(noArg, "templates call each other more than the limit of %d times", maxTemplates)
 	}
 	if t.spent.over != nil {
@@ -86,6 +90,11 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 	ctx := (&hcl.EvalContext{Functions: t.others}).NewChild()
 	ctx.Functions = t.functions()
 	ctx.Variables = vars.AsValueMap()
+	for name := range ctx.Variables {
+		if !hclsyntax.ValidIdentifier(name) {
+			return cty.NilVal, faultf(1, "a key is not a valid variable name").quoting("%q", name)
+		}
+	}
 	for _, ref := range expr.Variables() {
 		if _, ok := ctx.Variables[ref.RootName()]; !ok {
 			return cty.NilVal, faultf(1, "lacks a variable that line %d of the template uses", ref.SourceRange().Start.Line).
@@ -104,9 +113,8 @@ func parseTemplate(name, src string) (hclsyntax.Expression, error) {
 	if len(src) > maxSource {
 		return nil, faultf(0, "the template is over the limit of %d MiB", maxSource>>20)
 	}
-	tokens, _ := hclsyntax.LexTemplate([]byte(src), name, hcl.InitialPos) // the parser repeats any error
-	if nestsTooDeep(tokens) {
-		return nil, tooDeep()
+	if err := templateFault(syntax.CheckTemplate([]byte(src), name, hcl.InitialPos)); err != nil {
+		return nil, err
 	}
 	expr, diags := hclsyntax.ParseTemplate([]byte(src), name, hcl.InitialPos)
 	return expr, templateFault(diags)
@@ -117,6 +125,8 @@ func templateFault(diags hcl.Diagnostics) error {
 	for _, d := range diags {
 		switch {
 		case d.Severity != hcl.DiagError:
+		case strings.Contains(d.Detail, errRecursion.cause):
+			return errRecursion // once, and not inside a message from each level
 		case d.Subject == nil:
 			return faultf(noArg, "%s", d.Summary).quoting("%s", d.Detail)
 		default:
@@ -174,60 +184,4 @@ func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		w.over = tooLarge()
 	}
 	return val, diags
-}
-
-// nestsTooDeep bounds the depth of the tree that tokens would parse to. Brackets,
-// quotes and directives nest, and so does each operator in a chain.
-func nestsTooDeep(tokens hclsyntax.Tokens) bool {
-	var starts []int // the depth at which each open bracket's contents start
-	depth, directives := 0, 0
-	for i, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOParen, hclsyntax.TokenOBrack, hclsyntax.TokenOBrace, hclsyntax.TokenOQuote,
-			hclsyntax.TokenOHeredoc, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			depth++
-			starts = append(starts, depth)
-		case hclsyntax.TokenCParen, hclsyntax.TokenCBrack, hclsyntax.TokenCBrace, hclsyntax.TokenCQuote,
-			hclsyntax.TokenCHeredoc, hclsyntax.TokenTemplateSeqEnd:
-			if len(starts) > 0 {
-				depth, starts = starts[len(starts)-1]-1, starts[:len(starts)-1]
-			}
-			if token.Type == hclsyntax.TokenCBrack {
-				depth++ // a[i][j] is a chain
-			}
-		case hclsyntax.TokenComma, hclsyntax.TokenEqual:
-			if len(starts) > 0 {
-				depth = starts[len(starts)-1]
-			}
-		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar,
-			hclsyntax.TokenSlash, hclsyntax.TokenPercent, hclsyntax.TokenAnd, hclsyntax.TokenOr,
-			hclsyntax.TokenQuestion, hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan,
-			hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
-			depth++
-		}
-		if token.Type == hclsyntax.TokenTemplateControl {
-			directives = max(0, directives+directiveStep(tokens[i+1:]))
-		}
-		if depth+directives > maxDepth {
-			return true
-		}
-	}
-	return false
-}
-
-// directiveStep is 1 if rest begins a directive that opens, and -1 for one that ends.
-func directiveStep(rest hclsyntax.Tokens) int {
-	for _, token := range rest {
-		if token.Type == hclsyntax.TokenNewline || token.Type == hclsyntax.TokenComment {
-			continue
-		}
-		switch string(token.Bytes) {
-		case "if", "for":
-			return 1
-		case "endif", "endfor":
-			return -1
-		}
-		break
-	}
-	return 0
 }

@@ -4,12 +4,11 @@ import (
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/function"
 )
 
-func timestampFunc(now func() time.Time) function.Function {
-	return stringFunc(func([]string) (string, error) { return now().UTC().Format(time.RFC3339), nil })
-}
+var timestampFunc = stringFunc(func([]string) (string, error) {
+	return time.Now().UTC().Format(time.RFC3339), nil
+})
 
 var timeCmpFunc = typedFunc(cty.Number, stringParams("timestamp_a", "timestamp_b"), nil,
 	func(args []cty.Value) (cty.Value, error) {

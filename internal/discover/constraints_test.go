@@ -1,0 +1,66 @@
+package discover
+
+import (
+	"strings"
+	"testing"
+)
+
+var versions = []string{"0.9.0", "1.0.0", "1.2.0", "1.2.5", "1.10.0", "2.0.0-rc1", "2.0.0", "3.0.0-beta"}
+
+// constraintCases give the versions that each constraint admits.
+var constraintCases = map[string]string{
+	"":                   "0.9.0 1.0.0 1.2.0 1.2.5 1.10.0 2.0.0",
+	"1.2":                "1.2.0",
+	"= 1.2.5":            "1.2.5",
+	"!= 2.0.0, >= 1.2.5": "1.2.5 1.10.0",
+	">1.2,<2":            "1.2.5 1.10.0",
+	"<= 1.2":             "0.9.0 1.0.0 1.2.0",
+	"~> 0":               "0.9.0",
+	"~> 1":               "1.0.0 1.2.0 1.2.5 1.10.0",
+	"~> 1.2":             "1.2.0 1.2.5 1.10.0",
+	"~> 1.2.1":           "1.2.5",
+	"2.0.0-rc1":          "2.0.0-rc1",
+	">= 2.0.0-rc1":       "2.0.0",
+	"2.0.0-rc1, > 1":     "2.0.0-rc1",
+	"> 2":                "",
+	"1.0.0, 1.2.0":       "",
+}
+
+var badConstraints = []string{"v1.2.0", "1.x", "1.2.3.4", ">= 1 < 2", "=> 1", "^1.2", "latest", ">="}
+
+func TestConstraints(t *testing.T) {
+	for text, want := range constraintCases {
+		cs, err := ParseConstraints(text)
+		must(t, err)
+		var got []string
+		for _, v := range versions {
+			if cs.admit(version(v)) {
+				got = append(got, v)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%q admits %v, want %s", text, got, want)
+		}
+	}
+	for _, text := range badConstraints {
+		_, err := ParseConstraints(text)
+		wantError(t, err, "is not a version constraint")
+	}
+}
+
+func TestParseSource(t *testing.T) {
+	for text, want := range map[string]string{
+		"random":                              "hashicorp/random",
+		"HashiCorp/Random":                    "hashicorp/random",
+		"registry.terraform.io/hashicorp/tls": "registry.terraform.io/hashicorp/tls",
+		"Example.COM:443/a/b":                 "example.com/a/b",
+	} {
+		if got, err := ParseSource(text); err != nil || got.String() != want {
+			t.Errorf("ParseSource(%q) = %v, %v; want %s", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"", "a//b", "a/b/c/d", "../a/b", "./a/b", "a/../b", "a/..", `a\b/c/d`, "a/terraform-provider-b"} {
+		_, err := ParseSource(text)
+		wantError(t, err, "is not a provider source address")
+	}
+}

@@ -1,0 +1,45 @@
+//go:build unix
+
+package funcs
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/sys/unix"
+)
+
+func TestPipeIsNeverOpened(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, unix.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	ctx := &hcl.EvalContext{Functions: Table(dir)}
+	for _, src := range []string{`file("pipe")`, `filesha1("pipe")`, `fileexists("pipe")`, `templatefile("pipe", {})`} {
+		if got := failure(t, ctx, src); !strings.Contains(got, "not a regular file") {
+			t.Errorf("%s: %s", src, got)
+		}
+	}
+	for _, src := range []string{`fileset(".", "**")`, `fileset("pipe", "*")`, `fileset(".", "*/*")`} {
+		if got := evaluate(t, ctx, src); got.LengthInt() != 0 {
+			t.Errorf("%s = %#v", src, got)
+		}
+	}
+}
+
+func TestFileSetEndsInALoopOfLinks(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for i := range 500 {
+		must(t, os.WriteFile(filepath.Join(dir, "z"+strconv.Itoa(i)), nil, 0o600))
+	}
+	must(t, os.Symlink(".", filepath.Join(dir, "a")))
+	must(t, os.Symlink(".", filepath.Join(dir, "b")))
+	ctx := &hcl.EvalContext{Functions: Table(dir)}
+	if got := failure(t, ctx, `fileset(".", "**/x")`); !strings.Contains(got, "directory entries") {
+		t.Error(got)
+	}
+}

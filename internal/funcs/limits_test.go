@@ -1,0 +1,120 @@
+package funcs
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+func TestLimits(t *testing.T) {
+	t.Parallel()
+	dir := fixture(t)
+	writeFiles(t, dir, map[string]string{
+		"huge":        "",
+		"count.tftpl": `${n}%{ if n > 0 }${templatefile("count.tftpl", { n = n - 1 })}%{ endif }`,
+		// Never too deep, but with 2^30 calls.
+		"fork.tftpl": `%{ if n > 0 }${try(templatefile("fork.tftpl", { n = n - 1 }), "")}${templatefile("fork.tftpl", { n = n - 1 })}%{ endif }`,
+	})
+	must(t, os.Truncate(filepath.Join(dir, "huge"), maxBytes+1))
+
+	var member bytes.Buffer
+	w := gzip.NewWriter(&member)
+	_, err := w.Write(make([]byte, 1<<20))
+	must(t, err)
+	must(t, w.Close())
+	aliases := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := range 30 {
+		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
+	}
+	rep := strings.Repeat
+	ctx := &hcl.EvalContext{Functions: Table(dir), Variables: map[string]cty.Value{}}
+	for name, text := range map[string]string{
+		"brackets":   rep("[", 100_000),
+		"dashes":     rep("- ", 100_000),
+		"disguised":  rep(`["]",`, maxYAMLBrackets+1),
+		"deepish":    rep("[", 300) + rep("]", 300),
+		"aliases":    aliases,
+		"merges":     rep("<<: {}\n", 4000),
+		"commas":     rep(",", maxValues+1),
+		"long":       rep("x", maxSource+1),
+		"wide":       rep("x", 10_000),
+		"verbs":      rep("%[1]s", 10_000),
+		"groups":     rep("$0", 10_000),
+		"gzipped":    base64.StdEncoding.EncodeToString(bytes.Repeat(member.Bytes(), 1000)),
+		"parens":     "${" + rep("(", 100_000),
+		"negations":  "${" + rep("!", 100_000) + "true}",
+		"directives": rep("%{ if true }", 1000),
+		"loops":      rep("%{ for i in list }", 4) + "x" + rep("%{ endfor }", 4),
+		"copies":     "%{ for i in list }${text}%{ endfor }",
+	} {
+		ctx.Variables[name] = cty.StringVal(text)
+	}
+
+	const deep, many, large = "limit of 256 levels", "limit of 1000000 values", "limit of 32 MiB"
+	for _, c := range []struct{ src, want string }{
+		{`jsondecode(brackets)`, deep},
+		{`jsondecode("[${commas}")`, many},
+		{`jsondecode("1e99999999")`, "exponent"},
+		{`yamldecode(brackets)`, deep},
+		{`yamldecode(dashes)`, deep},
+		{`yamldecode(deepish)`, deep},
+		{`yamldecode(disguised)`, "opening brackets"},
+		{`yamldecode(aliases)`, many},
+		{`yamldecode(merges)`, "merges"},
+		{`yamldecode(long)`, "limit of 4 MiB"},
+		{`csvdecode(commas)`, many},
+		{`base64gunzip(gzipped)`, large},
+		{`file("huge")`, large},
+		{`filebase64("huge")`, large},
+		{`range(1e12)`, "1024"},
+		{`setproduct(range(1000), range(1000), range(1000), range(1000))`, many},
+		{`split("", commas)`, many},
+		{`regexall("()()()()()()()()()()()()()()()()()()()", brackets)`, many},
+		{`format("%999999999999s", "")`, large},
+		{`format("%.999999999999f", 1)`, large},
+		{`format(verbs, wide)`, large},
+		{`formatlist("%s%s", range(1000), long)`, large},
+		{`indent(1e12, "a\nb")`, large},
+		{`join(long, range(1000))`, large},
+		{`replace(wide, "x", wide)`, large},
+		{`replace(wide, "/x/", wide)`, large},
+		{`replace(wide, "/x+/", groups)`, large},
+		{`concat([for i in range(10) : long])`, large},
+		{`ceil(1e99999999)`, "exponent"},
+		{`bcrypt("a", 31)`, "limit of 16"},
+		{`templatestring(long, {})`, "limit of 4 MiB"},
+		{`templatestring(parens, {})`, "256 levels"},
+		{`templatestring(directives, {})`, "256 levels"},
+		{`templatestring(negations, {})`, "operators"},
+		{`templatestring(loops, { list = range(1000) })`, "steps"},
+		{`templatestring(copies, { list = range(1000), text = long })`, large},
+		{`templatefile("self.tftpl", {})`, "limit of 32 levels"},
+		{`templatefile("fork.tftpl", { n = 30 })`, "limit of 10000 times"},
+	} {
+		if got := failure(t, ctx, c.src); !strings.Contains(got, c.want) || len(got) > 300 {
+			t.Errorf("%s: %.400s\nwant a short error with %q", c.src, got, c.want)
+		}
+	}
+
+	// Large but real input passes.
+	for _, src := range []string{
+		`length(jsondecode(jsonencode([brackets]))) == 1`,
+		`length(setproduct(range(100), range(100))) == 10000`,
+		`length(formatlist("%s", [for i in range(100) : wide])) == 100`,
+		`length(filesha256("huge")) == 64`,
+		`length(templatestring(copies, { list = range(1000), text = "x" })) == 1000`,
+		`templatefile("count.tftpl", { n = 3 }) == "3210"`,
+	} {
+		if evaluate(t, ctx, src).False() {
+			t.Errorf("%s is false", src)
+		}
+	}
+}
