@@ -36,15 +36,18 @@ func (l *lease) open(ctx context.Context, c *configuration) answer {
 	p := l.provider
 	a := answer{response: &wire.OpenResponse{}}
 	a.diags, _ = p.invoke(ctx, wire.Open, &wire.ConfigRequest{TypeName: l.addr.Resource.Resource.Type, Config: c.encoded}, a.response)
-	if a.diags.HasErrors() {
-		return a
-	}
 	l.private = a.response.GetPrivate()
-	if deferral := a.response.GetDeferred(); deferral != nil && len(l.private) == 0 {
+	if deferral := a.response.GetDeferred(); deferral != nil {
+		// The SDK may have added an error of its own, after the provider had
+		// opened something. Private data is the sign of that.
+		a.opened = len(l.private) > 0
 		a.diags = append(a.diags, p.deferred(l.addr.Resource.Resource.Type, deferral)...)
+	} else {
+		a.opened = !a.diags.HasErrors()
+	}
+	if !a.opened {
 		return a
 	}
-	a.opened = true
 	var err error
 	if l.id, err = p.plugin.Opened(l.addr, l.dependsOn, l.private); err != nil {
 		a.diags = append(a.diags, fault(ephemeral.FaultProvider, "Guardian lost", "The instance cannot be guarded: %v.", err)...)

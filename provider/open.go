@@ -82,9 +82,6 @@ func (p *Provider) open(ctx context.Context, req OpenRequest) (none ephemeral.Re
 }
 
 func (p *Provider) checkOpened(typeName string, c *configuration, response *wire.OpenResponse) (cty.Value, hcl.Diagnostics) {
-	if response.GetDeferred() != nil {
-		return cty.NilVal, p.deferred(typeName, response.GetDeferred())
-	}
 	result, err := c.decodeResult(response.GetResult())
 	if err == nil {
 		err = c.checkKept(result)

@@ -77,3 +77,13 @@ func (j Journal) Unclosed() []Entry {
 	}
 	return slices.DeleteFunc(j.Only("open"), func(e Entry) bool { return closed[key(e)] })
 }
+
+// PIDs returns the distinct process IDs, sorted.
+func (j Journal) PIDs() []int {
+	var pids []int
+	for _, e := range j {
+		pids = append(pids, e.PID)
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}

@@ -1,0 +1,332 @@
+package provider
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tflease/tflease/internal/proc"
+)
+
+// A host is a process that follows a hostPlan, in a process group of its own.
+type host struct {
+	journal
+	cmd    *exec.Cmd
+	stdin  io.Closer
+	lines  *bufio.Scanner
+	stderr string // a file
+	tmp    string // the TMPDIR, which every process of the host's inherits
+}
+
+func startHost(t *testing.T, plan hostPlan, adjust ...func(*exec.Cmd)) *host {
+	t.Helper()
+	h := &host{journal: newJournal(t), cmd: exec.Command(self), stderr: filepath.Join(t.TempDir(), "stderr")}
+	h.tmp = must(os.MkdirTemp("/tmp", "host")) //nolint:usetesting // It must be short enough for sockets.
+	plan.Journal = h.journal
+	h.cmd.Env = append(os.Environ(), hostEnv+"="+string(must(json.Marshal(plan))), "TMPDIR="+h.tmp)
+	h.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	h.cmd.Dir = filepath.Dir(h.stderr)
+	h.stdin = must(h.cmd.StdinPipe())
+	h.lines = bufio.NewScanner(must(h.cmd.StdoutPipe()))
+	stderr := must(os.Create(h.stderr))
+	h.cmd.Stderr = stderr
+	for _, adjust := range adjust {
+		adjust(h.cmd)
+	}
+	must(0, h.cmd.Start())
+	must(0, stderr.Close())
+	t.Cleanup(func() {
+		for _, pid := range h.processes() {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+		_ = h.cmd.Wait()
+		_ = os.RemoveAll(h.tmp)
+	})
+	return h
+}
+
+func (h *host) said() string { return string(must(os.ReadFile(h.stderr))) }
+
+func (h *host) ready(t *testing.T) *host {
+	t.Helper()
+	for h.lines.Scan() {
+		if h.lines.Text() == "ready" {
+			return h
+		}
+	}
+	t.Fatalf("the host ended early: %s", h.said())
+	return nil
+}
+
+func (h *host) signal(sig syscall.Signal)      { must(0, syscall.Kill(h.cmd.Process.Pid, sig)) }
+func (h *host) signalGroup(sig syscall.Signal) { must(0, syscall.Kill(-h.cmd.Process.Pid, sig)) }
+func (h *host) proceed()                       { must(0, h.stdin.Close()) }
+
+// processes lists the host, and whatever it has started that is still running.
+func (h *host) processes() []int {
+	pids := slices.DeleteFunc(h.entries().Only("child").PIDs(), func(pid int) bool { return !proc.Alive(pid) })
+	for _, path := range must(filepath.Glob("/proc/[0-9]*")) {
+		if env, _ := os.ReadFile(path + "/environ"); bytes.Contains(env, []byte("TMPDIR="+h.tmp+"\x00")) {
+			pids = append(pids, must(strconv.Atoi(filepath.Base(path))))
+		}
+	}
+	return pids
+}
+
+func (h *host) guardian(t *testing.T) int {
+	t.Helper()
+	for _, pid := range h.processes() {
+		if args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); bytes.Contains(args, []byte("(guardian)")) {
+			return pid
+		}
+	}
+	t.Fatal("there is no guardian")
+	return 0
+}
+
+// wantClean waits until the host has left no file and no process.
+func (h *host) wantClean(t *testing.T) {
+	t.Helper()
+	eventually(t, "all files and processes to go", func() bool {
+		return len(must(os.ReadDir(h.tmp))) == 0 && len(h.processes()) == 0
+	})
+}
+
+// This test is timed, so it is not parallel.
+func TestEveryDeathClosesEveryLease(t *testing.T) {
+	leases := []hostLease{
+		{Name: "child", HCL: `on_open = "setsid_child"`},
+		{Name: "bare", HCL: `on_open = "bare_child"`},
+	}
+	for i := len(leases); i < 100; i++ {
+		leases = append(leases, hostLease{Name: fmt.Sprint("l", i)})
+		if i%10 == 0 {
+			leases[i].HCL, leases[i].Renewals = "renew { rotate = true }", 1+i/50
+		}
+	}
+	for end, die := range map[string]func(*host){
+		"panic":         (*host).proceed,
+		"exit":          (*host).proceed,
+		"fatal":         (*host).proceed,
+		"SIGKILL":       func(h *host) { h.signal(syscall.SIGKILL) },
+		"group SIGKILL": func(h *host) { h.signalGroup(syscall.SIGKILL) },
+	} {
+		for _, protocol := range []int{5, 6} {
+			t.Run(fmt.Sprint(end, "/v", protocol), func(t *testing.T) {
+				h := startHost(t, hostPlan{Protocol: protocol, Leases: leases, Secret: true, End: end}).ready(t)
+				if files := must(os.ReadDir(h.tmp)); len(files) != 2 || h.entries().Only("close").PIDs() != nil {
+					t.Fatalf("before its death the host has the folders %v, or has closed a lease", files)
+				}
+				start := time.Now()
+				die(h)
+				h.wantClean(t)
+				took := time.Since(start)
+				t.Log("clean after", took)
+				if took > 2*time.Second {
+					t.Errorf("cleaning up took %v", took)
+				}
+				var want, got []string
+				for i, l := range leases {
+					want = append(want, fmt.Sprintf("%s %d:private-%d", l.Name, i+1, l.Renewals))
+				}
+				for _, e := range h.entries().Only("closed") {
+					got = append(got, e.Name+" "+e.Private)
+				}
+				slices.Sort(want)
+				if slices.Sort(got); !slices.Equal(got, want) {
+					t.Errorf("closed %q,\nwant %q", got, want)
+				}
+			})
+		}
+	}
+}
+
+func TestGuardianCloses(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		h := startHost(t, hostPlan{Protocol: protocol, Providers: 2, Leases: []hostLease{
+			{Name: "done", Close: "done"},
+			{Name: "tunnel"},
+			{Name: "login", Provider: 1, HCL: `close { delay = "50ms" }`, DependsOn: []string{"tunnel"}},
+			{Name: "loud", HCL: `on_close = "flood"`, DependsOn: []string{"login"}},
+			{Name: "loud", Provider: 1, DependsOn: []string{"login"}, Close: "untracked"},
+			{Name: "refused", HCL: "close {\noutcome = \"fail\"\nmessage = \"no\\u001b[2J\"\n}"},
+			{Name: "underway", HCL: `close { delay = "1s" }`, Close: "begun"},
+		}}).ready(t)
+		h.await(t, "close", "underway")
+		for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
+			must(0, syscall.Kill(h.guardian(t), sig))
+		}
+		h.signalGroup(syscall.SIGTERM)
+		h.wantClean(t)
+
+		closed := slices.DeleteFunc(h.entries().Names("closed"), func(name string) bool { return name == "underway" })
+		if want := []string{"done", "loud", "loud", "login", "tunnel"}; !slices.Equal(closed, want) {
+			t.Errorf("closed %q, want %q", closed, want)
+		}
+		wantPrivates(t, h.journal, "close", "done", "private-0")
+		wantPrivates(t, h.journal, "close", "underway", "private-0", "private-0")
+		if said := h.said(); strings.Count(said, "\n") != 1 || !strings.Contains(said, `no\x1b[2J`) || !strings.Contains(said, "fake_lease.refused") {
+			t.Errorf("the guardian said %q", said)
+		}
+	})
+}
+
+func TestGuardianIsBounded(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		broken, stderr, err := os.Pipe()
+		must(0, err)
+		must(0, broken.Close())
+		h := startHost(t, hostPlan{Protocol: protocol, Providers: 2, Shutdown: 1500 * time.Millisecond, Leases: []hostLease{
+			{Name: "tunnel"},
+			{Name: "cold", Provider: 1, HCL: `on_close = "freeze"`, DependsOn: []string{"tunnel"}},
+		}}, func(cmd *exec.Cmd) { cmd.Stderr = stderr }).ready(t)
+		must(0, stderr.Close())
+		h.signal(syscall.SIGKILL)
+		h.wantClean(t)
+		wantPrivates(t, h.journal, "closed", "tunnel", "private-0")
+	})
+}
+
+func TestGuardianHoldsNoStdout(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "hung", HCL: `close { outcome = "hang" }`}}},
+		func(cmd *exec.Cmd) { cmd.Stderr = cmd.Stdout }).ready(t)
+	guardian := h.guardian(t)
+	h.signal(syscall.SIGKILL)
+	if h.lines.Scan() || !proc.Alive(guardian) {
+		t.Error("stdout ended only with the guardian")
+	}
+}
+
+func TestGuardianEndsCommandFirst(t *testing.T) {
+	t.Parallel()
+	const script = `trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; sleep 60 & %s; wait`
+	for name, test := range map[string]struct {
+		then string
+		kill bool
+	}{
+		"later":   {then: `echo "trap command - pid=$$" >>"$0"`, kill: true},
+		"at once": {then: `kill -9 $PPID`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "db"}}, Command: []string{"sh", "-c", fmt.Sprintf(script, test.then)}})
+			if test.kill {
+				h.ready(t).await(t, "trap", "command")
+				h.signal(syscall.SIGKILL)
+			}
+			h.await(t, "closed", "db")
+			h.wantClean(t)
+			if last := h.entries()[len(h.entries())-3:]; last[0].Call != "exit" || last[1].Call != "close" {
+				t.Errorf("the journal ends with %v", last)
+			}
+		})
+	}
+}
+
+func TestNormalEnd(t *testing.T) {
+	t.Parallel()
+	for _, unguarded := range []bool{false, true} {
+		h := startHost(t, hostPlan{Protocol: 6, Unguarded: unguarded, Leases: []hostLease{
+			{Name: "setsid", HCL: `on_open = "setsid_child"`},
+			{Name: "bare", HCL: `on_open = "bare_child"`},
+		}}).ready(t)
+		h.proceed()
+		if err := h.cmd.Wait(); err != nil || h.said() != "" {
+			t.Errorf("the host ended with %v: %s", err, h.said())
+		}
+		if pids, files := h.processes(), must(os.ReadDir(h.tmp)); len(pids)+len(files) > 0 {
+			t.Errorf("unguarded = %v: the host left %v and %v", unguarded, pids, files)
+		}
+		wantPrivates(t, h.journal, "close", "bare", "private-0")
+	}
+}
+
+func TestUnguardedProviderDiesWithHost(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		h := startHost(t, hostPlan{Protocol: protocol, Unguarded: true}).ready(t)
+		if pids := h.processes(); len(pids) != 2 {
+			t.Fatalf("processes: %v, want the host and the provider", pids)
+		}
+		h.signal(syscall.SIGKILL)
+		eventually(t, "the provider to die", func() bool { return len(h.processes()) == 0 })
+	})
+}
+
+func TestGuardianKilled(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db", HCL: `on_open = "setsid_child"`}}}).ready(t)
+		must(0, syscall.Kill(h.guardian(t), syscall.SIGKILL))
+		eventually(t, "only the host to be left", func() bool { return len(h.processes()) == 1 && len(must(os.ReadDir(h.tmp))) == 0 })
+		h.proceed()
+		if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "Guardian lost") || !strings.Contains(h.said(), "signal: killed") {
+			t.Errorf("the host ended with %v: %s", err, h.said())
+		}
+	})
+}
+
+func TestGuardianFrozen(t *testing.T) {
+	t.Parallel()
+	h := startHost(t, hostPlan{Protocol: 6, Stop: stopLimit, Leases: []hostLease{{Name: "db"}}}).ready(t)
+	must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
+	h.proceed()
+	if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
+		t.Errorf("the host ended with %v: %s", err, h.said())
+	}
+	h.wantClean(t)
+	wantPrivates(t, h.journal, "closed", "db", "private-0")
+}
+
+func TestKillsAtRandom(t *testing.T) { killAtRandom(t, 16) }
+
+// killAtRandom kills hosts anywhere from their start to their normal end. The
+// seed picks a line of the host's and a delay after it, so that the moments are
+// spread alike on a fast machine and a slow one.
+func killAtRandom(t *testing.T, kills int) {
+	t.Parallel()
+	var leases []hostLease
+	for i := range 8 {
+		leases = append(leases, hostLease{Name: fmt.Sprint("l", i), HCL: "renew { rotate = true }\nclose { delay = \"2ms\" }", Renewals: i % 2})
+	}
+	for seed := range kills {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			h := startHost(t, hostPlan{Protocol: 5 + seed%2, Leases: leases})
+			h.proceed()
+			lines, within := 1+random.IntN(len(leases)+1), 5*time.Millisecond
+			if random.IntN(3) == 0 {
+				lines, within = 0, 100*time.Millisecond // while the guardian and the provider start
+			}
+			var returned []string
+			for ; lines > 0 && h.lines.Scan(); lines-- {
+				returned = append(returned, h.lines.Text())
+			}
+			time.Sleep(time.Duration(random.Int64N(int64(within))))
+			h.signalGroup(syscall.SIGKILL)
+			for h.lines.Scan() {
+				returned = append(returned, h.lines.Text())
+			}
+			h.wantClean(t)
+			for _, e := range h.entries().Unclosed() {
+				if slices.Contains(returned, e.Name) {
+					t.Errorf("%s is left open", e.Name)
+				}
+			}
+			if said := h.said(); said != "" {
+				t.Errorf("stderr: %s", said)
+			}
+		})
+	}
+}

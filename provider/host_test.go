@@ -1,0 +1,115 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/guardian"
+	"github.com/tflease/tflease/renewal"
+)
+
+const hostEnv = "TFLEASE_TEST_HOST"
+
+// A hostPlan is the script of a host that a test runs as a process of its own.
+// The host prints the name of each lease once its Open has returned, and then
+// "ready". It meets its End when its stdin does.
+type hostPlan struct {
+	Unguarded bool
+	Protocol  int
+	Journal   journal
+	Providers int           // at least one is started
+	Shutdown  time.Duration // the guardian's limit
+	Stop      time.Duration
+	Leases    []hostLease
+	Secret    bool              // keep a file in a private folder
+	Command   []string          // run this beside the leases, with the journal as its last argument
+	Vault     map[string]string // use the real Vault provider, and not the fake
+	End       string
+}
+
+type hostLease struct {
+	Provider  int
+	Name, HCL string
+	DependsOn []string
+	Renewals  int
+	Close     string // "done" or "begun", before the host is ready; or "untracked"
+}
+
+func (h hostPlan) run() {
+	ctx := context.Background()
+	providers := make([]*Provider, max(h.Providers, 1))
+	if h.Vault != nil {
+		providers = []*Provider{openVaultLease(ctx, h.Vault)}
+	} else {
+		for i := range providers {
+			providers[i] = mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithShutdownTimeout(h.Shutdown), WithStopTimeout(h.Stop)))
+			mustPass(0, providers[i].Configure(ctx, cty.NilVal, nil))
+		}
+	}
+	tracker := ephemeral.NewResources()
+	for _, l := range h.Leases {
+		req := leaseRequest(providers[l.Provider], l.Name, l.HCL, l.DependsOn...)
+		reg := mustPass(providers[l.Provider].Open(ctx, req))
+		fmt.Println(l.Name)
+		for range l.Renewals {
+			mustPass(reg.Impl.Renew(ctx, renewal.Request{}))
+		}
+		if l.Close != "untracked" {
+			mustPass(0, tracker.RegisterInstance(ctx, req.Addr, reg))
+		}
+		switch l.Close {
+		case "done":
+			mustPass(0, tracker.CloseInstances(ctx, req.Addr.ConfigResource()))
+		case "begun":
+			go tracker.CloseInstances(ctx, req.Addr.ConfigResource())
+		}
+	}
+	if h.Secret {
+		must(0, os.WriteFile(filepath.Join(must(guardian.MkdirPrivate("")).Path, "key"), []byte("secret"), 0o600))
+	}
+	if h.Command != nil {
+		must(guardian.StartCommand(exec.Command(h.Command[0], append(h.Command[1:], string(h.Journal))...), patience))
+	}
+	fmt.Println("ready")
+	_, _ = fmt.Scanln()
+
+	switch h.End {
+	case "panic":
+		go panic("the host panics")
+		time.Sleep(patience)
+	case "exit":
+		os.Exit(7)
+	case "fatal":
+		new(sync.Mutex).Unlock()
+	}
+	diags := tracker.Close(ctx)
+	if diags = append(diags, StopAll(providers...)...); diags != nil {
+		fmt.Fprintln(os.Stderr, render(diags))
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// openVaultLease gets a database login in the one way that the provider revokes.
+func openVaultLease(ctx context.Context, vault map[string]string) *Provider {
+	p := mustPass(Start(ctx, vault["binary"]))
+	mustPass(0, p.Configure(ctx, cty.ObjectVal(map[string]cty.Value{
+		"address":          cty.StringVal(vault["address"]),
+		"token":            cty.StringVal(vault["token"]),
+		"skip_child_token": cty.True,
+	}), nil))
+	mustPass(p.Open(ctx, OpenRequest{
+		Addr:   mustPass(addrs.ParseAbsResourceInstance("ephemeral.vault_terraform_token.db")),
+		Config: cty.ObjectVal(map[string]cty.Value{"mount": cty.StringVal("database"), "role_name": cty.StringVal("app")}),
+	}))
+	return p
+}
