@@ -105,15 +105,15 @@ func (c *Config) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
 	if diags.HasErrors() {
 		return diags
 	}
-	var body hcl.Body
+	var file *hcl.File
 	if strings.HasSuffix(path, ".json") || bytes.HasPrefix(bytes.TrimSpace(src), []byte("{")) {
-		body, diags = syntax.ParseJSON(src, path, false)
+		file, diags = syntax.ParseJSON(src, path, false)
 	} else {
-		body, diags = syntax.ParseFile(src, path)
+		file, diags = syntax.ParseNative(src, path)
 	}
 	var attrs hcl.Attributes
 	if !diags.HasErrors() {
-		attrs, diags = body.JustAttributes()
+		attrs, diags = file.Body.JustAttributes()
 	}
 	diags = withoutQuotes(diags) // nothing says yet whose value is at fault
 	for _, attr := range inSourceOrder(attrs) {

@@ -124,18 +124,19 @@ func (l *loader) readFile(path string, override bool) {
 	if l.report(diags); diags.HasErrors() {
 		return
 	}
-	var body hcl.Body
+	var file *hcl.File
 	if strings.HasSuffix(path, ".json") {
-		body, diags = syntax.ParseJSON(src, path, true)
+		file, diags = syntax.ParseJSON(src, path, true)
 	} else {
-		body, diags = syntax.ParseFile(src, path)
+		file, diags = syntax.ParseNative(src, path)
 	}
-	l.Sources[path] = &hcl.File{Body: body, Bytes: slices.Clone(src)}
 	if l.report(diags); diags.HasErrors() {
+		l.Sources[path] = &hcl.File{Bytes: src}
 		return
 	}
+	l.Sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank
 
-	content, rest, diags := body.PartialContent(fileSchema)
+	content, rest, diags := file.Body.PartialContent(fileSchema)
 	l.report(diags)
 	l.checkLeftovers(rest)
 	for _, b := range content.Blocks {

@@ -178,7 +178,8 @@ func (e *Engine) nothingToOpen() hcl.Diagnostics {
   -env NAME=%[1]s.ATTRIBUTE
   -file NAME=%[1]s.ATTRIBUTE
   -target=%[1]s
-or, in a folder that Terraform does not use, with an output that has ephemeral = true. %s`, example, found)
+or, in a folder that Terraform does not use, with an output that has ephemeral = true.
+%s`, example, found)
 }
 
 // watch reports the end of any of providers, until Close.

@@ -13,9 +13,8 @@ import (
 )
 
 // ParseJSON parses a file in JSON syntax. templates says that its strings will
-// be evaluated as templates, which HCL parses only then. The body is nil on an
-// error.
-func ParseJSON(src []byte, filename string, templates bool) (hcl.Body, hcl.Diagnostics) {
+// be evaluated as templates, which HCL parses only then. It is nil on an error.
+func ParseJSON(src []byte, filename string, templates bool) (*hcl.File, hcl.Diagnostics) {
 	if diags := checkJSON(src, filename, templates); diags != nil {
 		return nil, diags
 	}
@@ -23,7 +22,8 @@ func ParseJSON(src []byte, filename string, templates bool) (hcl.Body, hcl.Diagn
 	if diags.HasErrors() {
 		return nil, firstFew(diags)
 	}
-	return file.Body, diags
+	file.Nav = nil // it would name the keys around an error, which may be secret
+	return file, diags
 }
 
 // checkJSON lets only valid JSON through to HCL's parser, whose errors quote

@@ -71,8 +71,17 @@ func wideEncoding(src []byte) string {
 	return ""
 }
 
-// ParseFile parses a file in native syntax. The body is nil on an error.
+// ParseFile is ParseNative for a caller that shows no snippets of the file.
 func ParseFile(src []byte, filename string) (hcl.Body, hcl.Diagnostics) {
+	file, diags := ParseNative(src, filename)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return file.Body, diags
+}
+
+// ParseNative parses a file in native syntax. It is nil on an error.
+func ParseNative(src []byte, filename string) (*hcl.File, hcl.Diagnostics) {
 	// HCL would take all that follows a comment for part of it.
 	if bytes.ContainsRune(bytes.TrimSpace(src), '\r') && !bytes.ContainsRune(src, '\n') {
 		return nil, Errorf(rangeAt(nil, filename, 0), "Unsupported line endings",
@@ -85,7 +94,7 @@ func ParseFile(src []byte, filename string) (hcl.Body, hcl.Diagnostics) {
 	if diags.HasErrors() {
 		return nil, firstFew(diags)
 	}
-	return file.Body, diags
+	return file, diags
 }
 
 // ParseExpression parses one expression. It is nil on an error.
