@@ -70,12 +70,16 @@ func DecodeSchedule(data []byte) []Op {
 
 func drawAddr(b *draw.Bytes) addrs.AbsResourceInstance {
 	res := addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "test", Name: draw.One(b, "a", "b", "c", "d", "e")}
-	return res.Instance(addrs.IntKey(b.Int(3))).Absolute(addrs.RootModuleInstance)
+	key := addrs.IntKey(b.Int(3))
+	if res.Name == "e" {
+		return res.Instance(addrs.NoKey).Absolute(addrs.RootModuleInstance.Child("m", key))
+	}
+	return res.Instance(key).Absolute(addrs.RootModuleInstance)
 }
 
 func drawDuration(b *draw.Bytes) time.Duration {
 	const ms, s = time.Millisecond, time.Second
-	d := draw.One(b, s, s, s, 50*ms, 100*ms, 500*ms, 2*s, 2*s, 3*s, 5*s, 10*s, 10*s, 19*s, 30*s, 60*s, 150*s)
+	d := draw.One(b, s, s, s, 50*ms, 100*ms, 500*ms, 2*s, 2*s, 3*s, 5*s, 10*s, 10*s, 19*s, 30*s, 60*s, 300*s)
 	return d + draw.One[time.Duration](b, 0, 0, 0, 0, 0, 0, -1, 1)
 }
 

@@ -58,8 +58,10 @@ var mutants = []mutant{
 	{"caller-cancels-close", "closer/closer.go", "context.WithoutCancel(ctx)", "ctx"},
 	{"second-close-does-not-wait", "ephemeral/resources.go", "op.await(task{Await: r.drained})", ""},
 	{"timer-left-running", "closer/batch.go", "defer timer.Stop()", "_ = timer"},
+	{"goroutine-left-behind", "closer/batch.go", "<-b.done", "go func() { <-b.overdue }(); <-b.done"},
 
 	// Reporting.
 	{"diagnostics-out-of-order", "ephemeral/shutdown.go", "a.inst.addr().Compare(b.inst.addr())", "b.inst.addr().Compare(a.inst.addr())"},
+	{"private-data-shown", "renewal/machine.go", `"Renewal timed out"`, `"Renewal timed out: "+string(m.req.Private)`},
 	{"observer-not-awaited", "ephemeral/resources.go", "if !op.nested {", "if false {"},
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
@@ -277,10 +278,12 @@ func (lf *life) fail() {
 	}
 	lf.due = window{
 		max(lf.now.lo.add(max(shortest-1, 0)), lf.started.lo.add(o.MinInterval)),
-		max(lf.now.hi.add(max(longest, o.MinInterval)), lf.started.hi.add(o.MinInterval)),
+		max(lf.now.hi.add(max(longest, o.MinInterval, time.Millisecond)), lf.started.hi.add(o.MinInterval)),
 	}
 	// A wall clock that was set back may hold up a retry, as it does a renewal.
-	if lf.wallAt(lf.due.hi) < wall(lf.request.RenewAt) || lf.wallAt(lf.due.lo) < wall(lf.request.RenewAt) {
+	if slices.ContainsFunc(lf.jumps, func(j jump) bool {
+		return lf.started.lo < j.at && j.at <= lf.due.hi && lf.wallAt(j.at) < wall(lf.request.RenewAt)
+	}) {
 		lf.due.hi = lf.whenWall(lf.request.RenewAt, lf.started.lo, lf.due.hi).hi
 	}
 }

@@ -92,7 +92,7 @@ func newRunner(s Schedule) *runner {
 	r.recorder = ephemeraltest.NewRecorder(r.clock)
 	r.tracker = ephemeral.NewResources(r.trackerOptions()...)
 	for _, op := range s.Ops {
-		if op.Kind != opClose && op.Kind != opJump && !slices.Contains(r.named, op.Addr) {
+		if op.Addr != (addrs.AbsResourceInstance{}) && !slices.Contains(r.named, op.Addr) {
 			r.named = append(r.named, op.Addr)
 		}
 	}

@@ -105,7 +105,7 @@ type Callback struct {
 // SeedBytes returns the input of [Decode] that a seed stands for.
 func SeedBytes(seed uint64) (twists, ops []byte) {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	const twistBytes = 160
+	const twistBytes = 200
 	data := make([]byte, twistBytes+20+rng.IntN(300))
 	for i := range data {
 		data[i] = byte(rng.Uint32())
@@ -151,14 +151,14 @@ func Decode(twists, ops []byte) Schedule {
 			op.InRenew, op.InClose = callback(), callback()
 		case ephemeraltest.OpRead:
 			// Every settled moment is read anyway, so reads can be spared.
-			if jumps && b.Chance(2) {
-				op.Kind, op.Race = opJump, false
-				op.Jump = draw.One(&b, time.Hour, time.Second, 20*time.Second, 2*time.Minute, -time.Second, -time.Minute)
-			} else if i >= len(plain)/2 && b.Chance(2) {
+			if i >= len(plain)/2 && b.Chance(2) {
 				op.Kind = opClose
 			}
 		}
 		s.Ops = append(s.Ops, op)
+		if jumps && b.Chance(4) {
+			s.Ops = append(s.Ops, drawJump(&b)...)
+		}
 		if op.Kind == ephemeraltest.OpCloseInstances && races && b.Chance(3) {
 			twin := Op{Op: ephemeraltest.Op{Kind: draw.One(&b, op.Kind, op.Kind, opClose), Addr: op.Addr}, Race: true}
 			s.Ops = append(s.Ops, twin)
@@ -168,6 +168,19 @@ func Decode(twists, ops []byte) Schedule {
 		s.Ops = append(s.Ops, Op{Op: ephemeraltest.Op{Kind: opClose, After: wait}, Race: races && b.Chance(2)})
 	}
 	return s
+}
+
+// drawJump returns a jump, and at times a quiet spell after it in which only
+// its own timer can tell the tracker that it has slept.
+func drawJump(b *draw.Bytes) []Op {
+	ops := []Op{{
+		Op:   ephemeraltest.Op{Kind: opJump, After: draw.One(b, 0, 70*time.Millisecond, time.Second)},
+		Jump: draw.One(b, time.Hour, time.Hour, time.Second, 20*time.Second, 4*time.Minute, -time.Second, -time.Minute),
+	}}
+	if b.Chance(2) {
+		ops = append(ops, Op{Op: ephemeraltest.Op{Kind: ephemeraltest.OpRead, After: 2 * time.Minute}})
+	}
+	return ops
 }
 
 func drawOptions(b *draw.Bytes) Options {
@@ -181,7 +194,7 @@ func drawOptions(b *draw.Bytes) Options {
 		return o
 	}
 	o.RenewTimeout = draw.One(b, o.RenewTimeout, 0, s, 2*s, 5*s)
-	o.MinInterval = draw.One(b, o.MinInterval, o.MinInterval, ms, s, 5*s)
+	o.MinInterval = draw.One(b, o.MinInterval, o.MinInterval, 0, ms, s, 5*s)
 	o.Backoff = draw.One(b, o.Backoff, 100*ms, 2*s)
 	o.MaxBackoff = draw.One(b, o.MaxBackoff, 2*s, 5*s)
 	o.Grace = draw.One(b, o.Grace, o.Grace, 0, 100*ms, 5*s, 60*s)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -97,6 +98,9 @@ func (r *runner) observe(ctx context.Context, e ephemeral.Event) {
 	case stuckObserver:
 		<-r.released
 	case panickingObserver:
+		if heard%3 == 0 {
+			runtime.Goexit()
+		}
 		panic("the observer panics")
 	}
 }
