@@ -101,7 +101,7 @@ func TestConfigurations(t *testing.T) {
 		wantError(t, diags, ephemeral.FaultMisuse, "Not an ephemeral resource")
 		for want, config := range map[string]cty.Value{
 			`In "name": the value is not known yet`:  unknown,
-			`Did you mean "name"?`:                   cty.ObjectVal(members{"nmae": cty.True}),
+			`Did you mean "name"?`:                   cty.ObjectVal(members{"names": cty.True}),
 			`In "name": string required`:             cty.ObjectVal(members{"name": cty.EmptyObjectVal}),
 			`In "renew": a list of objects`:          cty.ObjectVal(members{"renew": cty.True}),
 			`In "renew.rotate": bool is required`:    cty.ObjectVal(members{"renew": cty.TupleVal([]cty.Value{cty.ObjectVal(members{"rotate": cty.StringVal("TRUE").Mark("m")})})}),

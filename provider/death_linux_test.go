@@ -70,7 +70,7 @@ func (h *host) ready(t *testing.T) *host {
 	return nil
 }
 
-func (h *host) signal(sig syscall.Signal)      { must(0, syscall.Kill(h.cmd.Process.Pid, sig)) }
+func (h *host) kill()                          { must(0, h.cmd.Process.Kill()) }
 func (h *host) signalGroup(sig syscall.Signal) { must(0, syscall.Kill(-h.cmd.Process.Pid, sig)) }
 func (h *host) proceed()                       { must(0, h.stdin.Close()) }
 
@@ -120,7 +120,7 @@ func TestEveryDeathClosesEveryLease(t *testing.T) {
 		"panic":         (*host).proceed,
 		"exit":          (*host).proceed,
 		"fatal":         (*host).proceed,
-		"SIGKILL":       func(h *host) { h.signal(syscall.SIGKILL) },
+		"SIGKILL":       (*host).kill,
 		"group SIGKILL": func(h *host) { h.signalGroup(syscall.SIGKILL) },
 	} {
 		for _, protocol := range []int{5, 6} {
@@ -164,17 +164,15 @@ func TestGuardianCloses(t *testing.T) {
 			{Name: "refused", HCL: "close {\noutcome = \"fail\"\nmessage = \"no\\u001b[2J\"\n}"},
 			{Name: "underway", HCL: `close { delay = "1s" }`, Close: "begun"},
 		}}).ready(t)
+		guardian := h.guardian(t)
 		h.await(t, "close", "underway")
 		for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
-			must(0, syscall.Kill(h.guardian(t), sig))
+			must(0, syscall.Kill(guardian, sig))
 		}
 		h.signalGroup(syscall.SIGTERM)
 		h.wantClean(t)
 
-		closed := slices.DeleteFunc(h.entries().Names("closed"), func(name string) bool { return name == "underway" })
-		if want := []string{"done", "loud", "loud", "login", "tunnel"}; !slices.Equal(closed, want) {
-			t.Errorf("closed %q, want %q", closed, want)
-		}
+		wantClosedInOrder(t, h.journal, "done", "loud", "loud", "login", "tunnel")
 		wantPrivates(t, h.journal, "close", "done", "private-0")
 		wantPrivates(t, h.journal, "close", "underway", "private-0", "private-0")
 		if said := h.said(); strings.Count(said, "\n") != 1 || !strings.Contains(said, `no\x1b[2J`) || !strings.Contains(said, "fake_lease.refused") {
@@ -193,7 +191,7 @@ func TestGuardianIsBounded(t *testing.T) {
 			{Name: "cold", Provider: 1, HCL: `on_close = "freeze"`, DependsOn: []string{"tunnel"}},
 		}}, func(cmd *exec.Cmd) { cmd.Stderr = stderr }).ready(t)
 		must(0, stderr.Close())
-		h.signal(syscall.SIGKILL)
+		h.kill()
 		h.wantClean(t)
 		wantPrivates(t, h.journal, "closed", "tunnel", "private-0")
 	})
@@ -204,7 +202,7 @@ func TestGuardianHoldsNoStdout(t *testing.T) {
 	h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "hung", HCL: `close { outcome = "hang" }`}}},
 		func(cmd *exec.Cmd) { cmd.Stderr = cmd.Stdout }).ready(t)
 	guardian := h.guardian(t)
-	h.signal(syscall.SIGKILL)
+	h.kill()
 	if h.lines.Scan() || !proc.Alive(guardian) {
 		t.Error("stdout ended only with the guardian")
 	}
@@ -224,7 +222,7 @@ func TestGuardianEndsCommandFirst(t *testing.T) {
 			h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "db"}}, Command: []string{"sh", "-c", fmt.Sprintf(script, test.then)}})
 			if test.kill {
 				h.ready(t).await(t, "trap", "command")
-				h.signal(syscall.SIGKILL)
+				h.kill()
 			}
 			h.await(t, "closed", "db")
 			h.wantClean(t)
@@ -259,7 +257,7 @@ func TestUnguardedProviderDiesWithHost(t *testing.T) {
 		if pids := h.processes(); len(pids) != 2 {
 			t.Fatalf("processes: %v, want the host and the provider", pids)
 		}
-		h.signal(syscall.SIGKILL)
+		h.kill()
 		eventually(t, "the provider to die", func() bool { return len(h.processes()) == 0 })
 	})
 }

@@ -70,7 +70,7 @@ func (h hostPlan) run() {
 		case "done":
 			mustPass(0, tracker.CloseInstances(ctx, req.Addr.ConfigResource()))
 		case "begun":
-			go tracker.CloseInstances(ctx, req.Addr.ConfigResource())
+			go func() { _ = tracker.CloseInstances(ctx, req.Addr.ConfigResource()) }()
 		}
 	}
 	if h.Secret {

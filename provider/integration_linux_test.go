@@ -4,7 +4,6 @@ package provider
 
 import (
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -87,7 +86,7 @@ func TestIntegrationVaultLeaseIsRevokedAfterKill(t *testing.T) {
 		t.Fatalf("%d leases and %s logins before the kill, want one of each", leases(), logins())
 	}
 	start := time.Now()
-	h.signal(syscall.SIGKILL)
+	h.kill()
 	eventually(t, "the lease to be revoked", func() bool { return leases() == 0 })
 	t.Log("revoked after", time.Since(start))
 	h.wantClean(t)

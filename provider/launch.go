@@ -2,8 +2,9 @@ package provider
 
 import (
 	"context"
-	"crypto/x509"
+	"crypto/tls"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -95,6 +96,12 @@ func (p *Provider) spec(path string) (spec proc.Spec, err error) {
 // handshake has go-plugin agree on a protocol and on certificates. Its client
 // is then dropped: it waits without a bound, both to connect and to kill.
 func handshake(ctx context.Context, process *guardian.Plugin, spec proc.Spec) (wire.Endpoint, error) {
+	cert, key, err := newClientCertificate()
+	if err != nil {
+		return wire.Endpoint{}, err
+	}
+	spec.Env = append(spec.Env, "PLUGIN_CLIENT_CERT="+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})))
+
 	g := &greeter{over: make(chan struct{})}
 	defer close(g.over)
 	config := &plugin.ClientConfig{
@@ -104,7 +111,7 @@ func handshake(ctx context.Context, process *guardian.Plugin, spec proc.Spec) (w
 		},
 		VersionedPlugins: map[int]plugin.PluginSet{5: {}, 6: {}},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		AutoMTLS:         true,
+		TLSConfig:        &tls.Config{}, // It gets the plugin's certificate.
 		SkipHostEnv:      true,
 		Logger:           hclog.NewNullLogger(),
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: process.SocketDir},
@@ -127,16 +134,12 @@ func handshake(ctx context.Context, process *guardian.Plugin, spec proc.Spec) (w
 		return wire.Endpoint{}, errors.New("it offered no certificate for mutual TLS")
 	}
 
-	own := config.TLSConfig.Certificates[0]
 	endpoint := wire.Endpoint{
 		Network: addr.Network(), Address: addr.String(),
-		Version: client.NegotiatedVersion(), ClientCert: own.Certificate[0],
+		Version: client.NegotiatedVersion(), ClientCert: cert, ClientKey: key,
 	}
 	const certField = 5
-	if endpoint.ServerCert, err = base64.RawStdEncoding.DecodeString(strings.Split(g.line, "|")[certField]); err != nil {
-		return wire.Endpoint{}, err
-	}
-	endpoint.ClientKey, err = x509.MarshalPKCS8PrivateKey(own.PrivateKey)
+	endpoint.ServerCert, err = base64.RawStdEncoding.DecodeString(strings.Split(g.line, "|")[certField])
 	return endpoint, err
 }
 

@@ -90,6 +90,9 @@ func (l *lease) Renew(ctx context.Context, _ renewal.Request) (*renewal.Request,
 
 func (l *lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
 	p := l.provider
+	if ctx.Err() != nil && !isClosed(l.closed) {
+		return p.gaveUp(ctx, wire.Close) // Nothing is sent, so Stop can still close it.
+	}
 	request := l.request(true)
 	if request == nil {
 		select {

@@ -61,6 +61,15 @@ func wantPrivates(t *testing.T, j journal, call, name string, want ...string) {
 	}
 }
 
+// wantClosedInOrder leaves out the lease "underway", which races with the others.
+func wantClosedInOrder(t *testing.T, j journal, want ...string) {
+	t.Helper()
+	got := slices.DeleteFunc(j.entries().Names("closed"), func(name string) bool { return name == "underway" })
+	if !slices.Equal(got, want) {
+		t.Errorf("closed %q, want %q", got, want)
+	}
+}
+
 func TestLeaseFaults(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol)
@@ -189,6 +198,9 @@ func TestStopClosesWhatIsOpen(t *testing.T) {
 		f := startFake(t, protocol, WithStopTimeout(patience))
 		g := startFake(t, protocol, fakeEnv(protocol, f.journal))
 		tunnel := f.lease(t, "tunnel", "")
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		wantError(t, tunnel.Impl.Close(cancelled, nil), ephemeral.FaultCancelled)
 		g.lease(t, "login", `close { delay = "50ms" }`, "tunnel")
 		var opening sync.WaitGroup
 		opening.Go(func() {
@@ -201,9 +213,8 @@ func TestStopClosesWhatIsOpen(t *testing.T) {
 		wantNone(t, StopAll(f.Provider, nil, g.Provider, f.Provider))
 		opening.Wait()
 		wantNone(t, tunnel.Impl.Close(t.Context(), nil))
-		if got, want := f.entries().Names("closed"), []string{"underway", "login", "tunnel"}; !slices.Equal(got, want) {
-			t.Errorf("closed %q, want %q", got, want)
-		}
+		wantPrivates(t, f.journal, "closed", "underway", "private-0")
+		wantClosedInOrder(t, f.journal, "login", "tunnel")
 		wantNone(t, f.Err())
 		_, diags := f.try(t.Context(), "after", "")
 		wantError(t, diags, ephemeral.FaultMisuse, "Provider is stopped")

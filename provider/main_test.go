@@ -121,7 +121,7 @@ func startUnconfigured(t testing.TB, protocol int, opts ...Option) fake {
 	j := newJournal(t)
 	p, diags := Start(t.Context(), self, append([]Option{fakeEnv(protocol, j)}, opts...)...)
 	wantNone(t, diags)
-	t.Cleanup(func() { p.Stop() })
+	t.Cleanup(func() { _ = p.Stop() })
 	return fake{p, j}
 }
 

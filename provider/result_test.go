@@ -199,7 +199,11 @@ func FuzzReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rest, msgpack, json []byte) {
 		var response wire.OpenResponse
 		if wire.Unmarshal(rest, &response) == nil {
-			pointAt(body, wire.Diagnostics(response.GetDiagnostics()))
+			for _, d := range pointAt(body, wire.Diagnostics(response.GetDiagnostics())) {
+				if d.Severity == hcl.DiagInvalid || d.Summary == "" || d.Subject == nil {
+					t.Errorf("an incomplete diagnostic: %#v", d)
+				}
+			}
 			if at := renewalTime(response.GetRenewAt()); at.Year() < 0 || at.Year() > 10000 {
 				t.Errorf("renewal at %v", at)
 			}

@@ -4,6 +4,7 @@ package provider
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,7 +13,9 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/guardian"
 	"github.com/tflease/tflease/internal/proc"
+	"github.com/tflease/tflease/internal/wire"
 )
 
 func writeFile(t *testing.T, text string, mode os.FileMode) string {
@@ -91,6 +94,24 @@ func TestStartGivesUpOnSilence(t *testing.T) {
 	wantError(t, diags, ephemeral.FaultCancelled, "sent no plugin handshake")
 	if proc.Alive(must(strconv.Atoi(strings.TrimSpace(string(pid))))) {
 		t.Error("it is still running")
+	}
+}
+
+func TestPluginRefusesAnotherClient(t *testing.T) {
+	process := must(guardian.NewPlugin(nil))
+	defer process.Stop(t.Context(), nil, 0)
+	endpoint := must(handshake(t.Context(), process, proc.Spec{Path: self}))
+	call := func() error {
+		client := must(wire.Dial(endpoint, new(net.Dialer).DialContext))
+		defer func() { must(0, client.Conn.Close()) }()
+		return client.Call(t.Context(), wire.GetSchema, &wire.Empty{}, &wire.SchemaResponse{})
+	}
+	if err := call(); err != nil {
+		t.Errorf("with our certificate: %v", err)
+	}
+	var err error
+	if endpoint.ClientCert, endpoint.ClientKey, err = newClientCertificate(); err != nil || call() == nil {
+		t.Errorf("another certificate was accepted, or not made: %v", err)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 // Stop ends the plugin and every process that it started, and removes its
 // socket. It blocks at most for the stop timeout, whatever the plugin does: it
-// asks, waits a fifth of that time, and kills.
+// asks, waits up to a fifth of that time, and kills.
 //
 // Close the tracker first. Stop does close the leases that are still open,
 // dependents first, but has only half of its time for that.
@@ -48,7 +48,7 @@ func StopAll(providers ...*Provider) hcl.Diagnostics {
 	})
 	diags := closeLeftovers(ours, time.Until(by(50)))
 	for _, p := range ours {
-		go p.end(exitGrace(limit), by(80), by(90))
+		go p.end(min(exitGrace(limit), time.Until(by(60))), by(85), by(93))
 	}
 	await(by(98), func() {
 		for _, p := range providers {
@@ -116,7 +116,7 @@ func (p *Provider) end(grace time.Duration, reapBy, tidyBy time.Time) {
 	}
 	p.endLife()
 
-	if soon := time.Now().Add(grace); soon.Before(tidyBy) {
+	if soon := time.Now().Add(exitGrace(p.opts.stopTimeout)); soon.Before(tidyBy) {
 		tidyBy = soon
 	}
 	var tidying sync.WaitGroup

@@ -16,6 +16,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
+// window is how much a plugin may send before we have read any of it.
+const window = 4 << 20
+
 // An Endpoint is all that it takes to call a running plugin.
 type Endpoint struct {
 	Network, Address string
@@ -75,6 +78,9 @@ func Dial(e Endpoint, dial DialFunc) (*Client, error) {
 			return dial(ctx, e.Network, e.Address)
 		}),
 		grpc.WithIdleTimeout(0),
+		// Fixed windows spare each call a ping that measures the bandwidth.
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
 		// The default of 4 MiB is less than a large provider's schema.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	)
