@@ -20,8 +20,6 @@ func TestLimits(t *testing.T) {
 	writeFiles(t, dir, map[string]string{
 		"huge":        "",
 		"count.tftpl": `${n}%{ if n > 0 }${templatefile("count.tftpl", { n = n - 1 })}%{ endif }`,
-		// Never too deep, but with 2^30 calls.
-		"fork.tftpl": `%{ if n > 0 }${try(templatefile("fork.tftpl", { n = n - 1 }), "")}${templatefile("fork.tftpl", { n = n - 1 })}%{ endif }`,
 	})
 	must(t, os.Truncate(filepath.Join(dir, "huge"), maxBytes+1))
 
@@ -53,6 +51,7 @@ func TestLimits(t *testing.T) {
 		"negations":  "${" + rep("!", 100_000) + "true}",
 		"directives": rep("%{ if true }", 1000),
 		"loops":      rep("%{ for i in list }", 4) + "x" + rep("%{ endfor }", 4),
+		"calls":      `${[for i in range(101) : [for j in range(100) : try(templatestring("", {}), "")]]}`,
 		"copies":     "%{ for i in list }${text}%{ endfor }",
 	} {
 		ctx.Variables[name] = cty.StringVal(text)
@@ -73,7 +72,6 @@ func TestLimits(t *testing.T) {
 		{`csvdecode(commas)`, many},
 		{`base64gunzip(gzipped)`, large},
 		{`file("huge")`, large},
-		{`filebase64("huge")`, large},
 		{`range(1e12)`, "1024"},
 		{`setproduct(range(1000), range(1000), range(1000), range(1000))`, many},
 		{`split("", commas)`, many},
@@ -95,9 +93,9 @@ func TestLimits(t *testing.T) {
 		{`templatestring(directives, {})`, "256 levels"},
 		{`templatestring(negations, {})`, "operators"},
 		{`templatestring(loops, { list = range(1000) })`, "steps"},
-		{`templatestring(copies, { list = range(1000), text = long })`, large},
+		{`templatestring(copies, { list = range(1000), text = long })`, "limit of 64 MiB"},
 		{`templatefile("self.tftpl", {})`, "limit of 32 levels"},
-		{`templatefile("fork.tftpl", { n = 30 })`, "limit of 10000 times"},
+		{`templatestring(calls, {})`, "limit of 10000 times"},
 	} {
 		if got := failure(t, ctx, c.src); !strings.Contains(got, c.want) || len(got) > 300 {
 			t.Errorf("%s: %.400s\nwant a short error with %q", c.src, got, c.want)

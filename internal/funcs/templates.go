@@ -161,7 +161,7 @@ type metered struct {
 }
 
 // Text counts again for each directive around it, hence the allowance.
-const maxTemplateBytes = 8 * maxBytes
+const maxTemplateBytes = 2 * maxBytes
 
 func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	w := m.spent
@@ -181,7 +181,7 @@ func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	case w.turns > maxValues:
 		w.over = faultf(noArg, "the template takes more than the limit of %d steps", maxValues)
 	case w.bytes > maxTemplateBytes:
-		w.over = tooLarge()
+		w.over = faultf(noArg, "the template builds more than the limit of %d MiB of text", maxTemplateBytes>>20)
 	}
 	return val, diags
 }

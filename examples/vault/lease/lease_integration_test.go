@@ -183,7 +183,7 @@ func hold(t *testing.T, vault *testbed.Vault, opts ...ephemeral.Option) *holder 
 	h := &holder{t: t, vault: vault, client: client, events: make(chan ephemeral.Event, 1<<14)}
 	observe := ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) { h.events <- e })
 	h.leases = ephemeral.NewResources(append(opts, observe)...)
-	t.Cleanup(func() { h.leases.Close(t.Context()) })
+	t.Cleanup(func() { _ = h.leases.Close(t.Context()) })
 	return h
 }
 
