@@ -2,6 +2,7 @@ package addrs
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
@@ -36,12 +37,14 @@ func (k IntKey) String() string { return string(appendKey(nil, k)) }
 // do not print are escaped, so the result is safe on a terminal.
 func (k StringKey) String() string { return string(appendKey(nil, k)) }
 
-func appendKey(b []byte, key InstanceKey) []byte {
-	switch k := key.(type) {
-	case IntKey:
-		return append(strconv.AppendInt(append(b, '['), int64(k), 10), ']')
-	case StringKey:
-		return append(appendQuoted(append(b, '['), string(k)), ']')
+func appendKey(b []byte, key InstanceKey) []byte { return splitKey(key).appendTo(b) }
+
+func (k keyParts) appendTo(b []byte) []byte {
+	switch k.kind {
+	case intKind:
+		return append(strconv.AppendInt(append(b, '['), int64(k.n), 10), ']')
+	case stringKind:
+		return append(appendQuoted(append(b, '['), k.s), ']')
 	}
 	return b
 }
@@ -52,6 +55,10 @@ func appendQuoted(b []byte, s string) []byte {
 	const escaped, letters = "\n\r\t\"\\", `nrt"\`
 	b = append(b, '"')
 	for i, r := range s {
+		if r < utf8.RuneSelf && r > '%' && r != '\\' && r != 0x7f {
+			b = append(b, byte(r))
+			continue
+		}
 		switch n := strings.IndexRune(escaped, r); {
 		case n >= 0:
 			b = append(b, '\\', letters[n])
@@ -77,18 +84,48 @@ const (
 	stringKind
 )
 
-func splitKey(key InstanceKey) (keyKind, int, string) {
-	switch k := key.(type) {
-	case IntKey:
-		return intKind, int(k), ""
-	case StringKey:
-		return stringKind, 0, string(k)
-	}
-	return noKind, 0, ""
+// keyParts is a key outside its interface, where it needs no allocation.
+type keyParts struct {
+	kind keyKind
+	n    int
+	s    string
 }
 
-func compareKeys(a, b InstanceKey) int {
-	aKind, aInt, aString := splitKey(a)
-	bKind, bInt, bString := splitKey(b)
-	return cmp.Or(cmp.Compare(aKind, bKind), cmp.Compare(aInt, bInt), strings.Compare(aString, bString))
+func splitKey(key InstanceKey) keyParts {
+	switch k := key.(type) {
+	case IntKey:
+		return keyParts{kind: intKind, n: int(k)}
+	case StringKey:
+		return keyParts{kind: stringKind, s: string(k)}
+	}
+	return keyParts{}
+}
+
+func (k keyParts) join() InstanceKey {
+	switch k.kind {
+	case intKind:
+		return IntKey(k.n)
+	case stringKind:
+		return StringKey(k.s)
+	}
+	return NoKey
+}
+
+func (k keyParts) compare(o keyParts) int {
+	return cmp.Or(cmp.Compare(k.kind, o.kind), cmp.Compare(k.n, o.n), strings.Compare(k.s, o.s))
+}
+
+func (k keyParts) pack(b []byte) []byte {
+	if b = append(b, byte(k.kind)); k.kind == intKind {
+		return binary.AppendVarint(b, int64(k.n))
+	}
+	return append(b, k.s...)
+}
+
+func unpackKey(packed string) keyParts {
+	if kind := keyKind(packed[0]); kind != intKind {
+		return keyParts{kind: kind, s: packed[1:]}
+	}
+	n, _ := binary.Varint([]byte(packed[1:]))
+	return keyParts{kind: intKind, n: int(n)}
 }

@@ -80,25 +80,7 @@ func (m ModuleInstance) Child(name string, key InstanceKey) ModuleInstance {
 	var nameBuf, keyBuf, buf [96]byte
 	names, keys := cutField(m.packed)
 	b := appendField(buf[:0], appendField(append(nameBuf[:0], names...), name))
-	kind, n, s := splitKey(key)
-	packedKey := append(keyBuf[:0], byte(kind))
-	if kind == intKind {
-		// With the sign flipped, packed keys sort as their bytes do.
-		packedKey = binary.BigEndian.AppendUint64(packedKey, uint64(n)^signBit)
-	}
-	return ModuleInstance{string(appendField(append(b, keys...), append(packedKey, s...)))}
-}
-
-const signBit = 1 << 63
-
-func unpackKey(packed string) InstanceKey {
-	switch keyKind(packed[0]) {
-	case intKind:
-		return IntKey(binary.BigEndian.Uint64([]byte(packed[1:])) ^ signBit)
-	case stringKind:
-		return StringKey(packed[1:])
-	}
-	return NoKey
+	return ModuleInstance{string(appendField(append(b, keys...), splitKey(key).pack(keyBuf[:0])))}
 }
 
 // IsRoot reports whether m is the root module's instance.
@@ -116,7 +98,7 @@ func (m ModuleInstance) Steps() iter.Seq2[string, InstanceKey] {
 		names, keys := cutField(m.packed)
 		for name := range (Module{names}).Steps() {
 			var key string
-			if key, keys = cutField(keys); !yield(name, unpackKey(key)) {
+			if key, keys = cutField(keys); !yield(name, unpackKey(key).join()) {
 				return
 			}
 		}
@@ -137,7 +119,7 @@ func (m ModuleInstance) Compare(o ModuleInstance) int {
 		bName, bNames = cutField(bNames)
 		aKey, aKeys = cutField(aKeys)
 		bKey, bKeys = cutField(bKeys)
-		if c := cmp.Or(strings.Compare(aName, bName), strings.Compare(aKey, bKey)); c != 0 {
+		if c := cmp.Or(strings.Compare(aName, bName), unpackKey(aKey).compare(unpackKey(bKey))); c != 0 {
 			return c
 		}
 	}
@@ -148,8 +130,11 @@ func (m ModuleInstance) Compare(o ModuleInstance) int {
 func (m ModuleInstance) String() string { return string(m.appendTo(nil)) }
 
 func (m ModuleInstance) appendTo(b []byte) []byte {
-	for name, key := range m.Steps() {
-		b = appendKey(appendName(appendName(b, "module"), name), key)
+	for names, keys := cutField(m.packed); names != ""; {
+		var name, key string
+		name, names = cutField(names)
+		key, keys = cutField(keys)
+		b = unpackKey(key).appendTo(appendName(appendName(b, "module"), name))
 	}
 	return b
 }

@@ -147,9 +147,9 @@ func keyOf(v cty.Value) InstanceKey {
 	return NoKey
 }
 
-func modeNamed(keyword string) (ResourceMode, bool) {
+func modeNamed(name string) (ResourceMode, bool) {
 	for mode := range EphemeralResourceMode + 1 {
-		if mode.String() == keyword {
+		if mode.String() == name {
 			return mode, true
 		}
 	}
@@ -163,4 +163,10 @@ func reserved(name string) bool {
 		return true
 	}
 	return false
+}
+
+// keyword reports whether name would not be read as a managed resource's type.
+func keyword(name string) bool {
+	_, isMode := modeNamed(name)
+	return isMode || reserved(name)
 }

@@ -52,7 +52,7 @@ func (r Resource) Compare(o Resource) int {
 func (r Resource) String() string { return string(r.appendTo(nil)) }
 
 func (r Resource) appendTo(b []byte) []byte {
-	if _, isMode := modeNamed(r.Type); r.Mode != ManagedResourceMode || isMode || reserved(r.Type) {
+	if r.Mode != ManagedResourceMode || keyword(r.Type) {
 		b = appendName(b, r.Mode.String())
 	}
 	return appendName(appendName(b, r.Type), r.Name)
@@ -73,7 +73,7 @@ func (r ResourceInstance) Absolute(m ModuleInstance) AbsResourceInstance {
 // Compare orders instances by resource and then by key: none, then integers by
 // value, then strings.
 func (r ResourceInstance) Compare(o ResourceInstance) int {
-	return cmp.Or(r.Resource.Compare(o.Resource), compareKeys(r.Key, o.Key))
+	return cmp.Or(r.Resource.Compare(o.Resource), splitKey(r.Key).compare(splitKey(o.Key)))
 }
 
 // String returns the canonical form.
@@ -95,7 +95,10 @@ func (r ConfigResource) Compare(o ConfigResource) int {
 }
 
 // String returns the canonical form.
-func (r ConfigResource) String() string { return string(r.Resource.appendTo(r.Module.appendTo(nil))) }
+func (r ConfigResource) String() string {
+	var buf [128]byte
+	return string(r.Resource.appendTo(r.Module.appendTo(buf[:0])))
+}
 
 // AbsResourceInstance is one instance of a block in one instance of a module,
 // as in module.db["eu"].ephemeral.vault_token.app[0].

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"go.uber.org/goleak"
 )
 
@@ -101,5 +103,51 @@ func TestOrderAgainstReachability(t *testing.T) {
 			o.ended(task)
 			ended[task] = true
 		}
+	}
+}
+
+// As after a suspension, the deadline comes before anything else has been noticed.
+func TestCallsAreMadeEvenAfterTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int32
+		hang := Func(func(ctx context.Context) error { calls.Add(1); <-ctx.Done(); return nil })
+		b := batchOf(t, Config{Limit: 1}, hang, 50)
+		start := time.Now()
+		go func() {
+			synctest.Wait()
+			b.enter(overdue)
+		}()
+		errs := b.run(func() *order { return newOrder(make([]Task[int], 50)) })
+		time.Sleep(1)
+		if calls.Load() != 50 || !errors.Is(errs[49], ErrTimeout) || time.Since(start) != 1 {
+			t.Errorf("%d calls in %v: %v", calls.Load(), time.Since(start), errs[49])
+		}
+	})
+}
+
+func batchOf(t *testing.T, cfg Config, c Closer, tasks int) *batch {
+	return newBatch(t.Context(), cfg.WithDefaults(), tasks, func(int) (Closer, <-chan struct{}) { return c, nil })
+}
+
+// Holding the lock keeps a call that has returned from saying so, as a loaded machine may.
+func TestReturnBeatsTimeout(t *testing.T) {
+	mock, entered, proceed := clock.NewMock(), make(chan struct{}), make(chan struct{})
+	b := batchOf(t, Config{Clock: mock}, Func(func(context.Context) error {
+		close(entered)
+		<-proceed
+		return nil
+	}), 1)
+	go func() {
+		<-entered
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for close(proceed); !b.calls.root.next.returned.Load(); {
+			runtime.Gosched()
+		}
+		mock.Add(15 * time.Second)
+		b.expire()
+	}()
+	if errs := b.run(func() *order { return newOrder(make([]Task[int], 1)) }); errs[0] != nil {
+		t.Error(errs[0])
 	}
 }

@@ -5,6 +5,7 @@ import "slices"
 // A claim is the instances of one resource that one close call has taken.
 // Taking them under the tracker's lock is what closes each exactly once.
 type claim struct {
+	owner     *shutdown
 	resource  *resource
 	instances []*instance
 	left      int           // guarded by the closer, which finishes one task at a time
@@ -34,30 +35,29 @@ func (r *Resources) settle(c *claim) {
 }
 
 // retire lets go of closed instances. While their resource stays known they
-// would read as not yet registered, so each leaves a marker, which lasts until
-// the resource's next close: memory then stays flat however closes and
-// registrations overlap.
+// would read as not yet registered, so each leaves a marker without its value.
 func (r *Resources) retire(res *resource, closed []*instance) {
-	forget := len(res.open) == 0 && len(res.claims) == 0
-	if forget {
-		r.index.removeResource(res)
-		last := r.resources[len(r.resources)-1]
-		last.position, r.resources[res.position] = res.position, last
-		r.resources = slices.Delete(r.resources, len(r.resources)-1, len(r.resources))
-	}
-	if forget || len(res.claims) == 0 {
-		for _, marker := range res.closed {
-			r.index.replace(marker, nil)
+	if len(res.open) > 0 || len(res.claims) > 0 {
+		if res.closed == nil {
+			res.closed = map[*instance]struct{}{}
 		}
-		res.closed = nil
+		for _, inst := range closed {
+			marker := &instance{resource: res, module: inst.module, key: inst.key}
+			marker.closing.Store(true)
+			if r.index.replace(inst, marker) {
+				res.closed[marker] = struct{}{}
+			}
+		}
+		return
+	}
+	r.index.removeResource(res)
+	last := r.resources[len(r.resources)-1]
+	last.position, r.resources[res.position] = res.position, last
+	r.resources = slices.Delete(r.resources, len(r.resources)-1, len(r.resources))
+	for marker := range res.closed {
+		r.index.replace(marker, nil)
 	}
 	for _, inst := range closed {
-		var marker *instance
-		if !forget {
-			marker = &instance{resource: res, module: inst.module, key: inst.key, claimed: true}
-			marker.closing.Store(true)
-			res.closed = append(res.closed, marker)
-		}
-		r.index.replace(inst, marker)
+		r.index.replace(inst, nil)
 	}
 }

@@ -87,7 +87,7 @@ func (inst *instance) locate(diags hcl.Diagnostics) hcl.Diagnostics {
 		if len(extra.Path) > 0 && inst.body != nil {
 			c.Subject, c.Context = locate.In(inst.body, extra.Path), nil
 		}
-		c.Extra = extra
+		c.Extra = locate.Extra{Path: extra.Path, Wrapped: extra}
 		located = append(located, &c)
 	}
 	return located
@@ -106,7 +106,7 @@ func (c *closing) outcome(err error) hcl.Diagnostics {
 	}
 	const consequence = ". The lease may still be open."
 	if errors.Is(err, closer.ErrPanic) {
-		return hcl.Diagnostics{fault(FaultPanic, "Close crashed", confine.Redact(err.Error(), c.private)+consequence)}
+		return hcl.Diagnostics{fault(FaultPanic, "Close crashed", confine.Redact(err.Error(), string(c.private))+consequence)}
 	}
 	return hcl.Diagnostics{fault(FaultTimeout, "Close timed out", err.Error()+consequence)}
 }
@@ -154,10 +154,5 @@ func redactValue(text string, value cty.Value) string {
 			secrets = append(secrets, v.AsString())
 		}
 	}
-	// Longest first, or a secret within another would leave the rest of that one.
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		text = confine.Redact(text, []byte(secret))
-	}
-	return text
+	return confine.Redact(text, secrets...)
 }

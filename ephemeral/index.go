@@ -73,10 +73,10 @@ func (x *index) addResource(res *resource) { x.resources.swap(x.hashBlock(&res.a
 func (x *index) removeResource(res *resource) { x.resources.swap(x.hashBlock(&res.addr), res, nil) }
 
 // replace puts with, which may be nil, in the place of inst, unless a newer
-// registration has taken that.
-func (x *index) replace(inst, with *instance) {
+// registration has taken that. It reports whether it did.
+func (x *index) replace(inst, with *instance) bool {
 	addr := inst.addr()
-	x.instances.swap(x.hashInstance(&addr), inst, with)
+	return x.instances.swap(x.hashInstance(&addr), inst, with)
 }
 
 // A table is a hash table with open addressing, for one writer and any number
@@ -116,8 +116,9 @@ func (t *table[T]) find(hash uint64, match func(*T) bool) *T {
 	}
 }
 
-// swap replaces old, if it is there, with item. A nil old adds, and a nil item removes.
-func (t *table[T]) swap(hash uint64, old, item *T) {
+// swap replaces old with item, and reports whether old was there. A nil old
+// adds, and a nil item removes.
+func (t *table[T]) swap(hash uint64, old, item *T) bool {
 	p := t.slots.Load()
 	if p == nil || old == nil && t.used >= len(*p)/4*3 || len(*p) > minSlots && t.live < len(*p)/32 {
 		p = t.rebuild(p)
@@ -125,7 +126,7 @@ func (t *table[T]) swap(hash uint64, old, item *T) {
 	s := probe(*p, hash, old)
 	if s.hash.Load() == 0 {
 		if old != nil {
-			return
+			return false
 		}
 		t.used++
 	}
@@ -136,6 +137,7 @@ func (t *table[T]) swap(hash uint64, old, item *T) {
 	} else if item == nil {
 		t.live--
 	}
+	return true
 }
 
 // probe returns the slot that holds item under hash, or else the first empty one.

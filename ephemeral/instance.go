@@ -18,9 +18,9 @@ type resource struct {
 	tracker *Resources
 	addr    addrs.ConfigResource
 
-	open      []*instance // those that no close has claimed
-	claims    []*claim    // the closes under way
-	closed    []*instance // what the latest close left in the index, to read as closed
+	open      []*instance            // those that no close has claimed
+	claims    []*claim               // the closes under way
+	closed    map[*instance]struct{} // markers in the index, which read as closed
 	dependsOn *[]addrs.ConfigResource
 	position  int32 // in the tracker's resources
 }
@@ -42,16 +42,16 @@ type instance struct {
 	module   addrs.ModuleInstance
 	key      addrs.InstanceKey
 	lease    atomic.Pointer[renewal.Lease] // set before registration releases the lock
-	closing  atomic.Bool
 	value    cty.Value
+	closing  atomic.Bool
+
+	// Guarded by the tracker's lock.
+	position int32     // in the resource's open
+	owner    *shutdown // which has claimed it, if any
 
 	body      hcl.Body
 	impl      ResourceInstance
 	dependsOn *[]addrs.ConfigResource
-
-	// Guarded by the tracker's lock.
-	position int32 // in the resource's open
-	claimed  bool
 }
 
 func (inst *instance) addr() addrs.AbsResourceInstance {
@@ -70,12 +70,11 @@ func (inst *instance) live() bool {
 }
 
 // callerKey finds, in the context that a tracker gave to Renew or Close, the
-// *instance being renewed, or a nil one for Close.
+// *instance being renewed or the *shutdown that is closing.
 type callerKey struct{ tracker *Resources }
 
 // Renew implements [renewal.Renewer].
 func (inst *instance) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 	next, diags := inst.impl.Renew(context.WithValue(ctx, callerKey{inst.resource.tracker}, inst), req)
-	// Located before they are folded, so that one text about two attributes stays two.
 	return next, inst.locate(diags)
 }

@@ -236,3 +236,52 @@ func TestR4NothingWaitsForAHungCall(t *testing.T) {
 		w.wantDiags(w.close())
 	})
 }
+
+func TestR3ClosedStaysClosedWhileClosesOverlap(t *testing.T) {
+	inWorld(t, func(w *world) {
+		slow := spec{close: takes(1500*time.Millisecond, nil)}
+		w.open("a[0]", slow)
+		var closers sync.WaitGroup
+		rounds := func(n int) int {
+			for range n {
+				closers.Go(func() { w.wantDiags(w.CloseInstances(w.t.Context(), block("a"))) })
+				w.at(time.Since(w.start) + time.Second)
+				w.open("a[1]", slow)
+			}
+			w.takeLines()
+			return heapInUse()
+		}
+		if before := rounds(10); rounds(1000)-before > 100_000 {
+			t.Error("memory grows with the rounds")
+		}
+		w.wantState("a[0]", isAbsent)
+		w.wantDiags(w.close())
+		closers.Wait()
+	})
+}
+
+func TestR4NestedCloseStillWaitsForOthers(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.open("tunnel", spec{})
+		w.open("login", spec{dependsOn: []string{"tunnel"}, close: takes(5*time.Second, nil)})
+		w.open("x", spec{close: func(ctx context.Context) hcl.Diagnostics { return w.Close(ctx) }})
+		async(func() hcl.Diagnostics { return w.CloseInstances(w.t.Context(), block("login")) })
+		w.wantDiags(w.CloseInstances(w.t.Context(), block("x")))
+		w.wantCalls("0s close login", "0s close x", "5s close tunnel")
+	})
+}
+
+func TestR4ClosesThatCallEachOther(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for name, other := range map[string]string{"a": "b", "b": "c", "c": "a"} {
+			w.open(name, spec{close: func(ctx context.Context) hcl.Diagnostics {
+				time.Sleep(time.Second)
+				return w.CloseInstances(ctx, block(other))
+			}})
+			go func() { w.wantDiags(w.CloseInstances(w.t.Context(), block(name))) }()
+		}
+		w.at(0)
+		w.wantDiags(w.close())
+		w.wantTime(time.Second)
+	})
+}

@@ -313,3 +313,36 @@ func TestN7WallClockJumps(t *testing.T) {
 		w.wantDiags(w.close(), "error expired b: Lease expired", "error timeout hung: Renewal timed out")
 	}, ephemeral.WithClock(sleepy))
 }
+
+func TestN5ACancelledCallLosesNothingOfItsOwn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		ctx, cancel := context.WithCancelCause(w.t.Context())
+		for name, says := range map[string]string{"a": "stop", "b": "revoke it by hand: context canceled", "c": "the backend was stopped", "d": ""} {
+			w.open(name, spec{ctx: ctx, renewIn: -1, renew: func(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
+				if <-ctx.Done(); says == "" {
+					panic(ctx.Err())
+				}
+				return nil, failure(says)
+			}})
+		}
+		w.at(0)
+		cancel(errors.New("stop"))
+		w.at(0)
+		w.wantDiags(w.close(), "error cancelled a: Renewal cancelled",
+			"warning provider b: revoke it by hand: context canceled", "error cancelled b: Renewal cancelled",
+			"error provider c: the backend was stopped", "error cancelled c: Renewal cancelled",
+			"error panic d: Renewal crashed", "error cancelled d: Renewal cancelled")
+	})
+}
+
+func TestN6CancelsTheCallOfAnExpiredInstance(t *testing.T) {
+	inWorld(t, func(w *world) {
+		ctx, cancel := context.WithCancel(w.t.Context())
+		w.open("a", spec{ctx: ctx, renewIn: -1, expiry: time.Second, renew: untilCancelled})
+		w.at(2 * time.Second)
+		cancel()
+		w.at(2 * time.Second)
+		w.wantDiags(w.close(), "error expired a: Lease expired")
+		w.wantTime(2 * time.Second)
+	})
+}

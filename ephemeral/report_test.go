@@ -54,6 +54,11 @@ func TestD1PathAndExtra(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+	inWorld(t, func(w *world) {
+		w.open("bodiless", spec{renewIn: -1, renew: replies(hcl.Diagnostics{about("role"), about("ttl"), about("ttl")})})
+		w.at(0)
+		w.wantDiags(w.close(), "warning provider bodiless: odd", "warning provider bodiless x2: odd")
+	})
 }
 
 func TestD2EventsComeAsTheyHappen(t *testing.T) {

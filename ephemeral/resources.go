@@ -5,9 +5,9 @@
 // it, answers references to it, and closes it exactly once, dependents first
 // and within a bound, whatever its Renew and Close do.
 //
-// Nothing here panics on a caller's mistake, and no lock is held while an
-// instance or an observer runs. They may call the tracker: with the context
-// that they were given, they never wait for themselves.
+// A bad registration or a nil context never makes the tracker panic. No lock
+// is held while an instance or an observer runs. They may call the tracker: with
+// the context that they were given, they never wait for themselves.
 package ephemeral
 
 import (
@@ -136,7 +136,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		return "The tracker is closed."
 	}
 	old := r.index.instance(hash, addr)
-	replacing := old != nil && !old.claimed
+	replacing := old != nil && old.owner == nil && !old.closing.Load()
 	if replacing && old.impl != nil {
 		return "An instance with this address is already open."
 	}
@@ -155,6 +155,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 	} else {
 		inst.position = int32(len(res.open))
 		res.open = append(res.open, inst)
+		delete(res.closed, old)
 	}
 	// The observer and the first Renew may read the instance at once, and must
 	// come in that order.
@@ -217,7 +218,6 @@ func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResourc
 	ctx = r.prepare(ctx)
 	op := r.newShutdown(ctx)
 	r.mu.Lock()
-	op.identifyCaller()
 	if res := r.index.resource(addr); res != nil {
 		op.take([]*resource{res})
 	}
@@ -240,19 +240,21 @@ func (r *Resources) Close(ctx context.Context) hcl.Diagnostics {
 	deadline, stop := r.events.after(r.closing.Timeout)
 	defer stop()
 	r.mu.Lock()
-	op.identifyCaller()
+	// A caller that another close is waiting for must not wait for that one,
+	// nor keep it waiting for the observer.
+	awaited := len(op.waiting()) > 1
 	if r.drained == nil {
 		r.drained = make(chan struct{})
 		op.take(r.resources)
 		if r.claims == 0 {
 			close(r.drained)
 		}
-	} else {
-		op.await(task{Await: r.drained})
+	} else if !awaited {
+		op.tasks = []task{{Await: r.drained}}
 	}
 	r.mu.Unlock()
 	diags := op.run()
-	if !op.nested {
+	if !awaited {
 		r.events.catchUp(ctx, deadline, r.closing.CallTimeout)
 	}
 	return diags

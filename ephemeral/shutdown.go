@@ -17,30 +17,49 @@ type task = closer.Task[*resource]
 type shutdown struct {
 	tracker  *Resources
 	ctx      context.Context
-	renewing *instance // whose Renew is the caller, if any
-	// nested is set if another shutdown may be waiting for this one's caller.
-	// This one then waits only for what it closes itself.
-	nested bool
-	// ended is a context that is already cancelled.
-	ended    context.Context
+	ended    context.Context // already cancelled
 	closings []closing
 	tasks    []task
+
+	// Who waits for this shutdown: the Renew that called it, and, guarded by
+	// the tracker's lock, the shutdown whose Close called it and those that
+	// await its claims.
+	renewing *instance
+	waiters  []*shutdown
 }
 
 func (r *Resources) newShutdown(ctx context.Context) *shutdown {
-	op := &shutdown{tracker: r, ctx: context.WithValue(ctx, callerKey{r}, (*instance)(nil))}
-	op.renewing, op.nested = ctx.Value(callerKey{r}).(*instance)
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	op.ended = ended
+	op := &shutdown{tracker: r, ended: ended}
+	op.ctx = context.WithValue(ctx, callerKey{r}, op)
+	switch caller := ctx.Value(callerKey{r}).(type) {
+	case *instance:
+		op.renewing = caller
+	case *shutdown:
+		op.waiters = []*shutdown{caller}
+	}
 	return op
 }
 
-// identifyCaller needs the tracker's lock, and comes before take.
-func (op *shutdown) identifyCaller() {
-	if op.renewing != nil {
-		op.nested = op.renewing.claimed
+// waiting returns op and every shutdown that waits for it, however indirectly.
+// To wait for one of these would be to wait for itself. It needs the tracker's lock.
+func (op *shutdown) waiting() []*shutdown {
+	all := []*shutdown{op}
+	add := func(o *shutdown) {
+		if o != nil && !slices.Contains(all, o) {
+			all = append(all, o)
+		}
 	}
+	for i := 0; i < len(all); i++ {
+		for _, waiter := range all[i].waiters {
+			add(waiter)
+		}
+		if inst := all[i].renewing; inst != nil {
+			add(inst.owner)
+		}
+	}
+	return all
 }
 
 // take claims the open instances of the given resources, and arranges to wait
@@ -52,35 +71,31 @@ func (op *shutdown) take(resources []*resource) {
 	}
 	op.closings, op.tasks = make([]closing, 0, total), make([]task, 0, total)
 	claims := make([]claim, len(resources))
-	deps := dependencies{index: &op.tracker.index}
+	deps, waiting := dependencies{index: &op.tracker.index}, op.waiting()
 	for i, res := range resources {
 		for _, other := range res.claims {
-			if other.done == nil {
-				other.done = make(chan struct{})
+			t := task{Key: res, DependsOn: deps.ofAll(other.instances)}
+			if !slices.Contains(waiting, other.owner) {
+				if other.done == nil {
+					other.done = make(chan struct{})
+				}
+				t.Await, other.owner.waiters = other.done, append(other.owner.waiters, op)
 			}
-			op.await(task{Key: res, DependsOn: deps.ofAll(other.instances), Await: other.done})
+			op.tasks = append(op.tasks, t)
 		}
 		if len(res.open) == 0 {
 			continue
 		}
 		c := &claims[i]
-		*c = claim{resource: res, instances: res.open, left: len(res.open)}
+		*c = claim{owner: op, resource: res, instances: res.open, left: len(res.open)}
 		res.open, res.claims = nil, append(res.claims, c)
 		op.tracker.claims++
 		for _, inst := range c.instances {
-			inst.claimed = true
+			inst.owner = op
 			op.closings = append(op.closings, closing{op: op, claim: c, inst: inst})
 			op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Closer: &op.closings[len(op.closings)-1]})
 		}
 	}
-}
-
-// await adds a task that stands for another shutdown's work.
-func (op *shutdown) await(t task) {
-	if op.nested {
-		t.Await = nil
-	}
-	op.tasks = append(op.tasks, t)
 }
 
 // run closes what was taken, and returns the diagnostics in address order.

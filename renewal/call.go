@@ -55,7 +55,7 @@ func (c *call) renew() {
 
 func (c *call) end(crash *confine.Crash) {
 	if crash != nil {
-		crash.Text = confine.Redact(crash.Text, c.req.Private)
+		crash.Text = confine.Redact(crash.Text, string(c.req.Private))
 		c.reply.diags = append(c.reply.diags, fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash)))
 	}
 	c.reply.cause = context.Cause(c.ctx)

@@ -1,10 +1,15 @@
 package renewal
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/internal/locate"
 )
 
 // maxDistinct caps a tally, so that a lease's memory stays flat.
@@ -76,7 +81,9 @@ func (t *tally) add(d *hcl.Diagnostic, count int) {
 }
 
 func repeats(a, b *hcl.Diagnostic) bool {
-	return a.Severity == b.Severity && a.Summary == b.Summary && a.Detail == b.Detail &&
+	aAt, _ := a.Extra.(*DiagnosticExtra).Wrapped.(locate.Extra)
+	bAt, _ := b.Extra.(*DiagnosticExtra).Wrapped.(locate.Extra)
+	return a.Severity == b.Severity && a.Summary == b.Summary && a.Detail == b.Detail && aAt.Path.Equals(bAt.Path) &&
 		(a.Subject == b.Subject || a.Subject != nil && b.Subject != nil && *a.Subject == *b.Subject)
 }
 
@@ -125,4 +132,26 @@ func adopt(diags hcl.Diagnostics) hcl.Diagnostics {
 		}
 	}
 	return own
+}
+
+// withoutEchoes tones down the errors of a call that was cancelled with the
+// given cause, which has been reported already. One that only repeats the
+// cancellation goes, and one that ends in it may say more, so it becomes a
+// warning. Diagnostics carry no error chain, so their text must do.
+func withoutEchoes(diags hcl.Diagnostics, cause error) hcl.Diagnostics {
+	return slices.DeleteFunc(diags, func(d *hcl.Diagnostic) bool {
+		if d.Severity != hcl.DiagError || d.Extra.(*DiagnosticExtra).Kind == FaultPanic {
+			return false
+		}
+		text := strings.TrimSuffix(cmp.Or(d.Detail, d.Summary), ".")
+		for _, err := range []error{context.Canceled, cmp.Or(cause, context.Canceled)} {
+			if text == err.Error() {
+				return true
+			}
+			if strings.HasSuffix(text, " "+err.Error()) {
+				d.Severity = hcl.DiagWarning
+			}
+		}
+		return false
+	})
 }

@@ -3,8 +3,6 @@ package renewal
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -49,6 +47,9 @@ func (m *machine) expiring() bool { return m.active() && !m.req.ExpiresAt.IsZero
 // awaited reports whether a call is in flight and may still succeed in time.
 func (m *machine) awaited() bool { return m.calling && !m.givenUp }
 
+// cancellable reports whether the end of the lease's context would change anything.
+func (m *machine) cancellable() bool { return m.pending() || m.awaited() && !m.halted }
+
 // deadline returns when tick or lapse next has something to do.
 func (m *machine) deadline(p *policy, now alarm.Instant) time.Duration {
 	at := alarm.Never
@@ -66,19 +67,18 @@ func (m *machine) deadline(p *policy, now alarm.Instant) time.Duration {
 // lapse loses the lease if it has expired or its context has ended with the
 // given cause. It comes before every other message, so that the outcome does
 // not depend on whether a timer or a watcher got there first.
-func (m *machine) lapse(now alarm.Instant, cause error) effect {
+func (m *machine) lapse(now alarm.Instant, cause error) (e effect) {
 	switch {
 	case m.expiring() && !now.Wall.Before(m.req.ExpiresAt):
-		return m.lose(fault(FaultExpired, "Lease expired",
+		e = m.lose(fault(FaultExpired, "Lease expired",
 			fmt.Sprintf("The lease was not renewed before it expired at %s.", m.req.ExpiresAt.UTC().Format(time.RFC3339))))
 	case m.pending() && cause != nil:
-		e := m.lose(fault(FaultCancelled, "Renewal cancelled", fmt.Sprintf("The lease is no longer renewed: %v.", cause)))
-		if m.awaited() {
-			m.givenUp, e.cancel = true, cause
-		}
-		return e
+		e = m.lose(fault(FaultCancelled, "Renewal cancelled", fmt.Sprintf("The lease is no longer renewed: %v.", cause)))
 	}
-	return effect{}
+	if cause != nil && m.awaited() {
+		m.givenUp, e.cancel = true, cause
+	}
+	return e
 }
 
 func (m *machine) lose(why *hcl.Diagnostic) effect {
@@ -119,19 +119,10 @@ func (m *machine) returned(p *policy, now alarm.Instant, r reply) effect {
 	case !r.diags.HasErrors():
 		return m.succeed(p, now, r)
 	case m.givenUp:
-		m.log().add(slices.DeleteFunc(r.diags, func(d *hcl.Diagnostic) bool { return echoes(d, r.cause) }))
+		m.log().add(withoutEchoes(r.diags, r.cause))
 		return effect{}
 	}
 	return m.fail(p, now, r.diags)
-}
-
-// echoes reports whether d only says that its call was cancelled, which has
-// been reported already. Diagnostics carry no error chain, so text must do.
-func echoes(d *hcl.Diagnostic, cause error) bool {
-	text := d.Summary + "\n" + d.Detail
-	return d.Severity == hcl.DiagError && slices.ContainsFunc(
-		[]error{context.Canceled, context.DeadlineExceeded, cause},
-		func(err error) bool { return err != nil && strings.Contains(text, err.Error()) })
 }
 
 func (m *machine) succeed(p *policy, now alarm.Instant, r reply) effect {

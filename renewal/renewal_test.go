@@ -4,11 +4,13 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/hashicorp/hcl/v2"
 	"go.uber.org/goleak"
 
@@ -117,6 +119,54 @@ func TestQueueAgainstASlice(t *testing.T) {
 		q.set(&leases[i], want[i])
 		if q.earliest() != slices.Min(want) || len(q) > 0 && want[q[0].lease.id] != q.earliest() {
 			t.Fatalf("earliest is %v, want %v", q.earliest(), slices.Min(want))
+		}
+	}
+}
+
+// Holding the lock keeps a call that has returned from saying so, as a loaded machine may.
+func TestReturnBeatsTimeout(t *testing.T) {
+	mock, entered, proceed := clock.NewMock(), make(chan struct{}), make(chan struct{})
+	s := NewSupervisor(Config{Clock: mock})
+	l := s.Start(t.Context(), renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
+		close(entered)
+		<-proceed
+		return nil, nil
+	}), Request{RenewAt: mock.Now()})
+	<-entered
+	s.mu.Lock()
+	for close(proceed); !l.call.ended.Load(); {
+		runtime.Gosched()
+	}
+	mock.Add(time.Hour)
+	s.work()
+	live := l.Live()
+	if _, diags := l.Stop(t.Context()); !live || diags != nil {
+		t.Errorf("live %v: %v", live, diags)
+	}
+}
+
+// A worker may be held up between deciding on a call and making it, or reporting it.
+func TestStopOvertakesAWorker(t *testing.T) {
+	for _, madeFirst := range []bool{false, true} {
+		calls := 0
+		s := NewSupervisor(Config{})
+		s.spare = true // this test is the only worker
+		l := s.Start(t.Context(), renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
+			calls++
+			return &Request{Private: []byte("new")}, nil
+		}), Request{RenewAt: time.Unix(0, 0)})
+		c := s.nextCall(s.now())
+		if madeFirst {
+			c.run(nil)
+		}
+		noGrace, cancel := context.WithCancel(t.Context())
+		cancel()
+		private, _ := l.Stop(noGrace)
+		if !madeFirst {
+			c.run(nil)
+		}
+		if (calls == 1) != madeFirst || (string(private) == "new") != madeFirst {
+			t.Errorf("made first %v: %d calls, private data %q", madeFirst, calls, private)
 		}
 	}
 }

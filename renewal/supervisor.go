@@ -167,7 +167,7 @@ func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
 func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
 	l.publish()
 	s.queue.set(l, l.deadline(&s.policy, now))
-	if l.watch != nil && !l.pending() {
+	if l.watch != nil && !l.cancellable() {
 		s.unwatch(l)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -41,7 +42,7 @@ func Call(f func(), exiting func(*Crash)) (crash *Crash) {
 		case nil:
 			exiting(&Crash{Site: site(), Exited: true})
 		case string, error, fmt.Stringer:
-			crash = &Crash{Text: fmt.Sprint(v), Site: site()}
+			crash = &Crash{Text: fmt.Sprintf("%.1000s", v), Site: site()}
 		default:
 			crash = &Crash{Text: fmt.Sprintf("a value of type %T", v), Site: site()}
 		}
@@ -63,18 +64,37 @@ func site() string {
 	}
 }
 
-// Redact removes a secret from a panic's message, in the forms that Go code
-// commonly prints one in. Fewer than four bytes would match by chance.
-func Redact(text string, secret []byte) string {
-	if len(secret) < 4 {
-		return text
+// Redact removes from a panic's message every stretch of six bytes that also
+// stands in a secret, as text or in a form that Go code commonly prints bytes
+// in. Whole matches would miss one field of a JSON secret. A shorter secret is
+// matched whole, unless it is so short that it would match by chance.
+func Redact(text string, secrets ...string) string {
+	const stretch, shortest = 6, 4
+	hidden := make([]bool, len(text))
+	for _, secret := range secrets {
+		if len(secret) < shortest {
+			continue
+		}
+		raw, quoted := []byte(secret), strconv.Quote(secret)
+		for _, form := range []string{
+			secret, quoted[1 : len(quoted)-1], fmt.Sprintf("%d", raw), fmt.Sprintf("%#v", raw),
+			hex.EncodeToString(raw), base64.StdEncoding.EncodeToString(raw),
+		} {
+			n := min(len(form), stretch)
+			for i := range len(text) - n + 1 {
+				if strings.Contains(form, text[i:i+n]) {
+					copy(hidden[i:], slices.Repeat([]bool{true}, n))
+				}
+			}
+		}
 	}
-	quoted := strconv.Quote(string(secret))
-	for _, form := range []string{
-		string(secret), quoted[1 : len(quoted)-1], fmt.Sprintf("%d", secret),
-		hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret),
-	} {
-		text = strings.ReplaceAll(text, form, "(redacted)")
+	var out strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			out.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			out.WriteString("(redacted)")
+		}
 	}
-	return text
+	return strings.ToValidUTF8(out.String(), "")
 }

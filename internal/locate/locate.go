@@ -8,6 +8,16 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
+// Extra is a diagnostic's Extra that names an attribute, for code that must
+// tell diagnostics apart without knowing the type of Wrapped.
+type Extra struct {
+	Path    cty.Path
+	Wrapped any
+}
+
+// UnwrapDiagnosticExtra returns Wrapped, for [hcl.DiagnosticExtra].
+func (e Extra) UnwrapDiagnosticExtra() any { return e.Wrapped }
+
 // In returns the range of what path names in body. Where the source stops
 // short of the path, it returns the last thing on the way, at least the block.
 // It returns nil without a body.
