@@ -1,0 +1,124 @@
+// Command bench measures tflease beside its peers and prints one table. Run it
+// with `make bench`, on Linux, with nothing else running.
+//
+// Each line is a ratio of medians. The sides of a line take turns, and every
+// sample is a process of its own, so that none inherits another's heap.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime"
+	"slices"
+
+	"github.com/tflease/tflease/provider"
+)
+
+// figures are the results of one sample, by name.
+type figures map[string]float64
+
+// An experiment samples each of its sides in turn.
+type experiment struct {
+	name  string
+	sides []side
+	// report turns the medians, in the order of sides, into lines of the table.
+	report func(medians []figures) []line
+}
+
+type side func(ctx context.Context) (figures, error)
+
+func main() {
+	provider.Guard()
+	log.SetFlags(0)
+	tools := flag.String("tools", "../.tools", "the `folder` into which make installs the peers")
+	samples := flag.Int("samples", 7, "samples of each side")
+	only := flag.String("only", "", "run the experiments whose name matches this `regexp`")
+	probeName := flag.String("probe", "", "take one in-process sample by `name`, and print it as JSON")
+	profile := flag.String("cpuprofile", "", "with -probe, write a profile to this `file`")
+	flag.Parse()
+
+	var err error
+	if *probeName != "" {
+		err = runProbe(*probeName, *profile)
+	} else {
+		err = run(*tools, *only, max(*samples, 1))
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(tools, only string, samples int) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	selected, err := regexp.Compile(only)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "tflease-bench")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	whole, err := wholeProcess(ctx, tools, dir)
+	if err != nil {
+		return err
+	}
+
+	var lines []line
+	for _, e := range append(inProcess(), whole...) {
+		if !selected.MatchString(e.name) {
+			continue
+		}
+		log.Print(e.name)
+		medians, err := e.medians(ctx, samples)
+		if err != nil {
+			return fmt.Errorf("%s: %w", e.name, err)
+		}
+		lines = append(lines, e.report(medians)...)
+	}
+	fmt.Printf("%s, %s/%s, %d cores, medians of %d\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), samples)
+	printTable(os.Stdout, lines)
+	return nil
+}
+
+func (e *experiment) medians(ctx context.Context, samples int) ([]figures, error) {
+	taken := make([][]figures, len(e.sides))
+	for range samples {
+		for i, sample := range e.sides {
+			f, err := sample(ctx)
+			if err != nil {
+				return nil, err
+			}
+			taken[i] = append(taken[i], f)
+		}
+	}
+	medians := make([]figures, len(e.sides))
+	for i, all := range taken {
+		medians[i] = figures{}
+		for name := range maps.Keys(all[0]) {
+			var values []float64
+			for _, f := range all {
+				values = append(values, f[name])
+			}
+			slices.Sort(values)
+			medians[i][name] = values[len(values)/2]
+		}
+	}
+	return medians, nil
+}
+
+// decodeFigures reads what a probe printed.
+func decodeFigures(out []byte, err error) (f figures, _ error) {
+	if err != nil {
+		return nil, err
+	}
+	return f, json.Unmarshal(out, &f)
+}
