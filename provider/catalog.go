@@ -132,6 +132,8 @@ func decodeBlock(block *wire.Block, depth int) (*Schema, error) {
 			return nil, fmt.Errorf("block %q: %w", name, err)
 		}
 	}
+	s.implied = s.ImpliedType()
+	s.original = s
 	return s, nil
 }
 

@@ -103,6 +103,9 @@ func (s *Schema) pathOf(err error) cty.Path {
 
 // complete converts an object to the type of s, and fills in what it leaves out.
 func (s *Schema) complete(object cty.Value, path cty.Path) (cty.Value, error) {
+	if s.isComplete(object) {
+		return object, nil
+	}
 	object, marks := object.Unmark()
 	switch ty := object.Type(); {
 	case !object.IsKnown():
@@ -131,6 +134,20 @@ func (s *Schema) complete(object cty.Value, path cty.Path) (cty.Value, error) {
 		}
 	}
 	return cty.ObjectVal(members).WithMarks(marks), nil
+}
+
+// isComplete recognises the usual case cheaply: an object decoded with Spec.
+func (s *Schema) isComplete(object cty.Value) bool {
+	if object.IsNull() || !object.Type().Equals(s.ImpliedType()) {
+		return false
+	}
+	// The type does not rule out a null in place of no blocks, here or deeper.
+	for name, block := range s.Blocks {
+		if len(block.Schema.Blocks) > 0 || block.Nesting != NestingSingle && object.GetAttr(name).IsNull() {
+			return false
+		}
+	}
+	return true
 }
 
 func (a *Attribute) complete(v cty.Value, path cty.Path) (cty.Value, error) {

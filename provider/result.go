@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -102,12 +101,16 @@ func checkMsgpack(data []byte) error {
 
 // checkKept requires that result has each value that was configured.
 func (c *configuration) checkKept(result cty.Value) error {
-	for _, name := range slices.Sorted(maps.Keys(c.ty.AttributeTypes())) {
+	var changed []string
+	for name := range c.ty.AttributeTypes() {
 		if !kept(c.value.GetAttr(name), result.GetAttr(name)) {
-			return cty.GetAttrPath(name).NewError(errChanged)
+			changed = append(changed, name)
 		}
 	}
-	return nil
+	if changed == nil {
+		return nil
+	}
+	return cty.GetAttrPath(slices.Min(changed)).NewError(errChanged)
 }
 
 // kept reports whether got is want, with at most its nulls filled in.

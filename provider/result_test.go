@@ -90,6 +90,26 @@ func TestMarksOnResult(t *testing.T) {
 	}
 }
 
+func TestNullBlocksBecomeEmpty(t *testing.T) {
+	schema := must(decodeBlock(sampleBlock(), 0))
+	nulls := make(members)
+	for name, ty := range schema.ImpliedType().AttributeTypes() {
+		nulls[name] = cty.NullVal(ty)
+	}
+	got, want := mustPass(newConfiguration(schema, cty.ObjectVal(nulls))), mustPass(newConfiguration(schema, cty.NilVal))
+	if !got.value.RawEquals(want.value) || got.value.GetAttr("list").IsNull() {
+		t.Errorf("got %#v\nwant %#v", got.value, want.value)
+	}
+}
+
+func TestChangedCopyOfSchema(t *testing.T) {
+	schema := *must(decodeBlock(sampleBlock(), 0))
+	schema.Blocks = nil
+	if ty := schema.ImpliedType(); ty.HasAttribute("list") {
+		t.Errorf("the copy has the original's type: %#v", ty)
+	}
+}
+
 // badResults would each crash, or get past, cty's decoder alone.
 var badResults = map[string]string{
 	"empty object": "\x80",

@@ -15,6 +15,10 @@ type Schema struct {
 	Deprecated  bool
 	Attributes  map[string]*Attribute
 	Blocks      map[string]*Nested
+
+	// implied is the type of original, so a copy that is changed does not use it.
+	implied  cty.Type
+	original *Schema
 }
 
 // An Attribute is an argument, a result, or both.
@@ -65,6 +69,9 @@ func (n Nesting) String() string {
 
 // ImpliedType returns the object type of the values that s describes.
 func (s *Schema) ImpliedType() cty.Type {
+	if s.original == s {
+		return s.implied
+	}
 	types := make(map[string]cty.Type, len(s.Attributes)+len(s.Blocks))
 	for name, attr := range s.Attributes {
 		types[name] = attr.Type

@@ -18,8 +18,13 @@ import (
 	"github.com/tflease/tflease/renewal"
 )
 
-// reapTimeout bounds the wait for a killed plugin and its descendants.
-const reapTimeout = 2 * time.Second
+const (
+	// reapTimeout bounds the wait for a killed plugin and its descendants.
+	reapTimeout = 2 * time.Second
+
+	// execDelay is ample for the system to finish loading a program.
+	execDelay = 20 * time.Millisecond
+)
 
 // settle ends everything on the books, users before what they use.
 func (b *books) settle() (problems []string) {
@@ -59,6 +64,8 @@ func (b *books) endCommands() {
 func (c commandRecord) end() {
 	pid := c.PID
 	if pid == 0 {
+		// Its exec closed the last copy of our pipe, and sets up its environment next.
+		time.Sleep(execDelay)
 		pid = proc.FindMarked(c.Marker)
 	}
 	if pid <= 0 {
