@@ -1,0 +1,79 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"strings"
+)
+
+const aboutRun = `The command gets each -env and -file, and each output that has ephemeral = true,
+as an environment variable. Only the blocks that those values and -target need
+are opened.
+
+The exit status is the command's own if that is not 0, or 128 plus its signal;
+else 125 if tflease had an error. It is 126 if the command cannot be run and 127
+if it is not found.
+
+Examples:
+  tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal
+  tflease run -chdir=infra -file SSH_KEY=ephemeral.tls_private_key.ci.private_key_openssh -- ./deploy.sh
+  tflease run -target=ephemeral.tunnel_ssh.db -on-lost=stop -- make migrate
+`
+
+const aboutValidate = `Providers are started for their schemas. None is configured, and nothing is opened.
+
+Examples:
+  tflease validate
+  tflease validate -chdir=infra -env TOKEN=ephemeral.random_password.api.result
+`
+
+const aboutSchema = `Examples:
+  tflease schema
+  tflease schema random_password
+`
+
+func overview() string {
+	var b strings.Builder
+	b.WriteString(`tflease runs a command with ephemeral resources, from any Terraform provider,
+that live exactly as long as it does.
+
+Usage: tflease COMMAND [FLAG...]
+
+Commands:
+`)
+	for _, c := range commands() {
+		fmt.Fprintf(&b, "  %-10s%s\n", c.name, c.summary)
+	}
+	b.WriteString(`
+Example:
+  tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal
+`)
+	return b.String()
+}
+
+func (c command) usage() string {
+	usage := "tflease " + c.name
+	if len(c.flags) > 0 {
+		usage += " [FLAG...]"
+	}
+	return strings.TrimSpace(usage + " " + c.operands)
+}
+
+func (c command) help() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Usage: %s\n\n%s.\n", c.usage(), c.summary)
+	if c.about != "" {
+		b.WriteString("\n" + c.about)
+	}
+	if len(c.flags) > 0 {
+		b.WriteString("\nFlags:\n")
+	}
+	c.flagSet(new(defaults())).VisitAll(func(f *flag.Flag) {
+		form, usage := flag.UnquoteUsage(f)
+		if form != "" {
+			form = "=" + form
+		}
+		fmt.Fprintf(&b, "  -%s%s\n      %s\n", f.Name, form, usage)
+	})
+	return b.String()
+}

@@ -1,0 +1,132 @@
+// Tflease runs a command with ephemeral resources, from any Terraform provider,
+// that live exactly as long as it does.
+//
+//	tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal
+//
+// Run "tflease help" for the commands and flags.
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/tflease/tflease/internal/cli"
+	"github.com/tflease/tflease/provider"
+)
+
+func main() {
+	provider.Guard()
+	os.Exit(dispatch(os.Args[1:]))
+}
+
+// command is one of tflease's commands.
+type command struct {
+	name, operands string
+	summary        string
+	about          string // the rest of its help, with examples
+	flags          []flagGroup
+	maxOperands    int // -1: a command line, whose first word ends the flags
+	run            func(opts cli.Options, operands []string) int
+}
+
+func commands() []command {
+	return []command{
+		{
+			name: "run", operands: "-- COMMAND [ARG...]", maxOperands: -1,
+			summary: "Run a command with ephemeral resources, and close them when it ends", about: aboutRun,
+			flags: []flagGroup{locationFlags, valueFlags, outputFlags, providerFlags, leaseFlags},
+			run: func(opts cli.Options, args []string) int {
+				if len(args) == 0 {
+					return cli.Fail(opts, "No command to run", "Put the command after the flags:\n\n  tflease run -env NAME=EXPR -- COMMAND")
+				}
+				return cli.Run(opts, args)
+			},
+		},
+		{
+			name:    "validate",
+			summary: "Check the configuration against the providers' schemas", about: aboutValidate,
+			flags: []flagGroup{locationFlags, valueFlags, outputFlags, providerFlags},
+			run:   func(opts cli.Options, _ []string) int { return cli.Validate(opts) },
+		},
+		{
+			name: "schema", operands: "[TYPE]", maxOperands: 1,
+			summary: "List the providers' ephemeral types, or one type's attributes", about: aboutSchema,
+			flags: []flagGroup{locationFlags, colorFlag, providerFlags},
+			run:   func(opts cli.Options, args []string) int { return cli.Schema(opts, strings.Join(args, "")) },
+		},
+		{
+			name:    "version",
+			summary: "Show the version of this build",
+			run:     func(opts cli.Options, _ []string) int { return show(opts, versionText()) },
+		},
+		{
+			name: "help", operands: "[COMMAND]", maxOperands: 1,
+			summary: "Show a command's flags and examples",
+			run: func(opts cli.Options, args []string) int {
+				if len(args) == 0 {
+					return show(opts, overview())
+				}
+				return dispatch([]string{args[0], "-help"})
+			},
+		},
+	}
+}
+
+// dispatch carries out a command line and returns the exit status.
+func dispatch(args []string) int {
+	// Terraform's users write -chdir before the command.
+	var leading []string
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		switch name, _, hasValue := splitFlag(args[0]); {
+		case name == "chdir":
+			n := 2
+			if hasValue || len(args) == 1 {
+				n = 1
+			}
+			leading, args = args[:n], args[n:]
+		case isHelp(name):
+			args = []string{"help"}
+		case name == "version" || name == "v":
+			args = []string{"version"}
+		}
+	}
+	if len(args) == 0 {
+		return cli.Fail(cli.Options{}, "No command given", overview())
+	}
+
+	all := commands()
+	i := slices.IndexFunc(all, func(c command) bool { return c.name == args[0] })
+	if i < 0 {
+		return unknownCommand(args[0])
+	}
+	line := all[i].parse(slices.Concat(leading, args[1:]))
+	switch {
+	case line.help:
+		return show(line.opts, all[i].help())
+	case line.problem != "":
+		return cli.Fail(line.opts, "Invalid command line",
+			fmt.Sprintf("%s\n\nRun \"tflease help %s\" for its usage.", line.problem, all[i].name))
+	}
+	return all[i].run(line.opts, line.operands)
+}
+
+func unknownCommand(given string) int {
+	var names []string
+	for _, c := range commands() {
+		names = append(names, c.name)
+	}
+	detail := fmt.Sprintf("There is no command %q.%s", given, cli.DidYouMean(given, names))
+	if strings.HasPrefix(given, "-") {
+		detail = "The command comes before its flags, as in: tflease run -env NAME=EXPR -- COMMAND"
+	}
+	return cli.Fail(cli.Options{}, "Unknown command", detail+"\n\nRun \"tflease help\" for the list.")
+}
+
+func show(opts cli.Options, text string) int {
+	if _, err := os.Stdout.WriteString(text); err != nil {
+		return cli.Fail(opts, "Cannot write the output", err.Error())
+	}
+	return 0
+}

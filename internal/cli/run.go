@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/internal/child"
+	"github.com/tflease/tflease/internal/engine"
+	"github.com/tflease/tflease/internal/environ"
+)
+
+// Run opens what opts ask for, runs the command args with the values, closes
+// everything, and returns the exit status.
+func Run(opts Options, args []string) int {
+	var command child.Command
+	find := func(s *session) bool {
+		var err error
+		if command, err = child.Find(args); err != nil {
+			s.notStarted(err)
+		}
+		return err == nil
+	}
+	return invoke(opts, find, func(s *session) { s.run(command) })
+}
+
+func (s *session) run(command child.Command) {
+	var values []engine.Value
+	if !s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
+		values, diags = s.engine.Open(ctx)
+		return diags
+	}) {
+		return
+	}
+
+	var folder environ.Folder
+	defer func() {
+		if err := folder.Remove(); err != nil {
+			s.report(failure("Cannot remove the private files", fmt.Sprintf("Remove them yourself: %v.", err)))
+		}
+	}()
+	env, diags := environ.Build(os.Environ(), values, &folder)
+	if !s.report(diags) {
+		return
+	}
+
+	s.out.Flush() // our lines come before the command's
+	ctl := child.Control{KillAfter: s.opts.KillAfter, Suspending: s.out.Suspending}
+	if s.opts.StopOnLost {
+		ctl.Terminate = s.lost
+		ctl.Terminating = func() { s.out.Notice("Stopping the command because a lease was lost") }
+	}
+	select {
+	case <-ctl.Terminate:
+		s.report(failure("Command not started", "A lease was lost before the command could start, and -on-lost=stop is set."))
+		return
+	default:
+	}
+	proc, err := s.signals.Start(command, env)
+	if err != nil {
+		s.notStarted(err)
+		return
+	}
+	s.out.Running(true)
+	s.status, err = proc.Wait(ctl)
+	s.out.Running(false)
+	if err != nil {
+		s.report(failure("Cannot wait for the command", err.Error()))
+	}
+}
+
+// notStarted reports an error of child.Find or Signals.Start.
+func (s *session) notStarted(err error) {
+	if i, ok := errors.AsType[*child.Interrupt](err); ok {
+		s.interrupted(i)
+		return
+	}
+	if errors.Is(err, syscall.E2BIG) {
+		s.report(failure("Environment too large",
+			"Together, the command's arguments and environment are more than the system allows. Pass large values with -file NAME=EXPR."))
+		return
+	}
+	summary := "Cannot run the command"
+	if e, ok := errors.AsType[*child.Error](err); ok {
+		if s.status = e.Status(); e.NotFound() {
+			summary = "Command not found"
+		}
+	}
+	s.report(failure(summary, err.Error()))
+}
+
+// Validate checks the configuration against the providers' schemas and returns
+// the exit status.
+func Validate(opts Options) int {
+	return invoke(opts, nil, func(s *session) {
+		if s.step(s.engine.Validate) {
+			s.out.Info("The configuration is valid")
+		}
+	})
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/internal/child"
+	"github.com/tflease/tflease/internal/engine"
+	"github.com/tflease/tflease/internal/report"
+	"github.com/tflease/tflease/internal/suggest"
+)
+
+// Schema prints the ephemeral types on offer, or the attributes of the one
+// named, and returns the exit status.
+func Schema(opts Options, typeName string) int {
+	var text string
+	status := invoke(opts, nil, func(s *session) { text = s.describe(typeName) })
+	if status != 0 {
+		return status
+	}
+	// The providers are gone by now, so a pager may take its time.
+	child.DieOfSignals()
+	if _, err := os.Stdout.WriteString(text); err != nil {
+		return Fail(opts, "Cannot write the schema", err.Error())
+	}
+	return 0
+}
+
+func (s *session) describe(typeName string) string {
+	var types []engine.Type
+	if !s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
+		types, diags = s.engine.Schemas(ctx)
+		return diags
+	}) {
+		return ""
+	}
+	if typeName == "" {
+		if len(types) == 0 {
+			s.out.Notice("The configuration's providers offer no ephemeral types")
+		}
+		return report.TypeList(types)
+	}
+	var names []string
+	for _, t := range types {
+		names = append(names, t.Name)
+	}
+	if i := slices.Index(names, typeName); i >= 0 {
+		return report.TypeSchema(types[i])
+	}
+	s.report(failure("Unknown ephemeral type", fmt.Sprintf(
+		"The configuration's providers offer no ephemeral type %q.%s Run \"tflease schema\" for the list.",
+		typeName, DidYouMean(typeName, names))))
+	return ""
+}
+
+// DidYouMean returns a sentence, after a space, that suggests the one of names
+// closest to given. It is empty if none is close.
+func DidYouMean(given string, names []string) string {
+	if name := suggest.Closest(given, names); name != "" {
+		return fmt.Sprintf(" Did you mean %q?", name)
+	}
+	return ""
+}

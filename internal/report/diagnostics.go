@@ -1,0 +1,140 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+)
+
+// maxNamed is the number of a group's instances that are named.
+const maxNamed = 3
+
+// Diagnostics reports diags, which must already be free of secrets. It quotes
+// from src, which may be nil. In text, diagnostics that differ only in their
+// instance are shown once.
+//
+// HCL's own writer is not used because it prints the values of variables.
+func (r *Reporter) Diagnostics(diags hcl.Diagnostics, src Sources) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.flushRepeats()
+	if r.opts.JSON {
+		for _, d := range diags {
+			r.out.write(diagnosticMessage(d, src).encode())
+		}
+		return
+	}
+	groups := groupAlike(diags)
+	for _, g := range groups {
+		r.print(g.render(src, r.palette))
+	}
+	if len(groups) > 0 {
+		r.print("\n")
+	}
+}
+
+func instanceOf(d *hcl.Diagnostic) (addrs.AbsResourceInstance, bool) {
+	extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d)
+	if !ok || extra.Addr == (addrs.AbsResourceInstance{}) {
+		return addrs.AbsResourceInstance{}, false
+	}
+	return extra.Addr, true
+}
+
+// withoutAddress removes the name of the instance that the tracker puts before
+// a detail. It is shown on a line of its own.
+func withoutAddress(detail string, addr addrs.AbsResourceInstance) string {
+	if detail == addr.String() {
+		return ""
+	}
+	return strings.TrimPrefix(detail, addr.String()+": ")
+}
+
+// likeness is a diagnostic without its instance.
+type likeness struct {
+	severity        hcl.DiagnosticSeverity
+	summary, detail string
+	subject         hcl.Range
+}
+
+type group struct {
+	likeness
+	instances []addrs.AbsResourceInstance
+	seen      map[addrs.AbsResourceInstance]bool
+}
+
+func groupAlike(diags hcl.Diagnostics) []*group {
+	var groups []*group
+	index := map[likeness]*group{}
+	for _, d := range diags {
+		l := likeness{severity: d.Severity, summary: d.Summary, detail: d.Detail}
+		if d.Subject != nil {
+			l.subject = *d.Subject
+		}
+		addr, hasAddr := instanceOf(d)
+		if hasAddr {
+			l.detail = withoutAddress(l.detail, addr)
+		}
+		g := index[l]
+		if g == nil {
+			g = &group{likeness: l, seen: map[addrs.AbsResourceInstance]bool{}}
+			index[l] = g
+			groups = append(groups, g)
+		}
+		if hasAddr && !g.seen[addr] {
+			g.seen[addr] = true
+			g.instances = append(g.instances, addr)
+		}
+	}
+	return groups
+}
+
+func (g *group) render(src Sources, p palette) string {
+	label, style := "Error:", red
+	if g.severity == hcl.DiagWarning {
+		label, style = "Warning:", yellow
+	}
+
+	var where strings.Builder
+	for _, addr := range g.instances[:min(len(g.instances), maxNamed)] {
+		fmt.Fprintf(&where, "  with %s\n", Escape(addr.String()))
+	}
+	if more := len(g.instances) - maxNamed; more > 0 {
+		fmt.Fprintf(&where, "  and %s\n", count(more, "more instance"))
+	}
+	if g.subject.Filename != "" {
+		where.WriteString(renderSubject(src, g.subject, p, style))
+	}
+
+	text := "\n" + p.paint(style, label) + " " + p.paint(bold, Escape(g.summary)) + "\n"
+	if where.Len() > 0 {
+		text += "\n" + where.String()
+	}
+	if detail := strings.TrimRight(g.detail, "\r\n"); detail != "" {
+		text += "\n" + EscapeLines(detail) + "\n"
+	}
+	return text
+}
+
+func renderSubject(src Sources, rng hcl.Range, p palette, style string) string {
+	place := "  on " + Escape(rng.Filename)
+	if rng.Start.Line < 1 {
+		return place + "\n"
+	}
+	place += fmt.Sprintf(" line %d", rng.Start.Line)
+	s, ok := quote(src, rng)
+	if !ok {
+		return place + "\n"
+	}
+	if s.context != "" {
+		place += ", in " + Escape(s.context)
+	}
+	before, subject := fmt.Sprintf("%4d: %s", rng.Start.Line, Escape(s.before)), Escape(s.subject)
+	return fmt.Sprintf("%s:\n%s%s%s\n%s%s\n", place, before, subject, Escape(s.after),
+		under(before, " "), p.paint(style, cmp.Or(under(subject, "^"), "^")))
+}

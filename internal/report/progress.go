@@ -1,0 +1,173 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tflease/tflease/addrs"
+)
+
+const (
+	// stillEvery is the time between the lines that say a call is under way.
+	stillEvery = 10 * time.Second
+	// maxListed is the number of instances above which text speaks of the block.
+	maxListed = 5
+)
+
+// action is a kind of call to a provider, with the words for it.
+type action struct{ name, doing, noun string }
+
+var (
+	opening  = action{"open", "Opening", "Opening"}
+	reading  = action{"read", "Reading", "Read"}
+	renewing = action{"renew", "Renewing", "Renewal"}
+	closing  = action{"close", "Closing", "Closing"}
+)
+
+type block struct{ instances, registered int }
+
+// callKey names one instance's call, or with folded those of a whole block.
+type callKey struct {
+	addr   addrs.AbsResourceInstance
+	folded bool
+	action action
+}
+
+type call struct {
+	began                  time.Time
+	still                  *time.Timer
+	total, ended, failures int
+}
+
+// Expanded gives the number of a block's instances, before the first Start.
+func (r *Reporter) Expanded(res addrs.ConfigResource, instances int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.block(res).instances = instances
+}
+
+// Start reports that an instance is being opened, or read if it is data.
+func (r *Reporter) Start(addr addrs.AbsResourceInstance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.start(addr, firstAction(addr), r.block(addr.ConfigResource()).instances)
+}
+
+// End reports the outcome of what Start announced.
+func (r *Reporter) End(addr addrs.AbsResourceInstance, elapsed time.Duration, failed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.end(addr, firstAction(addr), elapsed, failed)
+}
+
+func firstAction(addr addrs.AbsResourceInstance) action {
+	if addr.Resource.Resource.Mode == addrs.DataResourceMode {
+		return reading
+	}
+	return opening
+}
+
+func (r *Reporter) block(res addrs.ConfigResource) *block {
+	if r.blocks[res] == nil {
+		r.blocks[res] = new(block)
+	}
+	return r.blocks[res]
+}
+
+func (r *Reporter) folds(addr addrs.AbsResourceInstance) bool {
+	return !r.opts.JSON && r.block(addr.ConfigResource()).instances > maxListed
+}
+
+func (r *Reporter) key(addr addrs.AbsResourceInstance, a action) callKey {
+	key := callKey{addr: addr, folded: r.folds(addr), action: a}
+	if key.folded {
+		key.addr.Resource.Key = addrs.NoKey
+	}
+	return key
+}
+
+func (r *Reporter) start(addr addrs.AbsResourceInstance, a action, siblings int) {
+	key := r.key(addr, a)
+	if r.opts.Quiet || r.finished || r.calls[key] != nil {
+		return
+	}
+	c := &call{began: time.Now(), total: 1}
+	c.still = time.AfterFunc(stillEvery, func() { r.still(key, c) })
+	r.calls[key] = c
+	text := a.doing + "..."
+	if key.folded {
+		c.total = siblings
+		text = fmt.Sprintf("%s %s...", a.doing, count(siblings, "instance"))
+	}
+	r.emit(hookMessage(key.addr, a, "start", nil), key.addr.String(), text)
+}
+
+func (r *Reporter) still(key callKey, c *call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.calls[key] != c {
+		return
+	}
+	c.still.Reset(stillEvery)
+	elapsed := time.Since(c.began).Round(time.Second)
+	status := fmt.Sprintf("%02dm%02ds elapsed", elapsed/time.Minute, elapsed%time.Minute/time.Second)
+	if key.folded {
+		status += fmt.Sprintf(", %d of %d done", c.ended, c.total)
+	}
+	r.emit(hookMessage(key.addr, key.action, "progress", &elapsed), key.addr.String(),
+		fmt.Sprintf("Still %s... [%s]", strings.ToLower(key.action.doing), status))
+}
+
+func (r *Reporter) end(addr addrs.AbsResourceInstance, a action, elapsed time.Duration, failed bool) {
+	key := r.key(addr, a)
+	c := r.calls[key]
+	if c == nil {
+		return
+	}
+	c.ended++
+	if failed {
+		c.failures++
+	}
+	if c.ended < c.total {
+		return
+	}
+	r.forget(key)
+	suffix := ""
+	if key.folded {
+		elapsed, suffix = time.Since(c.began), " ("+count(c.total, "instance")+")"
+	}
+	elapsed = elapsed.Round(time.Second)
+	switch {
+	case c.failures == 0:
+		r.emit(hookMessage(key.addr, a, "complete", &elapsed), key.addr.String(),
+			fmt.Sprintf("%s complete after %s%s", a.noun, elapsed, suffix))
+	case r.opts.JSON: // in text, the diagnostic says it all
+		r.emit(hookMessage(key.addr, a, "errored", &elapsed), key.addr.String(),
+			fmt.Sprintf("%s errored after %s", a.noun, elapsed))
+	}
+}
+
+// Opened says that no more Start or End calls will come. A block whose opening
+// was cut short stops being reported as under way.
+func (r *Reporter) Opened() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key := range r.calls {
+		if key.action == opening || key.action == reading {
+			r.forget(key)
+		}
+	}
+}
+
+func (r *Reporter) forget(key callKey) {
+	r.calls[key].still.Stop()
+	delete(r.calls, key)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
