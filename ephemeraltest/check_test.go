@@ -50,12 +50,12 @@ func TestCheck(t *testing.T) {
 					case "wait":
 						et.Advance(nil, time.Minute)
 					case "renew":
-						in.Renew(t.Context(), req)
+						_, _ = in.Renew(t.Context(), req) // dropped, unless the runtime says "report"
 					case "start":
-						go in.Renew(t.Context(), req)
+						go func() { _, _ = in.Renew(t.Context(), req) }()
 						et.Advance(nil, 0)
 					case "close":
-						in.Close(t.Context(), req.Private)
+						_ = in.Close(t.Context(), req.Private)
 					case "report":
 						diags = append(diags, &hcl.Diagnostic{Summary: "Careful", Detail: arg, Extra: &ephemeral.DiagnosticExtra{Addr: address("a")}})
 					}
@@ -81,10 +81,10 @@ func TestCheckShowsTheTimelineAroundABreach(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rec, tracker := et.NewRecorder(nil), ephemeral.NewResources()
 		reg := rec.Open(address("a"), et.Script{RenewAfter: time.Second}).Registration()
-		tracker.RegisterInstance(t.Context(), address("a"), reg)
+		noDiags(t, tracker.RegisterInstance(t.Context(), address("a"), reg))
 		et.Advance(nil, 100*time.Second)
 		diags := tracker.Close(t.Context())
-		reg.Impl.Close(t.Context(), reg.Private)
+		diags = append(diags, reg.Impl.Close(t.Context(), reg.Private)...)
 		if err := rec.Check(diags); err == nil || err.Error() != want {
 			t.Errorf("got\n%v\nwant\n%s", err, want)
 		}
@@ -98,7 +98,7 @@ func TestCheckAllowsForTheCapOnDiagnostics(t *testing.T) {
 			script.Renew = append(script.Renew, et.Step{Warning: strconv.Itoa(i)})
 		}
 		rec, tracker := et.NewRecorder(nil), ephemeral.NewResources()
-		tracker.RegisterInstance(t.Context(), address("a"), rec.Open(address("a"), script).Registration())
+		noDiags(t, tracker.RegisterInstance(t.Context(), address("a"), rec.Open(address("a"), script).Registration()))
 		et.Advance(nil, time.Hour)
 		if err := rec.Check(append(tracker.Close(t.Context()), nil)); err != nil {
 			t.Error(err)

@@ -21,6 +21,13 @@ func address(name string) addrs.AbsResourceInstance {
 	return addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "t", Name: name}.Instance(addrs.NoKey).Absolute(addrs.RootModuleInstance)
 }
 
+func noDiags(t *testing.T, diags hcl.Diagnostics) {
+	t.Helper()
+	if len(diags) > 0 {
+		t.Error(diags)
+	}
+}
+
 // onBothClocks runs test in a bubble on the system's clock, and in one on a Mock.
 func onBothClocks(t *testing.T, test func(*testing.T, clock.Clock)) {
 	t.Run("system", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, nil) }) })
@@ -81,11 +88,11 @@ func TestAdvanceIsExact(t *testing.T) {
 	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
 		rec := et.NewRecorder(clk)
 		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
-		defer tracker.Close(t.Context())
+		defer func() { noDiags(t, tracker.Close(t.Context())) }()
 		// Each timer is set by the work of the one before.
 		script := et.Script{RenewAfter: 59 * time.Second, Renew: []et.Step{{Delay: time.Second}}}
 		for _, addr := range []addrs.AbsResourceInstance{address("a"), address("b")} {
-			tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration())
+			noDiags(t, tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration()))
 		}
 		for _, step := range []struct {
 			by   time.Duration

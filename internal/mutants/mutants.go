@@ -11,7 +11,7 @@ var mutants = []mutant{
 	{"registered-after-close", "ephemeral/resources.go", "if r.drained != nil {", "if false {"},
 	{"lost-reads-live", "ephemeral/resources.go", "return inst.value, false", "return inst.value, true"},
 	{"readable-while-closing", "ephemeral/shutdown.go", "c.inst.closing.Store(true)", ""},
-	{"close-waits-for-itself", "ephemeral/shutdown.go", "t.Await = nil", ""},
+	{"close-waits-for-itself", "ephemeral/shutdown.go", "if !slices.Contains(waiting, other.owner) {", "if waiting != nil {"},
 	{"renew-waits-for-itself", "renewal/lease.go", " || ctx.Value(c) != nil", ""},
 
 	// Renewing.
@@ -56,12 +56,12 @@ var mutants = []mutant{
 	{"no-grace", "ephemeral/shutdown.go", "wait(idle)", ""},
 	{"renew-not-cancelled", "renewal/lease.go", "c.cancel(errStopped)", ""},
 	{"caller-cancels-close", "closer/closer.go", "context.WithoutCancel(ctx)", "ctx"},
-	{"second-close-does-not-wait", "ephemeral/resources.go", "op.await(task{Await: r.drained})", ""},
+	{"second-close-does-not-wait", "ephemeral/resources.go", "op.tasks = []task{{Await: r.drained}}", ""},
 	{"timer-left-running", "closer/batch.go", "defer timer.Stop()", "_ = timer"},
 	{"goroutine-left-behind", "closer/batch.go", "<-b.done", "go func() { <-b.overdue }(); <-b.done"},
 
 	// Reporting.
 	{"diagnostics-out-of-order", "ephemeral/shutdown.go", "a.inst.addr().Compare(b.inst.addr())", "b.inst.addr().Compare(a.inst.addr())"},
 	{"private-data-shown", "renewal/machine.go", `"Renewal timed out"`, `"Renewal timed out: "+string(m.req.Private)`},
-	{"observer-not-awaited", "ephemeral/resources.go", "if !op.nested {", "if false {"},
+	{"observer-not-awaited", "ephemeral/resources.go", "r.events.catchUp(ctx, deadline, r.closing.CallTimeout)", "_ = deadline"},
 }

@@ -44,8 +44,6 @@ var noWindow = exactly(never)
 
 func exactly(i instant) window { return window{i, i} }
 
-func (w window) contains(i instant) bool { return w.lo <= i && i <= w.hi }
-
 func (w window) String() string {
 	if w.lo == w.hi {
 		return w.lo.String()

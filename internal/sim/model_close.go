@@ -34,7 +34,7 @@ func (m *model) findFate(l *lease) *Breach {
 				f.gone.hi = min(f.gone.hi, c.end.at)
 			}
 		}
-		m.noteSuccessors(l)
+		m.noteReplacement(l)
 		return nil
 	}
 
@@ -85,15 +85,14 @@ func (m *model) findFate(l *lease) *Breach {
 		// Only Close promises to keep up an instance that waits for its turn.
 		f.gone.lo = owner.begin.at
 	}
-	m.noteSuccessors(l)
 	return nil
 }
 
-// noteSuccessors ends l's time when another lease takes its address.
-func (m *model) noteSuccessors(l *lease) {
+// noteReplacement ends a placeholder's time when another lease takes its address.
+func (m *model) noteReplacement(l *lease) {
 	f := m.fates[l]
 	for _, next := range m.leases {
-		if l.hasImpl() || next == l || next.addr != l.addr || !next.accepted() || next.register.precedes(l.register) {
+		if next == l || next.addr != l.addr || !next.accepted() || next.register.precedes(l.register) {
 			continue
 		}
 		f.gone.lo = min(f.gone.lo, next.register.begin.at)
@@ -231,7 +230,7 @@ func (m *model) checkReturns() *Breach {
 			if (own || c.from == caller{} && l.register.precedes(c.span)) && c.end.at < min(f.finish, m.deadline(c)) {
 				return breach("C1", "%v returns at %v, and the close of %s lasts until %v", c, c.end.at, l.name, f.finish)
 			}
-			if self := c.from.call; own || self == nil || !self.lease.accepted() || self.lease != l && !(f.close.closing.all && m.dependsOn(self.lease, l)) {
+			if own || !m.waitsFor(l, c.from.call) {
 				latest = max(latest, f.finish)
 			}
 		}
@@ -252,6 +251,17 @@ func (m *model) checkReturns() *Breach {
 		}
 	}
 	return nil
+}
+
+// waitsFor reports whether the close of l waits for c, which may be nil.
+func (m *model) waitsFor(l *lease, c *call) bool {
+	if c == nil || !c.lease.accepted() {
+		return false
+	}
+	// A Close from user code need not wait for the closes of others.
+	owner := m.fates[l].close.closing
+	ordered := owner.all && (owner.from == caller{} || owner == m.fates[c.lease].close.closing)
+	return c.lease == l || ordered && m.dependsOn(c.lease, l)
 }
 
 func (m *model) mayAwaitObserver(c *closing) bool {

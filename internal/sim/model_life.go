@@ -232,11 +232,12 @@ func (lf *life) timeOut() *Breach {
 func (lf *life) callEnds() *Breach {
 	c, late := lf.running, lf.timeout == noWindow || lf.lost != noWindow
 	lf.running, lf.timeout = nil, noWindow
-	if c.interrupted && !late && !(lf.closing && (lf.lease.cancel <= c.end.at || lf.expiry.lo <= c.end.at || c.end.at == lf.fate.close.begin.at)) {
+	cutShort := lf.closing && (lf.lease.cancel <= c.end.at || c.end.at == lf.fate.close.begin.at)
+	if c.interrupted && !late && !cutShort {
 		return breach("C2", "the context of its Renew ends at %v for no reason", c.end.at)
 	}
 	lf.progress++
-	lf.report.addCall(c, asFailure, late || c.interrupted)
+	lf.report.addCall(c, asFailure)
 
 	if !c.succeeded() {
 		if !late && !c.interrupted {
@@ -303,7 +304,7 @@ func (lf *life) beginClosing() {
 	if lf.lost == noWindow && lf.running != nil && lf.lease.cancel <= called {
 		lf.report.allow(key{kind: ephemeral.FaultCancelled}, asError)
 	}
-	if lf.expiry.lo <= called && lf.path.choose(2) == 0 || lf.expiry.lo > called {
+	if lf.expiry.lo > called || lf.path.choose(2) == 0 {
 		lf.expiry = noWindow
 	}
 	lf.closing, lf.due = true, noWindow
@@ -346,7 +347,7 @@ func (lf *life) finish() *Breach {
 	if c := f.close; c.end.at > f.finish || c.interrupted || c.end.at == f.limit && lf.path.choose(2) == 0 {
 		lf.report.add(key{kind: ephemeral.FaultTimeout}, asError)
 	} else {
-		lf.report.addCall(c, asError, false)
+		lf.report.addCall(c, asError)
 	}
 	if b := lf.report.check(lf.lease, diags); b != nil {
 		return b

@@ -38,16 +38,16 @@ func (r *report) add(k key, g grade)   { *r = append(*r, entry{k, g, false}) }
 func (r *report) allow(k key, g grade) { *r = append(*r, entry{k, g, true}) }
 
 // addCall adds what c said, its errors with the grade g. The error of an
-// excused call may be left out: it follows from a fault that is told already.
-func (r *report) addCall(c *call, g grade, excused bool) {
+// interrupted call may be left out: it follows from a fault that is told already.
+func (r *report) addCall(c *call, g grade) {
 	if !c.returned {
-		*r = append(*r, entry{key{kind: ephemeral.FaultPanic}, g, false})
+		r.add(key{kind: ephemeral.FaultPanic}, g)
 	}
 	for _, d := range c.diags {
 		if k := (key{ephemeral.FaultProvider, d.Summary}); d.Severity == hcl.DiagWarning {
 			r.add(k, asWarning)
 		} else {
-			*r = append(*r, entry{k, g, excused && c.interrupted})
+			*r = append(*r, entry{k, g, c.interrupted})
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (r *report) addCall(c *call, g grade, excused bool) {
 // allowCall lets what c said appear or not.
 func (r *report) allowCall(c *call) {
 	first := len(*r)
-	r.addCall(c, asError, true)
+	r.addCall(c, asError)
 	for i := first; i < len(*r); i++ {
 		(*r)[i].optional = true
 	}
