@@ -75,7 +75,11 @@ func (l *lease) Renew(ctx context.Context, _ renewal.Request) (*renewal.Request,
 		return nil, fault(ephemeral.FaultMisuse, "Instance is closed", "It was closed, or its provider stopped, before this renewal.")
 	}
 	var response wire.RenewResponse
-	diags, _ := l.provider.call(ctx, wire.Renew, request, &response)
+	diags, answered := l.provider.call(ctx, wire.Renew, request, &response)
+	if !answered && ctx.Err() != nil && extra(diags[0]).Kind == endedBy(ctx) {
+		// A tracker reports its own cancellation, and knows our echo of it by this text.
+		diags[0].Detail = context.Cause(ctx).Error()
+	}
 	if diags.HasErrors() {
 		return nil, diags
 	}

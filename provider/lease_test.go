@@ -84,6 +84,18 @@ func TestLeaseFaults(t *testing.T) {
 			wantPrivates(t, f.journal, "close", "failing", "private-1")
 		})
 
+		t.Run("a hung Renew is reported once", func(t *testing.T) {
+			req := leaseRequest(f.Provider, "hung", "renew_after = \"1ms\"\nrenew { outcome = \"hang\" }")
+			tracker := ephemeral.NewResources(ephemeral.WithRenewTimeout(50 * time.Millisecond))
+			wantNone(t, tracker.RegisterInstance(t.Context(), req.Addr, mustPass(f.Open(t.Context(), req))))
+			eventually(t, "the loss", func() bool {
+				_, live := tracker.InstanceValue(req.Addr)
+				return !live
+			})
+			wantError(t, tracker.Close(t.Context()), ephemeral.FaultTimeout)
+			wantPrivates(t, f.journal, "closed", "hung", "private-0")
+		})
+
 		t.Run("one Close, and no Renew after it", func(t *testing.T) {
 			reg := f.lease(t, "raced", `close { delay = "20ms" }`)
 			var closing sync.WaitGroup
