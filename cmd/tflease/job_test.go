@@ -38,7 +38,7 @@ type jobKey struct{}
 // inherited are the script's variables that a job gets.
 var inherited = []string{
 	"WORK", "PATH", "HOME", "TMPDIR", "GORACE", "GOCOVERDIR", "NO_COLOR", "PS1", "TERM",
-	"TF_PLUGIN_CACHE_DIR", "FAKE_PROVIDER_JOURNAL", "VAULT_ADDR", "VAULT_TOKEN",
+	"TF_PLUGIN_CACHE_DIR", "FAKE_PROVIDER_JOURNAL",
 }
 
 func jobOf(ts *testscript.TestScript) *job { return ts.Value(jobKey{}).(*job) }
@@ -192,7 +192,7 @@ func cmdSignal(ts *testscript.TestScript, args []string) {
 	}
 }
 
-// hangup closes the job's terminal.
+// hangup closes the job's terminal, or its input.
 func cmdHangup(ts *testscript.TestScript, _ []string) { ts.Check(jobOf(ts).input.Close()) }
 
 // finish [-now] STATUS waits for the job to exit with that status, or to die of

@@ -39,7 +39,16 @@ func TestMain(m *testing.M) {
 	})
 }
 
-func TestScripts(t *testing.T) { testscript.Run(t, scripts(t, "script")) }
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, scripts(t, "script"))
+}
+
+// TestFaults has a script for each way in which a provider or the host fails.
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, scripts(t, "faults"))
+}
 
 // scripts describes a folder of testdata. Each script finds the fake plugin
 // in $PLUGINS, and its journal in $WORK/journal.
