@@ -1,6 +1,9 @@
 package main
 
 import (
+	"flag"
+	"os"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -66,5 +69,19 @@ func TestDescribeBuild(t *testing.T) {
 	}
 	if got := describeBuild("v9", info); !strings.HasPrefix(got, "tflease v9\n") {
 		t.Errorf("with an override: %q", got)
+	}
+}
+
+func TestReferenceHasEveryFlag(t *testing.T) {
+	page, err := os.ReadFile("../../docs/command.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range commands() {
+		c.flagSet(new(defaults())).VisitAll(func(f *flag.Flag) {
+			if !regexp.MustCompile("(?m)^\\| [^|]*`-" + f.Name + "[`= ]").Match(page) {
+				t.Errorf("no row for -%s", f.Name)
+			}
+		})
 	}
 }

@@ -243,7 +243,7 @@ func (p *Process) finish(status Status) {
 		p.tty.give(processGroup(0)) // a shell that was killed has not given it back
 	}
 	p.tty.close()
-	if len(p.arrivals) > 0 || len(p.signals.c) > 0 || isInterrupt(status.Signal) {
+	if p.signals.interrupts > 0 || len(p.signals.c) > 0 || isInterrupt(status.Signal) {
 		p.signals.swallowEchoes()
 	}
 }
