@@ -1,20 +1,17 @@
 package renewal
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/tflease/tflease/internal/confine"
 )
 
-// A call is one Renew in flight.
+// A call is one Renew in flight. A worker uses the same one for each of its calls.
 type call struct {
 	lease   *Lease
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	ctx     *callContext
 	req     Request
 	next    Request
 	reply   reply
@@ -23,10 +20,9 @@ type call struct {
 	idle    chan struct{} // made for whoever waits for the call
 }
 
-func newCall(l *Lease) *call {
-	c := &call{lease: l, req: l.req}
-	c.ctx, c.cancel = context.WithCancelCause((*callValues)(c))
-	return c
+func (c *call) begin(l *Lease) {
+	*c = call{lease: l, req: l.req, ctx: &callContext{lease: l}}
+	l.call = c
 }
 
 // run makes the call and fills in the reply. If Renew ends the goroutine, run
@@ -58,23 +54,6 @@ func (c *call) end(crash *confine.Crash) {
 		crash.Text = confine.Redact(crash.Text, string(c.req.Private))
 		c.reply.diags = append(c.reply.diags, fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash)))
 	}
-	c.reply.cause = context.Cause(c.ctx)
+	c.reply.cause = c.ctx.end()
 	c.ended.Store(true)
-	c.cancel(nil)
-}
-
-// callValues is the parent of a call's context. It has the values of the
-// lease's context without its cancellation, which goes through the machine,
-// and answers the call itself as a key, so that Halt can know its caller.
-type callValues call
-
-func (*callValues) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (*callValues) Done() <-chan struct{}       { return nil }
-func (*callValues) Err() error                  { return nil }
-
-func (v *callValues) Value(key any) any {
-	if key == (*call)(v) {
-		return true
-	}
-	return v.lease.ctx.Value(key)
 }

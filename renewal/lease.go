@@ -11,20 +11,20 @@ import (
 
 // A Lease is one renewing actor. It is safe for concurrent use.
 type Lease struct {
-	// What Live reads without the lock.
-	status  atomic.Uint32
-	expires atomic.Int64 // in Unix microseconds
-	ctx     context.Context
-
 	supervisor *Supervisor
 	renewer    Renewer
 
+	// What Live reads without the lock.
+	ctx     context.Context
+	expires atomic.Int64 // in Unix microseconds
+	status  atomic.Uint32
+
 	// Guarded by the supervisor's lock.
+	position int32 // in the queue, from 1; 0 if not there
 	machine
 	call       *call
 	watch      *watch
 	prev, next *Lease
-	position   int32 // in the queue, from 1; 0 if not there
 }
 
 // The bits of Lease.status.
@@ -93,14 +93,19 @@ func (l *Lease) Halt(ctx context.Context) <-chan struct{} {
 		s.arm(now)
 	}
 	c := l.call
-	if c != nil && c.idle == nil {
-		c.idle = make(chan struct{})
-	}
-	s.mu.Unlock()
-	if c == nil || ctx.Value(c) != nil {
+	if c == nil {
+		s.mu.Unlock()
 		return nil
 	}
-	return c.idle
+	if c.idle == nil {
+		c.idle = make(chan struct{})
+	}
+	idle, callCtx := c.idle, c.ctx
+	s.mu.Unlock()
+	if ctx.Value(callCtx) != nil {
+		return nil
+	}
+	return idle
 }
 
 // Stop ends renewal. It waits for a Renew in flight until ctx ends, so that
@@ -127,7 +132,7 @@ func (l *Lease) Stop(ctx context.Context) (private []byte, diags hcl.Diagnostics
 			s.deliver(c, now)
 		} else {
 			c.dropped.Store(true)
-			c.cancel(errStopped)
+			c.ctx.cancel(errStopped)
 			l.release()
 			l.calling = false
 			s.reschedule(l, now)

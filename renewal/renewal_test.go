@@ -2,6 +2,7 @@ package renewal
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -155,7 +156,8 @@ func TestStopOvertakesAWorker(t *testing.T) {
 			calls++
 			return &Request{Private: []byte("new")}, nil
 		}), Request{RenewAt: time.Unix(0, 0)})
-		c := s.nextCall(s.now())
+		c := new(call)
+		s.nextCall(c, s.now())
 		if madeFirst {
 			c.run(nil)
 		}
@@ -168,5 +170,28 @@ func TestStopOvertakesAWorker(t *testing.T) {
 		if (calls == 1) != madeFirst || (string(private) == "new") != madeFirst {
 			t.Errorf("made first %v: %d calls, private data %q", madeFirst, calls, private)
 		}
+	}
+}
+
+func TestCallContext(t *testing.T) {
+	type key struct{}
+	for _, looks := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var kept context.Context
+			parent, cancel := context.WithTimeout(context.WithValue(t.Context(), key{}, "kept"), time.Hour)
+			defer cancel()
+			l := NewSupervisor(Config{}).Start(parent, renewFunc(func(ctx context.Context) (*Request, hcl.Diagnostics) {
+				if kept = ctx; looks && ctx.Err() != nil {
+					t.Error("the context ended before its call")
+				}
+				return nil, nil
+			}), Request{RenewAt: time.Now()})
+			synctest.Wait()
+			<-kept.Done()
+			_, hasDeadline := kept.Deadline()
+			if _, diags := l.Stop(parent); diags != nil || hasDeadline || kept.Value(key{}) != "kept" || !errors.Is(context.Cause(kept), context.Canceled) {
+				t.Errorf("after the call: %v, %v, %v, %v", diags, hasDeadline, kept.Value(key{}), context.Cause(kept))
+			}
+		})
 	}
 }

@@ -84,12 +84,12 @@ func (s *Supervisor) now() alarm.Instant {
 // worker, so a call that blocks holds up no other, while quick calls that are
 // due together share a few goroutines.
 func (s *Supervisor) work() {
-	now := s.now()
+	c, now := new(call), s.now()
 	for {
-		c := s.nextCall(now)
+		due := s.nextCall(c, now)
 		s.arm(now)
 		s.mu.Unlock()
-		if c == nil {
+		if !due {
 			return
 		}
 		c.run(func() {
@@ -103,7 +103,8 @@ func (s *Supervisor) work() {
 }
 
 // nextCall handles the deadlines that have come, up to one that starts a call.
-func (s *Supervisor) nextCall(now alarm.Instant) *call {
+// It reports whether there was one, which is then in c.
+func (s *Supervisor) nextCall(c *call, now alarm.Instant) bool {
 	for s.queue.earliest() <= now.Elapsed {
 		l := s.queue[0].lease
 		s.lapse(l, now)
@@ -113,15 +114,15 @@ func (s *Supervisor) nextCall(now alarm.Instant) *call {
 		}
 		e := l.tick(&s.policy, now)
 		if e.event == Renewing {
-			l.call = newCall(l)
+			c.begin(l)
 		}
 		s.apply(l, now, e)
 		s.reschedule(l, now)
 		if e.event == Renewing {
-			return l.call
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // finish takes the reply of a call that has ended, and returns the time.
@@ -156,7 +157,7 @@ func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
 		l.publish() // before anyone hears of it
 	}
 	if e.cancel != nil {
-		l.call.cancel(e.cancel)
+		l.call.ctx.cancel(e.cancel)
 	}
 	if e.event != 0 && s.notify != nil {
 		s.notify(Event{Kind: e.event, Renewer: l.renewer, Time: now.Wall, Elapsed: e.elapsed, RenewAt: e.next, Diagnostics: e.diags})

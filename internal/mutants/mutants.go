@@ -12,7 +12,7 @@ var mutants = []mutant{
 	{"lost-reads-live", "ephemeral/resources.go", "return inst.value, false", "return inst.value, true"},
 	{"readable-while-closing", "ephemeral/shutdown.go", "c.inst.closing.Store(true)", ""},
 	{"close-waits-for-itself", "ephemeral/shutdown.go", "if !slices.Contains(waiting, other.owner) {", "if waiting != nil {"},
-	{"renew-waits-for-itself", "renewal/lease.go", " || ctx.Value(c) != nil", ""},
+	{"renew-waits-for-itself", "renewal/lease.go", "ctx.Value(callCtx) != nil", "callCtx == nil"},
 
 	// Renewing.
 	{"renewal-diagnostics-discarded", "renewal/machine.go", "h.add(diags)", ""},
@@ -54,7 +54,7 @@ var mutants = []mutant{
 	{"dependencies-ignored", "ephemeral/shutdown.go", "DependsOn: deps.of(inst), ", ""},
 	{"cycle-blocks", "closer/order.go", "component[from] == component[to]", "component[to] < 0"},
 	{"no-grace", "ephemeral/shutdown.go", "wait(idle)", ""},
-	{"renew-not-cancelled", "renewal/lease.go", "c.cancel(errStopped)", ""},
+	{"renew-not-cancelled", "renewal/lease.go", "c.ctx.cancel(errStopped)", ""},
 	{"caller-cancels-close", "closer/closer.go", "context.WithoutCancel(ctx)", "ctx"},
 	{"second-close-does-not-wait", "ephemeral/resources.go", "op.tasks = []task{{Await: r.drained}}", ""},
 	{"timer-left-running", "closer/batch.go", "defer timer.Stop()", "_ = timer"},
