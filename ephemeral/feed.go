@@ -54,14 +54,14 @@ func newFeed(observer Observer, c clock.Clock) *feed {
 	return f
 }
 
-func (f *feed) registered(inst *instance, instances int) {
+func (f *feed) registered(inst *instance, renewAt time.Time, instances int) {
 	if f == nil {
 		return
 	}
 	f.mu.Lock()
 	f.limit = max(f.limit, baseBacklog+backlogPerInstance*instances)
 	f.mu.Unlock()
-	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now()})
+	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now(), renewAt: renewAt})
 }
 
 func (f *feed) renewal(e renewal.Event) {

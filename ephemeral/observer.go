@@ -30,7 +30,8 @@ type Event struct {
 	Time time.Time
 	// Elapsed is how long the Renew or Close call took, if the event is its outcome.
 	Elapsed time.Duration
-	// RenewAt is the time of the next attempt, if any, for EventRenewed and EventRetrying.
+	// RenewAt is the time of the next attempt, if any, for EventRegistered,
+	// EventRenewed and EventRetrying.
 	RenewAt time.Time
 	// Diagnostics belong to this step. The call that closes the instance returns them too.
 	Diagnostics hcl.Diagnostics

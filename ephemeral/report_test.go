@@ -64,6 +64,9 @@ func TestD1PathAndExtra(t *testing.T) {
 func TestD2EventsComeAsTheyHappen(t *testing.T) {
 	var got []string
 	observer := func(_ context.Context, e ephemeral.Event) {
+		if next := e.Kind == ephemeral.EventRegistered || e.Kind == ephemeral.EventRenewed || e.Kind == ephemeral.EventRetrying; e.RenewAt.IsZero() == next {
+			t.Errorf("%s has RenewAt %v", e.Kind, e.RenewAt)
+		}
 		got = append(got, fmt.Sprint(e.Kind, " ", e.Addr, " ", e.Elapsed, " ", len(e.Diagnostics), " ", e.Time.Equal(time.Now())))
 	}
 	inWorld(t, func(w *world) {

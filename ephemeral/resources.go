@@ -167,7 +167,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		old.closing.Store(true)
 		_, _ = old.lease.Load().Stop(ctx) // a placeholder can only have expired, which no longer matters
 	}
-	r.events.registered(inst, r.index.instances.live)
+	r.events.registered(inst, reg.RenewAt, r.index.instances.live)
 	inst.lease.Store(r.supervisor.Start(ctx, inst, renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}))
 	return ""
 }
