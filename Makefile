@@ -1,22 +1,27 @@
-MODULES := . examples $(patsubst %/go.mod,%,$(wildcard tools/*/go.mod))
+MODULES := . examples tools/generate
 TOOLS   := $(CURDIR)/.tools
 
-LINT_VERSION := v2.15.0
-LINT         := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION    := v2.15.0
+LINT            := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
-# The servers, peers and providers that integration tests run.
+# The servers, peers and providers that integration tests and benchmarks run.
 CONDA_PACKAGES := vault=2.0.1 postgresql terraform=1.15.5 opentofu=1.11.5 \
 	terraform-provider-random=3.9.0 terraform-provider-tls=4.3.0 terraform-provider-vault=5.9.0
+AWS_PROVIDER   := terraform-provider-aws=6.46.0
+
+DURATION := 1m
 
 each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
-.PHONY: help demo test lint integration servers
+.PHONY: help demo test lint integration servers sim fuzz mutants bench api record generate dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show the library and the command at work; needs only Go
-	cd examples && go run ./walk
+	go -C examples run ./walk
 
 test: ## Run the tests with the race detector; needs Go and a C compiler
 	$(call each_module,GORACE=atexit_sleep_ms=0 go test -race ./...)
@@ -24,15 +29,47 @@ test: ## Run the tests with the race detector; needs Go and a C compiler
 lint: $(LINT) ## Check formatting, types and style, and that macOS and Windows compile
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')) && test -z "$$unformatted" \
 		|| { echo "Run gofmt -w on: $$unformatted"; exit 1; }
-	$(call each_module,go build ./... && go vet -tags integration ./... && $(LINT) run ./...)
+	$(call each_module,go mod tidy -diff && go build -o /dev/null ./... && go vet -tags integration ./... && $(LINT) run ./...)
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	GOOS=windows GOARCH=amd64 go vet ./...
-
-$(LINT):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 integration: servers ## Test against real Vault, PostgreSQL, Terraform, OpenTofu and providers
 	$(call each_module,go test -tags integration -count=1 -p 1 -run '^TestIntegration' ./...)
 
 servers:
-	@tools/conda.sh $(TOOLS)/conda $(CONDA_PACKAGES)
+	@tools/conda.sh "$(TOOLS)/conda" $(CONDA_PACKAGES)
+
+sim: ## Simulate for DURATION=1m, or run SEEDS=N seeds, or replay SEED=N
+ifdef SEED
+	go test ./internal/sim -count=1 -v -run TestReplay -sim.replay=$(SEED)
+else
+	go test ./internal/sim -count=1 -v -timeout 0 -run TestSimulation $(if $(SEEDS),-sim.seeds=$(SEEDS),-sim.duration=$(DURATION))
+endif
+
+fuzz: ## Run each fuzz target, or those that match FUZZ, for DURATION=1m
+	tools/fuzz.sh $(DURATION) $(FUZZ)
+
+mutants: ## Show that the simulator catches each deliberate fault
+	go run ./internal/mutants
+
+bench: servers ## Measure beside the peers; ONLY=REGEXP selects experiments
+	@tools/conda.sh "$(TOOLS)/conda-aws" $(AWS_PROVIDER)
+	@go -C examples run ./bench -tools "$(TOOLS)" -only '$(ONLY)'
+
+api: $(APIDIFF) ## Fail if the public API differs from its record
+	tools/api.sh $(APIDIFF) check
+
+record: $(APIDIFF) ## Record additions to the public API
+	tools/api.sh $(APIDIFF) record
+
+generate: ## Remake the protocol's Go code from its .proto file
+	go -C tools/generate run .
+
+dist: ## Build archives for Linux, macOS and Windows, with checksums, in dist/
+	tools/dist.sh dist
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
