@@ -17,12 +17,13 @@ func newClientCertificate() (cert, key []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The guardian connects with it last, however long the host has run.
+	// The guardian connects with it last, however long the host has run and
+	// whatever has been done to the clock.
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "localhost"},
 		DNSNames:              []string{"localhost"},
-		NotBefore:             time.Now().AddDate(0, 0, -1),
-		NotAfter:              time.Now().AddDate(30, 0, 0),
+		NotBefore:             time.Unix(0, 0),
+		NotAfter:              time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,

@@ -137,6 +137,10 @@ func TestEveryDeathClosesEveryLease(t *testing.T) {
 				if took > 2*time.Second {
 					t.Errorf("cleaning up took %v", took)
 				}
+				said := map[string]string{"panic": "the host panics", "fatal": "fatal error"}[end]
+				if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), said) {
+					t.Errorf("the host did not die as planned: %v: %s", err, h.said())
+				}
 				var want, got []string
 				for i, l := range leases {
 					want = append(want, fmt.Sprintf("%s %d:private-%d", l.Name, i+1, l.Renewals))
@@ -198,57 +202,60 @@ func TestGuardianIsBounded(t *testing.T) {
 }
 
 func TestGuardianHoldsNoStdout(t *testing.T) {
-	t.Parallel()
-	h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "hung", HCL: `close { outcome = "hang" }`}}},
-		func(cmd *exec.Cmd) { cmd.Stderr = cmd.Stdout }).ready(t)
-	guardian := h.guardian(t)
-	h.kill()
-	if h.lines.Scan() || !proc.Alive(guardian) {
-		t.Error("stdout ended only with the guardian")
-	}
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "hung", HCL: `close { outcome = "hang" }`}}},
+			func(cmd *exec.Cmd) { cmd.Stderr = cmd.Stdout }).ready(t)
+		guardian := h.guardian(t)
+		h.kill()
+		if h.lines.Scan() || !proc.Alive(guardian) {
+			t.Error("stdout ended only with the guardian")
+		}
+	})
 }
 
 func TestGuardianEndsCommandFirst(t *testing.T) {
-	t.Parallel()
-	const script = `trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; sleep 60 & %s; wait`
-	for name, test := range map[string]struct {
-		then string
-		kill bool
-	}{
-		"later":   {then: `echo "trap command - pid=$$" >>"$0"`, kill: true},
-		"at once": {then: `kill -9 $PPID`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{{Name: "db"}}, Command: []string{"sh", "-c", fmt.Sprintf(script, test.then)}})
-			if test.kill {
-				h.ready(t).await(t, "trap", "command")
-				h.kill()
-			}
-			h.await(t, "closed", "db")
-			h.wantClean(t)
-			if last := h.entries()[len(h.entries())-3:]; last[0].Call != "exit" || last[1].Call != "close" {
-				t.Errorf("the journal ends with %v", last)
-			}
-		})
-	}
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		const script = `trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; sleep 60 & %s; wait`
+		for name, test := range map[string]struct {
+			then string
+			kill bool
+		}{
+			"later":   {then: `echo "trap command - pid=$$" >>"$0"`, kill: true},
+			"at once": {then: `kill -9 $PPID`},
+		} {
+			t.Run(name, func(t *testing.T) {
+				h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db"}}, Command: []string{"sh", "-c", fmt.Sprintf(script, test.then)}})
+				if test.kill {
+					h.ready(t).await(t, "trap", "command")
+					h.kill()
+				}
+				h.await(t, "closed", "db")
+				h.wantClean(t)
+				if last := h.entries()[len(h.entries())-3:]; last[0].Call != "exit" || last[1].Call != "close" {
+					t.Errorf("the journal ends with %v", last)
+				}
+			})
+		}
+	})
 }
 
 func TestNormalEnd(t *testing.T) {
-	t.Parallel()
-	for _, unguarded := range []bool{false, true} {
-		h := startHost(t, hostPlan{Protocol: 6, Unguarded: unguarded, Leases: []hostLease{
-			{Name: "setsid", HCL: `on_open = "setsid_child"`},
-			{Name: "bare", HCL: `on_open = "bare_child"`},
-		}}).ready(t)
-		h.proceed()
-		if err := h.cmd.Wait(); err != nil || h.said() != "" {
-			t.Errorf("the host ended with %v: %s", err, h.said())
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		for _, unguarded := range []bool{false, true} {
+			h := startHost(t, hostPlan{Protocol: protocol, Unguarded: unguarded, Leases: []hostLease{
+				{Name: "setsid", HCL: `on_open = "setsid_child"`},
+				{Name: "bare", HCL: `on_open = "bare_child"`},
+			}}).ready(t)
+			h.proceed()
+			if err := h.cmd.Wait(); err != nil || h.said() != "" {
+				t.Errorf("the host ended with %v: %s", err, h.said())
+			}
+			if pids, files := h.processes(), must(os.ReadDir(h.tmp)); len(pids)+len(files) > 0 {
+				t.Errorf("unguarded = %v: the host left %v and %v", unguarded, pids, files)
+			}
+			wantPrivates(t, h.journal, "close", "bare", "private-0")
 		}
-		if pids, files := h.processes(), must(os.ReadDir(h.tmp)); len(pids)+len(files) > 0 {
-			t.Errorf("unguarded = %v: the host left %v and %v", unguarded, pids, files)
-		}
-		wantPrivates(t, h.journal, "close", "bare", "private-0")
-	}
+	})
 }
 
 func TestUnguardedProviderDiesWithHost(t *testing.T) {
@@ -275,15 +282,48 @@ func TestGuardianKilled(t *testing.T) {
 }
 
 func TestGuardianFrozen(t *testing.T) {
-	t.Parallel()
-	h := startHost(t, hostPlan{Protocol: 6, Stop: stopLimit, Leases: []hostLease{{Name: "db"}}}).ready(t)
-	must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
-	h.proceed()
-	if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
-		t.Errorf("the host ended with %v: %s", err, h.said())
-	}
-	h.wantClean(t)
-	wantPrivates(t, h.journal, "closed", "db", "private-0")
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		h := startHost(t, hostPlan{Protocol: protocol, Stop: stopLimit, Leases: []hostLease{{Name: "db"}}}).ready(t)
+		must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
+		h.proceed()
+		if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
+			t.Errorf("the host ended with %v: %s", err, h.said())
+		}
+		h.wantClean(t)
+		wantPrivates(t, h.journal, "closed", "db", "private-0")
+	})
+}
+
+func TestGuardianClosesDespite(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		run := func(name string, plan hostPlan, before func(*testing.T, *host), adjust ...func(*exec.Cmd)) {
+			t.Run(name, func(t *testing.T) {
+				plan.Protocol, plan.Leases = protocol, []hostLease{{Name: "db"}}
+				h := startHost(t, plan, adjust...).ready(t)
+				before(t, h)
+				h.kill()
+				h.wantClean(t)
+				wantPrivates(t, h.journal, "closed", "db", "private-0")
+			})
+		}
+		run("being stopped", hostPlan{}, func(t *testing.T, h *host) {
+			must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
+		})
+		run("an emptied TMPDIR", hostPlan{}, func(t *testing.T, h *host) {
+			// The table names the listener, and each connection that it has accepted.
+			eventually(t, "the guardian to connect", func() bool {
+				return bytes.Count(must(os.ReadFile("/proc/net/unix")), []byte(h.tmp+"/")) == 3
+			})
+			must(0, os.RemoveAll(filepath.Join(h.tmp, must(os.ReadDir(h.tmp))[0].Name())))
+		})
+		binary := fmt.Sprint(self, ".", os.Getpid(), ".", protocol)
+		must(0, os.Link(self, binary))
+		run("a deleted binary", hostPlan{Plugin: self}, func(t *testing.T, _ *host) {
+			if os.Remove(binary) == nil {
+				t.Error("the host kept its binary")
+			}
+		}, func(cmd *exec.Cmd) { cmd.Path = binary })
+	})
 }
 
 func TestKillsAtRandom(t *testing.T) { killAtRandom(t, 16) }

@@ -19,7 +19,7 @@
 //
 // The Extra of every diagnostic is an [*ephemeral.DiagnosticExtra]. This package
 // writes no values or private data into them, but passes on the provider's own
-// words as they are.
+// diagnostics and panic text as they are.
 package provider
 
 import "github.com/tflease/tflease/internal/guardian"

@@ -33,6 +33,7 @@ type hostPlan struct {
 	Secret    bool              // keep a file in a private folder
 	Command   []string          // run this beside the leases, with the journal as its last argument
 	Vault     map[string]string // use the real Vault provider, and not the fake
+	Plugin    string            // the fake's path, if the host is to delete its own binary first
 	End       string
 }
 
@@ -46,6 +47,10 @@ type hostLease struct {
 
 func (h hostPlan) run() {
 	ctx := context.Background()
+	if h.Plugin != "" {
+		must(0, os.Remove(self))
+		self = h.Plugin
+	}
 	providers := make([]*Provider, max(h.Providers, 1))
 	if h.Vault != nil {
 		providers = []*Provider{openVaultLease(ctx, h.Vault)}

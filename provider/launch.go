@@ -87,8 +87,9 @@ func (p *Provider) spec(path string) (spec proc.Spec, err error) {
 	spec.Env = slices.Concat(logEnv(p.life, p.opts.logger, p.name), os.Environ(), p.opts.env)
 	spec.Env = slices.DeleteFunc(spec.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		// A host that is itself a plugin may have been told to multiplex.
-		return strings.EqualFold(name, "TF_LOG_SDK_PROTO_DATA_DIR") || name == "PLUGIN_MULTIPLEX_GRPC"
+		// A host that is itself a plugin may have been told to multiplex, or
+		// to share its socket with a group.
+		return strings.EqualFold(name, "TF_LOG_SDK_PROTO_DATA_DIR") || name == "PLUGIN_MULTIPLEX_GRPC" || name == plugin.EnvUnixSocketGroup
 	})
 	return spec, nil
 }
@@ -163,10 +164,8 @@ func awaitGreeting(ctx context.Context, process *guardian.Plugin) (string, error
 
 func exitedEarly(process *guardian.Plugin) error {
 	switch exit, err := process.Exit(); {
-	case errors.Is(err, guardian.ErrLost):
-		return err
 	case err != nil:
-		return fmt.Errorf("it is not a program that %s/%s can run: %w", runtime.GOOS, runtime.GOARCH, err)
+		return err
 	case exit.LastWords != "":
 		return fmt.Errorf("it ended before the plugin handshake (%s), saying:\n\n%s", exit.Status, strings.TrimSuffix(exit.LastWords, "."))
 	default:

@@ -24,9 +24,14 @@ type lease struct {
 	id        guardian.LeaseID
 	closed    chan struct{} // closed when the first Close has ended
 
-	mu      sync.Mutex
-	private []byte
-	closing bool
+	telling sync.Mutex // held while the guardian is given new private data
+
+	mu       sync.Mutex
+	private  []byte
+	calls    int                // how many have begun since Open
+	source   int                // the number of the call that gave private
+	endRenew context.CancelFunc // cancels the last Renew, if there was one
+	closing  bool
 }
 
 // String keeps the private data out of a registration that is printed.
@@ -58,38 +63,80 @@ func (l *lease) open(ctx context.Context, c *configuration) answer {
 	return a
 }
 
-// request returns the next call's request, or nil if Close has begun.
-func (l *lease) request(toClose bool) *wire.LeaseRequest {
+// begin returns the next call's request and number, or nil if Close has begun.
+// It cancels a Renew that is still running. A nil endRenew begins the Close.
+func (l *lease) begin(endRenew context.CancelFunc) (request *wire.LeaseRequest, number int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closing {
-		return nil
+		return nil, 0
 	}
-	l.closing = toClose
-	return &wire.LeaseRequest{TypeName: l.addr.Resource.Resource.Type, Private: l.private}
+	if l.endRenew != nil {
+		l.endRenew()
+	}
+	l.endRenew, l.closing = endRenew, endRenew == nil
+	l.calls++
+	return &wire.LeaseRequest{TypeName: l.addr.Resource.Resource.Type, Private: l.private}, l.calls
 }
 
+// keep records a call's private data, unless a later call has given some. Our
+// own copy comes first, because the guardian's pipe may be full.
+func (l *lease) keep(private []byte, number int) {
+	l.mu.Lock()
+	if number > l.source {
+		l.private, l.source = private, number
+	}
+	l.mu.Unlock()
+
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	l.mu.Lock()
+	private = l.private
+	l.mu.Unlock()
+	l.provider.plugin.Renewed(l.id, private)
+}
+
+// Renew leaves its call running when ctx ends, until the lease's next call or
+// the call timeout. A provider may rotate the private data regardless, and only
+// its answer says to what.
 func (l *lease) Renew(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-	request := l.request(false)
+	if ctx.Err() != nil {
+		return nil, l.renewGivenUp(ctx)
+	}
+	callCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	request, number := l.begin(cancel)
 	if request == nil {
+		cancel()
 		return nil, fault(ephemeral.FaultMisuse, "Instance is closed", "It was closed, or its provider stopped, before this renewal.")
 	}
 	var response wire.RenewResponse
-	diags, answered := l.provider.call(ctx, wire.Renew, request, &response)
-	if !answered && ctx.Err() != nil && extra(diags[0]).Kind == endedBy(ctx) {
-		// A tracker reports its own cancellation, and knows our echo of it by this text.
-		diags[0].Detail = context.Cause(ctx).Error()
+	outcome := make(chan hcl.Diagnostics, 1)
+	go func() {
+		defer cancel()
+		diags, _ := l.provider.call(callCtx, wire.Renew, request, &response)
+		if !diags.HasErrors() && response.GetPrivate() != nil {
+			l.keep(response.GetPrivate(), number)
+		}
+		outcome <- diags
+	}()
+	select {
+	case diags := <-outcome:
+		switch {
+		case !diags.HasErrors():
+			return &renewal.Request{RenewAt: renewalTime(response.GetRenewAt()), Private: slices.Clone(response.GetPrivate())}, diags
+		case ctx.Err() == nil || extra(diags[0]).Kind != ephemeral.FaultCancelled:
+			return nil, diags
+		}
+	case <-ctx.Done():
 	}
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	if private := response.GetPrivate(); private != nil {
-		l.provider.plugin.Renewed(l.id, private)
-		l.mu.Lock()
-		l.private = private
-		l.mu.Unlock()
-	}
-	return &renewal.Request{RenewAt: renewalTime(response.GetRenewAt()), Private: slices.Clone(response.GetPrivate())}, diags
+	return nil, l.renewGivenUp(ctx)
+}
+
+func (l *lease) renewGivenUp(ctx context.Context) hcl.Diagnostics {
+	diags := l.provider.gaveUp(ctx, wire.Renew)
+	// A tracker reports its own cancellation, and knows our echo of it by this text.
+	diags[0].Detail = context.Cause(ctx).Error()
+	return diags
 }
 
 func (l *lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
@@ -97,7 +144,7 @@ func (l *lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
 	if ctx.Err() != nil && !isClosed(l.closed) {
 		return p.gaveUp(ctx, wire.Close) // Nothing is sent, so Stop can still close it.
 	}
-	request := l.request(true)
+	request, _ := l.begin(nil)
 	if request == nil {
 		select {
 		case <-l.closed:

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -70,6 +71,39 @@ func wantClosedInOrder(t *testing.T, j journal, want ...string) {
 	}
 }
 
+// until returns a context that is cancelled once the journal has the call.
+func (j journal) until(t *testing.T, call, name string) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		for ctx.Err() == nil && j.privates(call, name) == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	return ctx
+}
+
+func TestLostConnection(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, protocol int) {
+		conns := make(chan net.Conn, 2)
+		f := startFake(t, protocol, WithCallTimeout(patience), func(o *options) {
+			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, address)
+				select {
+				case conns <- conn:
+				default:
+				}
+				return conn, err
+			}
+		})
+		reg := f.lease(t, "loud", `on_close = "flood"`)
+		must(0, (<-conns).Close())
+		eventually(t, "another connection", func() bool { return len(conns) > 0 })
+		wantNone(t, reg.Impl.Close(t.Context(), nil))
+		wantPrivates(t, f.journal, "closed", "loud", "private-0")
+	})
+}
+
 func TestLeaseFaults(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol)
@@ -94,6 +128,20 @@ func TestLeaseFaults(t *testing.T) {
 			})
 			wantError(t, tracker.Close(t.Context()), ephemeral.FaultTimeout)
 			wantPrivates(t, f.journal, "closed", "hung", "private-0")
+		})
+
+		t.Run("a Renew whose caller gave up still rotates", func(t *testing.T) {
+			reg := f.lease(t, "tardy", "renew {\nrotate = true\ndelay = \"500ms\"\nignore_context = true\n}")
+			_, diags := reg.Impl.Renew(f.until(t, "renew", "tardy"), renewal.Request{})
+			wantError(t, diags, ephemeral.FaultCancelled)
+			l := reg.Impl.(*lease)
+			eventually(t, "the answer", func() bool {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				return l.source > 0
+			})
+			wantNone(t, reg.Impl.Close(t.Context(), nil))
+			wantPrivates(t, f.journal, "close", "tardy", "private-1")
 		})
 
 		t.Run("one Close, and no Renew after it", func(t *testing.T) {
@@ -146,13 +194,7 @@ func TestLeaseFaults(t *testing.T) {
 		}
 
 		t.Run("an Open whose caller gave up is closed", func(t *testing.T) {
-			ctx, cancel := context.WithCancel(t.Context())
-			go func() {
-				defer cancel()
-				for f.privates("opening", "slow") == nil && t.Context().Err() == nil {
-					time.Sleep(time.Millisecond)
-				}
-			}()
+			ctx := f.until(t, "opening", "slow")
 			_, diags := f.try(ctx, "slow", `open { delay = "1s" }`)
 			wantError(t, diags, ephemeral.FaultCancelled, "OpenEphemeralResource")
 			wantPrivates(t, f.journal, "closed", "slow", "private-0")

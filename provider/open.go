@@ -26,7 +26,8 @@ type OpenRequest struct {
 
 	// DependsOn lists the resources that must stay open until this instance is
 	// closed, by the tracker or by the guardian. They may be other providers'.
-	// Include those that this provider's own configuration came from.
+	// Include those that this provider's own configuration came from, and those
+	// behind anything that Open did not open: the guardian knows only leases.
 	DependsOn []addrs.ConfigResource
 }
 
@@ -42,7 +43,9 @@ type OpenRequest struct {
 // long as the provider runs.
 //
 // The Impl keeps the private data of the last successful Open or Renew itself,
-// and ignores what it is passed. Only its first Close reaches the provider.
+// and ignores what it is passed. A Renew that its caller gave up on counts too,
+// if it succeeds before the lease's next call. Only the first Close reaches the
+// provider.
 func (p *Provider) Open(ctx context.Context, req OpenRequest) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
 	reg, diags := p.open(ctx, req)
 	for _, d := range diags {

@@ -65,7 +65,8 @@ func WithLogger(logger *slog.Logger) Option {
 }
 
 // WithStartTimeout bounds [Start]: the handshake and reading the schema. The
-// default is one minute.
+// default is one minute. A Start that fails also stops the plugin, within
+// [WithStopTimeout].
 func WithStartTimeout(d time.Duration) Option {
 	return func(o *options) { setLimit(&o.startTimeout, d) }
 }

@@ -40,6 +40,8 @@ func TestStartRefusesFile(t *testing.T) {
 		{path: t.TempDir(), want: "is a directory"},
 		{path: writeFile(t, "#!/bin/sh\n", 0o644), want: "not executable"},
 		{path: writeFile(t, "MZ for another system", 0o755), want: "not a program that"},
+		{path: writeFile(t, "#!/no/such/shell\n", 0o755), want: "interpreter or loader"},
+		{path: self, opt: WithEnv("A=\x00"), want: "could not be run"},
 		{path: self, opt: WithDir("/no/such/folder"), want: "working directory"},
 		{path: self, opt: WithEnv("FAKE_PROVIDER_PROTOCOL=7"), want: "(exit status 1), saying:\n\nterraform-provider-fake: FAKE_PROVIDER_PROTOCOL is"},
 	} {
@@ -73,6 +75,22 @@ func TestStartRefusesHandshake(t *testing.T) {
 				t.Error("its socket folder is left")
 			}
 		})
+	}
+}
+
+func TestCrashKeepsLogsOut(t *testing.T) {
+	// The script stands beside the fake, and logs to the same stderr when told to.
+	dir := t.TempDir()
+	script := `#!/bin/sh
+(until [ -e go ]; do sleep 0.01; done; printf '[DEBUG] request:\nAuthorization: hunter2\n' >&2; kill -9 $$) &
+exec "$FAKE"`
+	p := mustPass(Start(t.Context(), writeFile(t, script, 0o755), WithDir(dir), WithEnv("FAKE="+self)))
+	must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	eventually(t, "the crash", func() bool { return isClosed(p.Done()) })
+	diags := p.Stop()
+	wantError(t, diags, ephemeral.FaultProvider, "signal: killed")
+	if strings.Contains(render(diags), "hunter2") {
+		t.Errorf("a log is in the error: %s", render(diags))
 	}
 }
 
@@ -113,6 +131,12 @@ func TestPluginRefusesAnotherClient(t *testing.T) {
 	if endpoint.ClientCert, endpoint.ClientKey, err = newClientCertificate(); err != nil || call() == nil {
 		t.Errorf("another certificate was accepted, or not made: %v", err)
 	}
+}
+
+func TestStartInHostThatIsAPlugin(t *testing.T) {
+	t.Setenv("PLUGIN_MULTIPLEX_GRPC", "true")
+	t.Setenv("PLUGIN_UNIX_SOCKET_GROUP", "no such group")
+	wantNone(t, startFake(t, 6).Stop())
 }
 
 func TestStartWithAwkwardTempDir(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"sync"
 	"time"
+
+	"github.com/tflease/tflease/internal/proc"
 )
 
 // StartCommand starts cmd as the host's own child. If the host dies before
@@ -32,7 +34,7 @@ func StartCommand(cmd *exec.Cmd, grace time.Duration) (release func(), err error
 		release()
 		return nil, err
 	}
-	o.Command.PID = cmd.Process.Pid
+	o.Command.Process = proc.Identify(cmd.Process.Pid)
 	_ = l.send(o) // The command is running, and the plugins report the loss.
 	return release, nil
 }

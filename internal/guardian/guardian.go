@@ -87,6 +87,7 @@ func complain(problems []string) {
 // A runner is the host's hold on the guardian, be it a process or a goroutine.
 type runner struct {
 	wait func() (status string)
+	wake func()
 	kill func()
 }
 
@@ -98,7 +99,7 @@ func launch(orders, reports *os.File) (runner, error) {
 			serve(orders, reports)
 		}()
 		// The end of its reports shows that it has returned.
-		return runner{wait: func() string { return "ended" }, kill: func() { closeAll(orders, reports) }}, nil
+		return runner{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
 	}
 
 	defer closeAll(orders, reports)
@@ -126,6 +127,7 @@ func launch(orders, reports *os.File) (runner, error) {
 			_ = cmd.Wait() // The state says the same.
 			return cmd.ProcessState.String()
 		},
+		wake: func() { wake(cmd.Process) },
 		kill: func() { _ = cmd.Process.Kill() },
 	}, nil
 }

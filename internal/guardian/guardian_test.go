@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 // history returns the orders of a short run, and where each one ends.
 func history(t testing.TB) (stream []byte, ends []int) {
 	lease := func(private string) leaseRecord {
-		return leaseRecord{Plugin: 1, TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, DependsOn: []string{"ephemeral.t.d"}, Private: []byte(private)}
+		return leaseRecord{Plugin: 1, TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, DependsOn: []string{"ephemeral.t.d"}, Private: newPrivateData([]byte(private))}
 	}
 	var pipe bytes.Buffer
 	orders := gob.NewEncoder(&pipe)
@@ -37,9 +37,9 @@ func history(t testing.TB) (stream []byte, ends []int) {
 		{Kind: startPlugin, ID: 1, Spec: proc.Spec{Path: "\xff", Env: []string{"A=b"}}},
 		{Kind: connectPlugin, ID: 1, Endpoint: wire.Endpoint{Version: 6}, Limits: Limits{Close: time.Second}},
 		{Kind: openLease, ID: 2, Lease: lease("first")},
-		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: []byte("second")}},
+		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: newPrivateData([]byte("second"))}},
 		{Kind: forget, ID: 2},
-		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: []byte("late")}},
+		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: newPrivateData([]byte("late"))}},
 		{Kind: openLease, ID: 3, Lease: lease("other")},
 		{Kind: forget, ID: 1},
 		{Kind: openLease, ID: 4, Lease: lease("stray")},
@@ -60,10 +60,24 @@ func TestPipeCutAtAnyByte(t *testing.T) {
 		eachOrder(bytes.NewReader(stream[:cut]), b.enter)
 		var open string
 		for _, lease := range b.leases {
-			open += string(lease.Private)
+			open += string(lease.Private.bytes())
 		}
 		if whole, _ := slices.BinarySearch(ends, cut+1); open != openAfter[whole] {
 			t.Fatalf("cut after %d orders: %q is open, want %q", whole, open, openAfter[whole])
+		}
+	}
+}
+
+func TestEmptyPrivateDataIsNotAbsent(t *testing.T) {
+	for _, want := range [][]byte{nil, {}, {1}} {
+		var pipe bytes.Buffer
+		if err := gob.NewEncoder(&pipe).Encode(order{Lease: leaseRecord{Private: newPrivateData(want)}}); err != nil {
+			t.Fatal(err)
+		}
+		got := []byte("no order")
+		eachOrder(&pipe, func(o order) { got = o.Lease.leftover(nil).Impl.(orphan).request.GetPrivate() })
+		if !bytes.Equal(got, want) || (got == nil) != (want == nil) {
+			t.Errorf("Close gets %#v, want %#v", got, want)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func newLink() (*link, error) {
 		guardian: guardian,
 		gone:     make(chan struct{}),
 		pipe:     orders,
-		orders:   gob.NewEncoder(patientWriter{orders}),
+		orders:   gob.NewEncoder(patientWriter{pipe: orders, patience: sendTimeout, wake: guardian.wake}),
 		plugins:  make(map[uint64]*Plugin),
 	}
 	go l.listen(reports)
@@ -167,18 +167,24 @@ func (l *link) listen(pipe *os.File) {
 }
 
 // A patientWriter gives up on a pipe that takes nothing twice running. Once is
-// not enough: it may have been the host that was suspended.
-type patientWriter struct{ pipe *os.File }
+// not enough: it may have been the host that was suspended, or a reader that
+// only needs waking.
+type patientWriter struct {
+	pipe     *os.File
+	patience time.Duration
+	wake     func()
+}
 
 func (w patientWriter) Write(data []byte) (written int, err error) {
 	for range 2 {
-		_ = w.pipe.SetWriteDeadline(time.Now().Add(sendTimeout)) // Windows has none.
+		_ = w.pipe.SetWriteDeadline(time.Now().Add(w.patience)) // Windows has none.
 		var n int
 		n, err = w.pipe.Write(data[written:])
 		written += n
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
+		w.wake()
 	}
 	return written, err
 }

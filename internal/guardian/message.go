@@ -20,7 +20,7 @@ type order struct {
 	Logs     bool          // startPlugin
 	Endpoint wire.Endpoint // connectPlugin
 	Limits   Limits        // connectPlugin
-	Lease    leaseRecord   // openLease; renewLease has only Private
+	Lease    leaseRecord   // openLease; renewLease has only its Private
 	Dir      dirRecord     // guardDir
 	Command  commandRecord // guardCommand
 }
@@ -51,7 +51,22 @@ type leaseRecord struct {
 	TypeName  string
 	Addr      string
 	DependsOn []string
-	Private   []byte
+	Private   privateData
+}
+
+// privateData keeps empty apart from absent, as the protocol does and gob does not.
+type privateData struct {
+	Present bool
+	Data    []byte
+}
+
+func newPrivateData(data []byte) privateData { return privateData{Present: data != nil, Data: data} }
+
+func (p privateData) bytes() []byte {
+	if p.Present && p.Data == nil {
+		return []byte{}
+	}
+	return p.Data
 }
 
 type dirRecord struct {
@@ -60,9 +75,9 @@ type dirRecord struct {
 }
 
 type commandRecord struct {
-	Marker string // an entry of its environment
-	PID    int    // 0 until it has started
-	Grace  time.Duration
+	Marker  string  // an entry of its environment
+	Process proc.ID // zero until it has started
+	Grace   time.Duration
 }
 
 // A report goes from the guardian to the host, about the plugin with this ID.
@@ -70,9 +85,9 @@ type report struct {
 	Kind reportKind
 	ID   uint64
 
-	PID  int       // started
-	Text string    // notStarted, greeted, logged
-	Exit proc.Exit // exited
+	Process proc.ID   // started
+	Text    string    // notStarted, greeted, logged
+	Exit    proc.Exit // exited
 }
 
 type reportKind int

@@ -29,7 +29,7 @@ type Plugin struct {
 	err      error
 
 	mu       sync.Mutex
-	pid      int
+	process  proc.ID
 	marker   string // empty until Start
 	endpoint wire.Endpoint
 }
@@ -101,7 +101,7 @@ type LeaseID uint64
 // Opened puts a lease on the books. Once it has returned nil, the lease is
 // closed even if the host is killed.
 func (p *Plugin) Opened(addr addrs.AbsResourceInstance, dependsOn []addrs.ConfigResource, private []byte) (LeaseID, error) {
-	record := leaseRecord{Plugin: p.id, TypeName: addr.Resource.Resource.Type, Addr: addr.String(), Private: private}
+	record := leaseRecord{Plugin: p.id, TypeName: addr.Resource.Resource.Type, Addr: addr.String(), Private: newPrivateData(private)}
 	for _, dependency := range dependsOn {
 		record.DependsOn = append(record.DependsOn, dependency.String())
 	}
@@ -111,7 +111,7 @@ func (p *Plugin) Opened(addr addrs.AbsResourceInstance, dependsOn []addrs.Config
 
 // Renewed replaces a lease's private data.
 func (p *Plugin) Renewed(id LeaseID, private []byte) {
-	p.tell(order{Kind: renewLease, ID: uint64(id), Lease: leaseRecord{Private: private}})
+	p.tell(order{Kind: renewLease, ID: uint64(id), Lease: leaseRecord{Private: newPrivateData(private)}})
 }
 
 // Closed takes a lease off the books.
@@ -121,7 +121,7 @@ func (p *Plugin) hear(r report) {
 	switch r.Kind {
 	case started:
 		p.mu.Lock()
-		p.pid = r.PID
+		p.process = r.Process
 		p.mu.Unlock()
 	case greeted:
 		p.greeting <- r.Text
@@ -139,9 +139,9 @@ func (p *Plugin) hear(r report) {
 // abandon does the work of a guardian that cannot.
 func (p *Plugin) abandon(cause error) {
 	p.mu.Lock()
-	pid, marker := p.pid, p.marker
+	process, marker := p.process, p.marker
 	p.mu.Unlock()
-	p.end(proc.Exit{Survivors: proc.Sweep(pid, marker)}, cause)
+	p.end(proc.Exit{Survivors: proc.Sweep(process, marker)}, cause)
 }
 
 func (p *Plugin) end(exit proc.Exit, err error) {

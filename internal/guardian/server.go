@@ -2,9 +2,15 @@ package guardian
 
 import (
 	"encoding/gob"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"net"
 	"os"
+	"runtime"
 	"sync"
+	"syscall"
 
 	"github.com/tflease/tflease/internal/proc"
 	"github.com/tflease/tflease/internal/wire"
@@ -22,6 +28,25 @@ type pluginRecord struct {
 	process  *proc.Process // nil until it has started
 	endpoint wire.Endpoint // zero until its handshake is done
 	limits   Limits
+	client   *wire.Client // nil until connect
+}
+
+// connect does nothing for a plugin that has not had its handshake.
+func (p *pluginRecord) connect() {
+	if p.client != nil {
+		return
+	}
+	if client, err := wire.Dial(p.endpoint, new(net.Dialer).DialContext); err == nil {
+		p.client = client
+		client.Conn.Connect()
+	}
+}
+
+func (p *pluginRecord) disconnect() {
+	if p.client != nil {
+		go closeAll(p.client.Conn) // It can block on the plugin, until that is killed.
+		p.client = nil
+	}
 }
 
 func newBooks() *books {
@@ -101,12 +126,21 @@ func serve(orders io.Reader, reports io.Writer) (problems []string) {
 }
 
 func (s *server) obey(o order) {
-	s.books.enter(o)
 	p := s.books.plugins[o.ID]
+	if o.Kind == openLease {
+		p = s.books.plugins[o.Lease.Plugin]
+	}
+	s.books.enter(o)
 	switch {
 	case o.Kind == startPlugin:
-		p.process = s.start(o)
+		s.books.plugins[o.ID].process = s.start(o)
 	case p == nil || p.process == nil:
+	case o.Kind == openLease:
+		// By the time that the host dies, a cleaner of temporary files may
+		// have removed the socket.
+		p.connect()
+	case o.Kind == forget:
+		p.disconnect()
 	case o.Kind == surveyPlugin:
 		p.process.Survey()
 		s.report(report{Kind: surveyed, ID: o.ID})
@@ -127,12 +161,26 @@ func (s *server) start(o order) *proc.Process {
 	defer s.mu.Unlock()
 	process, err := proc.Start(o.Spec, greet, log)
 	if err != nil {
-		_ = s.reports.Encode(report{Kind: notStarted, ID: o.ID, Text: err.Error()})
+		_ = s.reports.Encode(report{Kind: notStarted, ID: o.ID, Text: whyNotStarted(err)})
 		return nil
 	}
-	_ = s.reports.Encode(report{Kind: started, ID: o.ID, PID: process.PID()})
+	_ = s.reports.Encode(report{Kind: started, ID: o.ID, Process: process.ID()})
 	go func() { s.report(report{Kind: exited, ID: o.ID, Exit: process.Exit()}) }()
 	return process
+}
+
+// whyNotStarted is for a file that the host has seen to exist.
+func whyNotStarted(err error) string {
+	why := "it could not be run"
+	switch {
+	case errors.Is(err, syscall.ENOEXEC):
+		why = fmt.Sprintf("it is not a program that %s/%s can run", runtime.GOOS, runtime.GOARCH)
+	case errors.Is(err, fs.ErrNotExist):
+		why = "the interpreter or loader that it names is missing"
+	case errors.Is(err, fs.ErrPermission):
+		why = "it is not executable by this user, or on this file system"
+	}
+	return fmt.Sprintf("%s: %v", why, err)
 }
 
 func (s *server) report(r report) {

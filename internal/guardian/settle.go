@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/proc"
@@ -30,27 +30,27 @@ const (
 func (b *books) settle() (problems []string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	clients := b.connect(ctx)
+	b.takeOver(ctx)
 	b.endCommands()
 	// Secrets leave the disk before the closes, which may be slow. The second
 	// pass is for the folders that hold sockets.
 	b.removeDirs(func(d dirRecord) bool { return !d.Sockets })
-	problems = b.closeLeases(ctx, clients)
-	problems = append(problems, b.stopPlugins(ctx, clients)...)
+	problems = b.closeLeases(ctx)
+	problems = append(problems, b.stopPlugins(ctx)...)
 	return append(problems, b.removeDirs(func(dirRecord) bool { return true })...)
 }
 
-// connect takes the host's place with each plugin that has had its handshake.
-func (b *books) connect(ctx context.Context) map[uint64]*wire.Client {
-	clients := make(map[uint64]*wire.Client)
-	for id, p := range b.plugins {
-		if client, err := wire.Dial(p.endpoint, new(net.Dialer).DialContext); err == nil {
-			clients[id] = client
-			go client.Prints(ctx, func([]byte) {})
-			context.AfterFunc(ctx, func() { closeAll(client.Conn) })
+// takeOver takes the host's place with each plugin that has had its handshake.
+func (b *books) takeOver(ctx context.Context) {
+	for _, p := range b.plugins {
+		if p.client != nil && p.client.Conn.GetState() == connectivity.TransientFailure {
+			p.disconnect() // It would fail each call untried, until its back-off is over.
+		}
+		if p.connect(); p.client != nil {
+			go p.client.Prints(ctx, func([]byte) {})
+			context.AfterFunc(ctx, func() { closeAll(p.client.Conn) })
 		}
 	}
-	return clients
 }
 
 func (b *books) endCommands() {
@@ -62,34 +62,27 @@ func (b *books) endCommands() {
 }
 
 func (c commandRecord) end() {
-	pid := c.PID
-	if pid == 0 {
+	process := c.Process
+	if process.PID == 0 {
 		// Its exec closed the last copy of our pipe, and sets up its environment next.
 		time.Sleep(execDelay)
-		pid = proc.FindMarked(c.Marker)
-	}
-	if pid <= 0 {
-		return
-	}
-	process, err := os.FindProcess(pid)
-	if err != nil {
-		return
+		process = proc.FindMarked(c.Marker)
 	}
 	terminate(process)
 	// It is not our child, so we cannot wait for it.
-	for deadline := time.Now().Add(c.Grace); proc.Alive(pid) && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(c.Grace); process.Running() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
 
-func (b *books) closeLeases(ctx context.Context, clients map[uint64]*wire.Client) (problems []string) {
+func (b *books) closeLeases(ctx context.Context) (problems []string) {
 	var leases []Leftover
 	var limits Limits
 	for _, id := range slices.Sorted(maps.Keys(b.leases)) {
 		record := b.leases[id]
 		own := b.plugins[record.Plugin].limits
 		limits.Close, limits.Shutdown = max(limits.Close, own.Close), max(limits.Shutdown, own.Shutdown)
-		leases = append(leases, record.leftover(clients[record.Plugin]))
+		leases = append(leases, record.leftover(b.plugins[record.Plugin].client))
 	}
 	for _, d := range CloseLeftovers(ctx, leases, limits) {
 		if d.Severity == hcl.DiagError {
@@ -101,7 +94,7 @@ func (b *books) closeLeases(ctx context.Context, clients map[uint64]*wire.Client
 }
 
 func (r leaseRecord) leftover(client *wire.Client) Leftover {
-	l := Leftover{Impl: orphan{client, &wire.LeaseRequest{TypeName: r.TypeName, Private: r.Private}}}
+	l := Leftover{Impl: orphan{client, &wire.LeaseRequest{TypeName: r.TypeName, Private: r.Private.bytes()}}}
 	// An address that does not parse costs the lease its name or its place in
 	// the order, and not its Close.
 	_ = l.Addr.UnmarshalText([]byte(r.Addr))
@@ -135,15 +128,15 @@ func (o orphan) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
 	return wire.Diagnostics(response.GetDiagnostics())
 }
 
-func (b *books) stopPlugins(ctx context.Context, clients map[uint64]*wire.Client) (problems []string) {
+func (b *books) stopPlugins(ctx context.Context) (problems []string) {
 	var mu sync.Mutex
 	var stopping sync.WaitGroup
-	for id, p := range b.plugins {
+	for _, p := range b.plugins {
 		if p.process == nil {
 			continue
 		}
 		stopping.Go(func() {
-			left := p.stop(ctx, clients[id])
+			left := p.stop(ctx)
 			mu.Lock()
 			defer mu.Unlock()
 			if len(left) > 0 {
@@ -156,11 +149,11 @@ func (b *books) stopPlugins(ctx context.Context, clients map[uint64]*wire.Client
 }
 
 // stop returns the processes that it could not end.
-func (p *pluginRecord) stop(ctx context.Context, client *wire.Client) []int {
+func (p *pluginRecord) stop(ctx context.Context) []int {
 	defer removeSocket(p.endpoint)
-	if client != nil {
+	if p.client != nil {
 		p.process.Survey()
-		go client.Shutdown(ctx)
+		go p.client.Shutdown(ctx)
 		select {
 		case <-p.process.Done():
 		case <-time.After(p.limits.Exit):
@@ -171,7 +164,7 @@ func (p *pluginRecord) stop(ctx context.Context, client *wire.Client) []int {
 	case <-p.process.Done():
 		return p.process.Exit().Survivors
 	case <-time.After(reapTimeout):
-		return []int{p.process.PID()}
+		return []int{p.process.ID().PID}
 	}
 }
 

@@ -5,23 +5,17 @@ package guardian
 import (
 	"os"
 	"os/exec"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-)
 
-func executable() (string, error) {
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil // It works after an upgrade has replaced the file.
-	}
-	return os.Executable()
-}
+	"github.com/tflease/tflease/internal/proc"
+)
 
 // detach keeps cmd from the host's signals, and passes it the pipes under the
 // descriptors that it returns.
 func detach(cmd *exec.Cmd, orders, reports *os.File) (in, out uintptr, err error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.SysProcAttr = detached()
 	cmd.ExtraFiles = []*os.File{orders, reports}
 	return 3, 4, nil
 }
@@ -34,8 +28,10 @@ func inherit(fd uintptr) (*os.File, error) {
 	return os.NewFile(fd, "pipe"), nil
 }
 
-func terminate(p *os.Process) {
-	// Errors mean that it has exited.
-	_ = p.Signal(syscall.SIGTERM)
-	_ = p.Signal(syscall.SIGCONT) // In case it is suspended.
+// wake continues a process that may be suspended.
+func wake(p *os.Process) { _ = p.Signal(syscall.SIGCONT) }
+
+func terminate(id proc.ID) {
+	id.Signal(syscall.SIGTERM)
+	id.Signal(syscall.SIGCONT) // In case it is suspended.
 }

@@ -6,6 +6,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/tflease/tflease/internal/proc"
 )
 
 func executable() (string, error) { return os.Executable() }
@@ -34,5 +36,8 @@ func inherit(handle uintptr) (*os.File, error) {
 	return os.NewFile(handle, "pipe"), nil
 }
 
-// terminate kills p: Windows has no gentler request that reaches every program.
-func terminate(p *os.Process) { _ = p.Kill() }
+// wake does nothing: Windows has no job control.
+func wake(*os.Process) {}
+
+// terminate kills: Windows has no gentler request that reaches every program.
+func terminate(id proc.ID) { id.Signal(os.Kill) }

@@ -26,25 +26,35 @@ func eachLine(r io.Reader, each func(string)) {
 }
 
 var (
-	crashLine = regexp.MustCompile(`^(panic|fatal error|SIG[A-Z]+): `)
+	crashLine = regexp.MustCompile(`^((panic|fatal error|SIG[A-Z]+): |thread '.*panicked at |Traceback \(most recent)`)
 	logLine   = regexp.MustCompile(`^(\{"|[-0-9/:.TZ+ ]*\[(TRACE|DEBUG|INFO|WARN|ERROR)\])`)
+	errorLine = regexp.MustCompile(`^(\{"@level":"error"|[-0-9/:.TZ+ ]*\[ERROR\])`)
 )
 
-// lastWords keeps the part of stderr that may explain an exit: the start of a
-// Go crash report, or else the last lines. Log lines are left out, because
-// providers log secrets.
+// lastWords keeps the part of stderr that may explain an exit. Providers log
+// secrets, on any number of lines and not always with a level. So from a plugin
+// that is serving it keeps only the start of a crash report. From one that has
+// been told nothing yet, it keeps the last lines, less the logs below errors.
 type lastWords struct {
 	mu      sync.Mutex
 	lines   []string
 	size    int
+	serving bool
 	crashed bool
 	inLog   bool // the last piece began a log line, and did not finish it
+}
+
+// serve says that the plugin has sent its handshake.
+func (w *lastWords) serve() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.serving = true
 }
 
 func (w *lastWords) add(line string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.inLog || logLine.MatchString(line) {
+	if w.inLog || logLine.MatchString(line) && (w.serving || !errorLine.MatchString(line)) {
 		w.inLog = len(line) >= maxLine-1
 		return
 	}
@@ -66,5 +76,8 @@ func (w *lastWords) add(line string) {
 func (w *lastWords) String() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.serving && !w.crashed {
+		return ""
+	}
 	return strings.TrimSpace(strings.Join(w.lines, "\n"))
 }

@@ -32,12 +32,13 @@ type Spec struct {
 // An Exit says how a process ended.
 type Exit struct {
 	Status    string // such as "exit status 2" or "signal: killed"
-	LastWords string // the panic text, or else the last of stderr that was not a log line
+	LastWords string // the panic text, or else the last of stderr if there was no handshake
 	Survivors []int  // descendants that could not be ended
 }
 
 // A Process is a running plugin.
 type Process struct {
+	id   ID
 	cmd  *exec.Cmd
 	tree *tree
 	done chan struct{}
@@ -74,10 +75,13 @@ func Start(spec Spec, greet, log func(line string)) (*Process, error) {
 		defer runtime.UnlockOSThread()
 		var err error
 		p.tree, err = startTree(p.cmd, spec.Marker)
-		started <- err
-		if err == nil {
-			p.supervise(stdout, stderr, greet, log)
+		if err != nil {
+			started <- err
+			return
 		}
+		p.id = Identify(p.cmd.Process.Pid)
+		started <- nil
+		p.supervise(stdout, stderr, greet, log)
 	}()
 	if err := <-started; err != nil {
 		return nil, err
@@ -89,7 +93,10 @@ func (p *Process) supervise(stdout, stderr *os.File, greet, log func(string)) {
 	var words lastWords
 	var readers sync.WaitGroup
 	readers.Go(func() {
-		next := greet
+		next := func(line string) {
+			words.serve() // Before the host can send it any secret.
+			greet(line)
+		}
 		eachLine(stdout, func(line string) {
 			next(line)
 			next = log
@@ -111,6 +118,7 @@ func (p *Process) supervise(stdout, stderr *os.File, greet, log func(string)) {
 	if err := p.cmd.Wait(); err != nil {
 		p.exit.Status = err.Error()
 	}
+	p.tree.reaped()
 	p.exit.Survivors = p.tree.sweep()
 	select {
 	case <-drained:
@@ -119,8 +127,8 @@ func (p *Process) supervise(stdout, stderr *os.File, greet, log func(string)) {
 	p.exit.LastWords = words.String()
 }
 
-// PID returns the plugin's process ID.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
+// ID names the plugin's process.
+func (p *Process) ID() ID { return p.id }
 
 // Survey notes the plugin's descendants while their ancestry can still be
 // traced. Call it before asking the plugin to exit.

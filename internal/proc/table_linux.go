@@ -10,15 +10,9 @@ import (
 	"sync"
 )
 
-// An identity names one process, even after its ID has been reused.
-type identity struct {
-	pid   int
-	start uint64 // in clock ticks since boot
-}
-
 // An entry is a row of the process table.
 type entry struct {
-	identity
+	ID
 	parent, session int
 	dead            bool // and waiting to be reaped
 }
@@ -34,10 +28,10 @@ func lookUp(pid int) (entry, bool) {
 	if len(fields) <= start {
 		return entry{}, false
 	}
-	e := entry{identity: identity{pid: pid}}
+	e := entry{ID: ID{PID: pid}}
 	e.parent, _ = strconv.Atoi(fields[parent])
 	e.session, _ = strconv.Atoi(fields[session])
-	e.start, _ = strconv.ParseUint(fields[start], 10, 64)
+	e.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	// The main thread shows as a zombie while the others are still running.
 	e.dead = fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1"
 	return e, true
@@ -87,10 +81,11 @@ func children(pid int) []entry {
 	return lookUpAll(pids)
 }
 
-func descendants(pid int) []entry {
-	found := children(pid)
+func descendants(pid int) []entry { return withDescendants(children(pid)) }
+
+func withDescendants(found []entry) []entry {
 	for i := 0; i < len(found); i++ {
-		found = append(found, children(found[i].pid)...)
+		found = append(found, children(found[i].PID)...)
 	}
 	return found
 }
@@ -100,6 +95,11 @@ func hasMarker(pid int, marker string) bool {
 	return marker != "" && slices.Contains(strings.Split(string(env), "\x00"), marker)
 }
 
+func startTime(pid int) uint64 {
+	e, _ := lookUp(pid)
+	return e.Start
+}
+
 // Alive reports whether a process is still running. A zombie is not.
 func Alive(pid int) bool {
 	e, ok := lookUp(pid)
@@ -107,14 +107,14 @@ func Alive(pid int) bool {
 }
 
 // FindMarked returns the oldest process that has marker in its environment, or
-// 0 if there is none.
-func FindMarked(marker string) int {
+// the zero ID if there is none.
+func FindMarked(marker string) ID {
 	var oldest entry
 	for _, e := range everyProcess() {
-		older := oldest.pid == 0 || e.start < oldest.start || e.pid == oldest.parent
-		if older && hasMarker(e.pid, marker) {
+		older := oldest.PID == 0 || e.Start < oldest.Start || e.PID == oldest.parent
+		if older && hasMarker(e.PID, marker) {
 			oldest = e
 		}
 	}
-	return oldest.pid
+	return oldest.ID
 }

@@ -2,7 +2,9 @@ package proc
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os/exec"
+	"syscall"
 	"testing"
 )
 
@@ -22,13 +24,50 @@ func TestFindMarkedAndSweep(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	if got := FindMarked(marker); got != cmd.Process.Pid {
-		t.Errorf("found %d, want the shell, %d, and not its child", got, cmd.Process.Pid)
+	if got := FindMarked(marker); got != Identify(cmd.Process.Pid) {
+		t.Errorf("found %v, want the shell, %d, and not its child", got, cmd.Process.Pid)
 	}
-	if got := FindMarked(marker[:len(marker)-1]); got != 0 {
-		t.Errorf("a part of the marker found %d", got)
+	if got := FindMarked(marker[:len(marker)-1]); got != (ID{}) {
+		t.Errorf("a part of the marker found %v", got)
 	}
-	if left := Sweep(0, marker); left != nil || Alive(cmd.Process.Pid) || FindMarked(marker) != 0 {
+	if left := Sweep(ID{}, marker); left != nil || Alive(cmd.Process.Pid) || FindMarked(marker) != (ID{}) {
 		t.Errorf("the sweep left %v, or missed a process", left)
+	}
+}
+
+// session starts a session's leader, and in it a process that has no marker and
+// no parent. Both end when the test does.
+func session(t *testing.T) (leader, member ID) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "(sleep 60 & echo $!); exec sleep 60")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		member.Signal(syscall.SIGKILL)
+		_ = cmd.Wait()
+	})
+	var pid int
+	if _, err := fmt.Fscanln(stdout, &pid); err != nil {
+		t.Fatal(err)
+	}
+	return Identify(cmd.Process.Pid), Identify(pid)
+}
+
+func TestReusedNumberIsSpared(t *testing.T) {
+	leader, member := session(t)
+	marker := "MARKER=" + rand.Text()
+	earlier := ID{PID: leader.PID, Start: leader.Start - 1} // had the number before
+	earlier.Signal(syscall.SIGKILL)
+	if left := Sweep(earlier, marker); left != nil || earlier.Running() || !leader.Running() || !member.Running() {
+		t.Fatalf("the sweep of an earlier process left %v, or killed a later one", left)
+	}
+	if left := Sweep(leader, marker); left != nil || leader.Running() || member.Running() {
+		t.Errorf("the sweep of the session left %v, or missed a process", left)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -41,20 +42,28 @@ func Adopt() {
 	}()
 }
 
+// orphans returns the children that are not plugins. It is called with family
+// locked.
+func orphans() []entry {
+	return slices.DeleteFunc(children(os.Getpid()), func(e entry) bool { return family.plugins[e.PID] })
+}
+
 // reapOrphans is called with family locked.
 func reapOrphans() {
-	for _, e := range children(os.Getpid()) {
-		if !family.plugins[e.pid] {
-			_, _ = unix.Wait4(e.pid, nil, unix.WNOHANG, nil)
-		}
+	for _, e := range orphans() {
+		_, _ = unix.Wait4(e.PID, nil, unix.WNOHANG, nil)
 	}
 }
 
 // A tree is a plugin and its descendants.
 type tree struct {
-	root   identity
+	root   ID
 	marker string
-	known  map[identity]bool // guarded by family
+	known  map[ID]bool // guarded by family
+
+	// session is the plugin's, or 0 while that number may be a stranger's: it
+	// is free for reuse once the session is empty.
+	session int
 }
 
 func startTree(cmd *exec.Cmd, marker string) (*tree, error) {
@@ -66,22 +75,33 @@ func startTree(cmd *exec.Cmd, marker string) (*tree, error) {
 	}
 	pid := cmd.Process.Pid
 	family.plugins[pid] = true
-	e, _ := lookUp(pid)
-	return &tree{root: identity{pid, e.start}, marker: marker, known: make(map[identity]bool)}, nil
+	return &tree{root: Identify(pid), marker: marker, known: make(map[ID]bool), session: pid}, nil
+}
+
+// reaped says that os/exec has done with the plugin.
+func (t *tree) reaped() {
+	family.Lock()
+	defer family.Unlock()
+	delete(family.plugins, t.root.PID)
 }
 
 // Sweep kills what it can find of a plugin that another process started, and
-// returns the survivors. The ID is 0 if it is not known.
-func Sweep(pid int, marker string) []int {
-	return (&tree{root: identity{pid: pid}, marker: marker, known: make(map[identity]bool)}).sweep()
+// that may have ended long ago. It returns the survivors. The ID is zero if it
+// is not known.
+func Sweep(root ID, marker string) []int {
+	t := &tree{root: root, marker: marker, known: map[ID]bool{root: true}}
+	if slices.ContainsFunc(everyProcess(), func(e entry) bool { return e.session == root.PID && t.claims(e) }) {
+		t.session = root.PID
+	}
+	return t.sweep()
 }
 
 func (t *tree) survey() {
 	family.Lock()
 	defer family.Unlock()
-	if family.plugins[t.root.pid] {
-		for _, e := range descendants(t.root.pid) {
-			t.known[e.identity] = true
+	if family.plugins[t.root.PID] {
+		for _, e := range descendants(t.root.PID) {
+			t.known[e.ID] = true
 		}
 	}
 }
@@ -89,17 +109,14 @@ func (t *tree) survey() {
 // sweep kills the tree's members until none is left, since they may fork
 // meanwhile. It returns those that outlast sweepTimeout.
 func (t *tree) sweep() []int {
-	family.Lock()
-	delete(family.plugins, t.root.pid)
-	family.Unlock()
+	left := t.killMembers()
+	// The time counts from the first kill, which may have waited long for the lock.
 	deadline := time.Now().Add(sweepTimeout)
-	for pause := time.Millisecond; ; pause *= 2 {
-		left := t.killMembers()
-		if len(left) == 0 || time.Now().After(deadline) {
-			return left
-		}
-		time.Sleep(min(pause, 50*time.Millisecond))
+	for pause := time.Millisecond; len(left) > 0 && time.Now().Before(deadline); pause = min(2*pause, 50*time.Millisecond) {
+		time.Sleep(pause)
+		left = t.killMembers()
 	}
+	return left
 }
 
 func (t *tree) killMembers() (left []int) {
@@ -108,8 +125,8 @@ func (t *tree) killMembers() (left []int) {
 	for _, e := range t.members() {
 		// Only an adopter can wait for the dead to be reaped: it does that itself.
 		if !e.dead || family.adopting {
-			_ = unix.Kill(e.pid, unix.SIGKILL)
-			left = append(left, e.pid)
+			e.Signal(unix.SIGKILL)
+			left = append(left, e.PID)
 		}
 	}
 	if family.adopting && len(left) > 0 {
@@ -125,7 +142,7 @@ func (t *tree) members() []entry {
 	case !family.adopting:
 		table = everyProcess()
 	case len(family.plugins) > 0:
-		table = descendants(os.Getpid())
+		table = withDescendants(orphans()) // What is under another plugin is that one's.
 	default:
 		return descendants(os.Getpid()) // They are no other plugin's.
 	}
@@ -139,15 +156,15 @@ func (t *tree) members() []entry {
 		}
 	}
 	for i := 0; i < len(members); i++ {
-		t.known[members[i].identity] = true
-		members = append(members, childrenOf[members[i].pid]...)
+		t.known[members[i].ID] = true
+		members = append(members, childrenOf[members[i].PID]...)
 	}
 	return members
 }
 
 func (t *tree) claims(e entry) bool {
-	if e.start < t.root.start {
+	if e.Start < t.root.Start {
 		return false
 	}
-	return t.known[e.identity] || t.root.pid != 0 && e.session == t.root.pid || hasMarker(e.pid, t.marker)
+	return t.known[e.ID] || t.session != 0 && e.session == t.session || hasMarker(e.PID, t.marker)
 }

@@ -22,20 +22,23 @@ func startTree(cmd *exec.Cmd, _ string) (*tree, error) {
 }
 
 func (*tree) survey() {}
+func (*tree) reaped() {}
 
-func (t *tree) sweep() []int { return Sweep(t.group, "") }
+func (t *tree) sweep() []int { return Sweep(ID{PID: t.group}, "") }
 
 // Sweep kills the process group of a plugin that another process started. The
-// ID is 0 if it is not known.
-func Sweep(pid int, _ string) []int {
-	if pid > 1 {
-		_ = syscall.Kill(-pid, syscall.SIGKILL) // The group may be empty.
+// ID is zero if it is not known.
+func Sweep(root ID, _ string) []int {
+	if root.PID > 1 {
+		_ = syscall.Kill(-root.PID, syscall.SIGKILL) // The group may be empty.
 	}
 	return nil
 }
 
+func startTime(int) uint64 { return 0 }
+
 // Alive reports whether a process exists.
 func Alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
 
-// FindMarked returns 0: only Linux shows other processes' environments.
-func FindMarked(string) int { return 0 }
+// FindMarked finds nothing: only Linux shows other processes' environments.
+func FindMarked(string) ID { return ID{} }

@@ -52,6 +52,7 @@ func (t *tree) enclose(pid int) error {
 }
 
 func (*tree) survey() {}
+func (*tree) reaped() {}
 
 func (t *tree) sweep() []int {
 	_ = windows.CloseHandle(t.job)
@@ -59,7 +60,18 @@ func (t *tree) sweep() []int {
 }
 
 // Sweep does nothing: a plugin's job ends with the process that started it.
-func Sweep(int, string) []int { return nil }
+func Sweep(ID, string) []int { return nil }
+
+func startTime(pid int) uint64 {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(pid))
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	var created, exited, kernel, user windows.Filetime
+	_ = windows.GetProcessTimes(process, &created, &exited, &kernel, &user) // A failure leaves 0.
+	return uint64(created.HighDateTime)<<32 | uint64(created.LowDateTime)
+}
 
 // Alive reports whether a process is still running.
 func Alive(pid int) bool {
@@ -72,5 +84,5 @@ func Alive(pid int) bool {
 	return event == uint32(windows.WAIT_TIMEOUT)
 }
 
-// FindMarked returns 0: only Linux shows other processes' environments.
-func FindMarked(string) int { return 0 }
+// FindMarked finds nothing: only Linux shows other processes' environments.
+func FindMarked(string) ID { return ID{} }

@@ -9,15 +9,21 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
 // window is how much a plugin may send before we have read any of it.
 const window = 4 << 20
+
+// resubscribeDelay keeps [Client.Prints] from spinning on a stream that always fails.
+const resubscribeDelay = 50 * time.Millisecond
 
 // An Endpoint is all that it takes to call a running plugin.
 type Endpoint struct {
@@ -73,6 +79,9 @@ func Dial(e Endpoint, dial DialFunc) (*Client, error) {
 			Certificates: []tls.Certificate{{Certificate: [][]byte{e.ClientCert}, PrivateKey: key}},
 			RootCAs:      roots,
 			MinVersion:   tls.VersionTLS12,
+			// The certificate is pinned, so its dates add nothing. By them, a
+			// clock that is set back half a minute would lock us out.
+			Time: func() time.Time { return server.NotBefore },
 		})),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return dial(ctx, e.Network, e.Address)
@@ -106,15 +115,34 @@ func (c *Client) Shutdown(ctx context.Context) {
 }
 
 // Prints hands on what the plugin writes to os.Stdout and os.Stderr, until ctx
-// or the connection ends. Someone must listen: go-plugin diverts both to this
-// stream, and a plugin blocks once the pipe in between is full.
+// ends or the client is closed. Someone must listen: go-plugin diverts both to
+// this stream, and a plugin blocks once the pipe in between is full.
+//
+// It outlasts a lost connection. A plugin drops that of a host that has been
+// suspended for two hours, and gRPC then makes another.
 func (c *Client) Prints(ctx context.Context, each func([]byte)) {
-	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/plugin.GRPCStdio/StreamStdio")
-	if err != nil || stream.SendMsg(&Empty{}) != nil || stream.CloseSend() != nil {
-		return
+	for status.Code(c.streamPrints(ctx, each)) == codes.Unavailable {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(resubscribeDelay):
+		}
 	}
-	var piece StdioData
-	for stream.RecvMsg(&piece) == nil {
+}
+
+func (c *Client) streamPrints(ctx context.Context, each func([]byte)) error {
+	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/plugin.GRPCStdio/StreamStdio", grpc.WaitForReady(true))
+	if err != nil {
+		return err
+	}
+	// RecvMsg gives the reason for a failure of these.
+	_ = stream.SendMsg(&Empty{})
+	_ = stream.CloseSend()
+	for {
+		var piece StdioData
+		if err := stream.RecvMsg(&piece); err != nil {
+			return err
+		}
 		each(piece.GetData())
 	}
 }
