@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -51,7 +52,7 @@ func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Mess
 	if isClosed(p.Done()) {
 		return p.ended(), false
 	}
-	err := p.client.Call(ctx, m, request, into)
+	err := p.send(ctx, m, request, into)
 	if err == nil {
 		return wire.Diagnostics(into.GetDiagnostics()), true
 	}
@@ -73,6 +74,24 @@ func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Mess
 	default:
 		return fault(ephemeral.FaultProvider, "Provider call failed", "%s of %s failed (%s): %s", m, p.name, code, status.Convert(err).Message()), false
 	}
+}
+
+// send lets a Close wait for a lost connection to come back, for as long as the
+// provider lives. gRPC would fail it unsent, and it gets no second try.
+func (p *Provider) send(ctx context.Context, m wire.Method, request proto.Message, into response) error {
+	if m != wire.Close {
+		return p.client.Call(ctx, m, request, into)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		defer cancel()
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+		}
+	}()
+	return p.client.Call(ctx, m, request, into, grpc.WaitForReady(true))
 }
 
 func (p *Provider) gaveUp(ctx context.Context, m wire.Method) hcl.Diagnostics {

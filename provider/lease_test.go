@@ -2,11 +2,13 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,22 +87,26 @@ func (j journal) until(t *testing.T, call, name string) context.Context {
 
 func TestLostConnection(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
-		conns := make(chan net.Conn, 2)
+		var first net.Conn
+		var dials atomic.Int32
 		f := startFake(t, protocol, WithCallTimeout(patience), func(o *options) {
 			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				n := dials.Add(1)
+				if n == 2 {
+					return nil, errors.New("too many open files")
+				}
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
-				select {
-				case conns <- conn:
-				default:
+				if n == 1 {
+					first = conn
 				}
 				return conn, err
 			}
 		})
 		reg := f.lease(t, "loud", `on_close = "flood"`)
-		must(0, (<-conns).Close())
-		eventually(t, "another connection", func() bool { return len(conns) > 0 })
+		must(0, first.Close())
+		eventually(t, "the dial that fails", func() bool { return dials.Load() > 1 })
 		wantNone(t, reg.Impl.Close(t.Context(), nil))
-		wantPrivates(t, f.journal, "closed", "loud", "private-0")
+		wantPrivates(t, f.journal, "close", "loud", "private-0")
 	})
 }
 

@@ -100,12 +100,12 @@ func Dial(e Endpoint, dial DialFunc) (*Client, error) {
 }
 
 // Call makes one call of the provider service.
-func (c *Client) Call(ctx context.Context, m Method, request, response proto.Message) error {
+func (c *Client) Call(ctx context.Context, m Method, request, response proto.Message, opts ...grpc.CallOption) error {
 	name := "/tfplugin6.Provider/" + m.v6
 	if c.Version == 5 {
 		name = "/tfplugin5.Provider/" + m.v5
 	}
-	return c.Conn.Invoke(ctx, name, request, response, grpc.ForceCodecV2(codec{}))
+	return c.Conn.Invoke(ctx, name, request, response, append(opts, grpc.ForceCodecV2(codec{}))...)
 }
 
 // Shutdown asks the plugin to exit. There is no result, because a plugin that
