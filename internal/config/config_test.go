@@ -148,7 +148,7 @@ func TestFilesAndOverrides(t *testing.T) {
 		"duplicate":           {files{"a.tf": declare("a"), "b.tf": declare("b")}, "variable.v is already declared at"},
 		"no base":             {files{"a.tf": "", "override.tf": declare("a")}, "Nothing to override"},
 		"mistyped block":      {files{"a.tf": `ephemral "a" "b" {}`}, `Did you mean "ephemeral"?`},
-		"mistyped JSON block": {files{"a.tf.json": `{"variabel": {}}`}, `Did you mean "variable"?`},
+		"mistyped JSON block": {files{"a.tf.json": `{"varriable": {}}`}, `Did you mean "variable"?`},
 		"values in a tf file": {files{"a.tf": `v = 1`}, "belong in a .tfvars file"},
 		"undeclared value":    {files{"a.tf": `variable "region" {}`, "terraform.tfvars": "regoin = 1"}, `Did you mean "region"?`},
 		"deep type in JSON":   {files{"a.tf.json": `{"variable": {"v": {"type": "` + strings.Repeat("list(", 1000) + `"}}}`}, "Nesting too deep"},

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,6 +30,7 @@ var testSchema = &provider.Schema{
 
 func TestDecode(t *testing.T) {
 	t.Parallel()
+	many := cty.ListVal(slices.Repeat([]cty.Value{cty.True}, maxDynamicBlocks))
 	dynamic := func(name, forEach, content string) string {
 		return fmt.Sprintf("dynamic %q {\nfor_each = %s\ncontent {\n%s\n}\n}", name, forEach, content)
 	}
@@ -50,11 +52,7 @@ func TestDecode(t *testing.T) {
 		if diags.HasErrors() {
 			t.Fatal(diags)
 		}
-		many := make([]cty.Value, maxDynamicBlocks)
-		for i := range many {
-			many[i] = cty.True
-		}
-		s := e.newScope(bindings{"unknown": cty.DynamicVal, "many": cty.ListVal(many)}, nil)
+		s := e.newScope(bindings{"unknown": cty.DynamicVal, "many": many}, nil)
 		val, diags := s.decode(e.cfg.Resources["ephemeral.a_b.c"].Arguments.Body, newDecoder(testSchema))
 		got := printed(t, e, diags)
 		if encoded, err := (ctyjson.SimpleJSONValue{Value: val}).MarshalJSON(); got == "" && err == nil {

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -53,7 +54,7 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 				return tooDeep(here())
 			}
 		case json.Number:
-			if hugeExponent([]byte(tok)) {
+			if hugeNumber([]byte(tok)) {
 				return numberOutOfRange(here())
 			}
 		case string:
@@ -68,7 +69,21 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 	}
 
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(src, new(json.RawMessage))); ok {
-		return Errorf(rangeAt(src, filename, int(err.Offset)-1), "Invalid JSON", "%s is not valid JSON: %s.", filename, err)
+		at := max(0, int(err.Offset)-1)
+		return Errorf(rangeAt(src, filename, at), "Invalid JSON", "%s is not valid JSON: %s.", filename, cmp.Or(commonSlip(src[:at], src[at:]), err.Error()))
 	}
 	return nil
+}
+
+// commonSlip names the mistake at the start of rest, if it is one that is
+// allowed in HCL.
+func commonSlip(before, rest []byte) string {
+	starts := func(s string) bool { return bytes.HasPrefix(rest, []byte(s)) }
+	switch {
+	case starts("//"), starts("/*"), starts("#"):
+		return "it cannot have comments"
+	case (starts("}") || starts("]")) && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
+		return "it cannot have a comma after the last item"
+	}
+	return ""
 }

@@ -12,10 +12,12 @@ const (
 	// brackets to make a tree as deep as it is long.
 	MaxOperators = 2000
 	// MaxBraces bounds the opening braces of a file. After a syntax error HCL's
-	// parser can skip a closing brace, so that blocks which look flat nest.
+	// parser can skip a closing brace in more ways than measure knows, so that
+	// blocks which look flat nest.
 	MaxBraces = 100_000
 
-	// maxExponentDigits keeps out numbers that take hours to write as text.
+	// These keep out numbers that take minutes to read or to write as text.
+	maxDigits         = 10_000
 	maxExponentDigits = 4
 	// previewSize is how much of a large text is measured first, to refuse
 	// most bad ones without the cost of all their tokens.
@@ -42,7 +44,8 @@ func checkNesting(lex lexer, src []byte, filename string, start hcl.Pos, byLine 
 type level struct {
 	closer    hclsyntax.TokenType
 	byLine    bool
-	operators int // in the unfinished expressions of this level and those around it
+	body      bool // of the file, or of a block that spans lines
+	operators int  // in the unfinished expressions of this level and those around it
 }
 
 // endDirective stands for the closer of %{ if } and %{ for }.
@@ -59,7 +62,7 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 }
 
 func measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
-	stack := []level{{closer: hclsyntax.TokenEOF, byLine: byLine}}
+	stack := []level{{closer: hclsyntax.TokenEOF, byLine: byLine, body: byLine}}
 	top := func() *level { return &stack[len(stack)-1] }
 	pop := func(closer hclsyntax.TokenType) {
 		if len(stack) > 1 && top().closer == closer {
@@ -91,7 +94,7 @@ func measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
 				pop(endDirective)
 			}
 		case hclsyntax.TokenNumberLit:
-			if hugeExponent(tok.Bytes) {
+			if hugeNumber(tok.Bytes) {
 				return numberOutOfRange(&tokens[i].Range)
 			}
 		case hclsyntax.TokenOBrack, hclsyntax.TokenQuestion, hclsyntax.TokenBang, hclsyntax.TokenAnd, hclsyntax.TokenOr,
@@ -102,8 +105,10 @@ func measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
 		}
 		if closer, ok := closers[tok.Type]; ok {
 			byLine := tok.Type == hclsyntax.TokenOBrace && keyword(tokens[i+1:]) != "for"
-			stack = append(stack, level{closer: closer, byLine: byLine, operators: top().operators})
-		} else {
+			body := byLine && top().body && opensBody(tokens, i)
+			stack = append(stack, level{closer: closer, byLine: byLine, body: body, operators: top().operators})
+		} else if tok.Type != hclsyntax.TokenCBrace || !top().body || startsLine(tokens, i) {
+			// The parser skips a block's closing brace that does not start a line.
 			pop(tok.Type)
 		}
 
@@ -117,6 +122,18 @@ func measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
 		}
 	}
 	return nil
+}
+
+// opensBody reports whether the brace tokens[i] follows a block's type or
+// label, and ends its line.
+func opensBody(tokens hclsyntax.Tokens, i int) bool {
+	return i > 0 && (tokens[i-1].Type == hclsyntax.TokenIdent || tokens[i-1].Type == hclsyntax.TokenCQuote) &&
+		tokens[i+1].Type == hclsyntax.TokenNewline
+}
+
+// startsLine takes any comment before tokens[i] for the end of a line.
+func startsLine(tokens hclsyntax.Tokens, i int) bool {
+	return i == 0 || tokens[i-1].Type == hclsyntax.TokenNewline || tokens[i-1].Type == hclsyntax.TokenComment
 }
 
 // keyword is the text of the first token that is not a newline or a comment,
@@ -133,13 +150,13 @@ func keyword(tokens hclsyntax.Tokens) string {
 	return ""
 }
 
-func hugeExponent(number []byte) bool {
+func hugeNumber(number []byte) bool {
 	i := bytes.IndexAny(number, "eE")
-	return i >= 0 && len(bytes.TrimLeft(number[i+1:], "+-0")) > maxExponentDigits
+	return len(number) > maxDigits || i >= 0 && len(bytes.TrimLeft(number[i+1:], "+-0")) > maxExponentDigits
 }
 
 func numberOutOfRange(at *hcl.Range) hcl.Diagnostics {
-	return Errorf(at, "Number out of range", "An exponent may have at most %d digits.", maxExponentDigits)
+	return Errorf(at, "Number out of range", "A number may have at most %d digits, and its exponent %d.", maxDigits, maxExponentDigits)
 }
 
 func tooDeep(at *hcl.Range) hcl.Diagnostics {

@@ -46,7 +46,10 @@ func TestNativeLimits(t *testing.T) {
 		"indexes":            {"a = b" + strings.Repeat("[c]", over), long},
 		"nested chains":      {"a = " + nest(strings.Repeat("-", 100)+"(", "1", ")", 30), long},
 		"many short sums":    {"a = [" + strings.Repeat("1+1,", over) + "]\nb = {\n" + strings.Repeat("k: 1+1\n", over) + "}", ""},
-		"skipped braces":     {strings.Repeat("a{\nb}\n", MaxBraces+1), "Too many blocks"},
+		"skipped braces":     {strings.Repeat("a{\nb}\n", 300), deep},
+		"flat blocks":        {strings.Repeat("a \"b\" {\r\n c { d = {\n e = 1 } }\n f = <<E\nE\n /**/ }\n", 300), ""},
+		"many blocks":        {strings.Repeat("{}", MaxBraces+1), "Too many blocks"},
+		"digits":             {"a = " + strings.Repeat("9", maxDigits+1), "Number out of range"},
 		"exponent":           {"a = 1e999999999", "Number out of range"},
 		"carriage returns":   {"# comment\ra = 1\r", "Unsupported line endings"},
 		"CRLF":               {"# comment\r\na = 1\r\n", ""},
@@ -88,6 +91,14 @@ func TestJSONErrorHasLineButNoText(t *testing.T) {
 	_, diags := ParseJSON([]byte("{\n\n  \"a\": hunter2\n}"), "f.json", false)
 	if len(diags) != 1 || diags[0].Subject.Start.Line != 3 || strings.Contains(diags.Error(), "hunter2") {
 		t.Errorf("got %v", diags)
+	}
+}
+
+func TestJSONSlipsAreNamed(t *testing.T) {
+	for src, want := range map[string]string{"{\"a\": 1,\n}": "comma after the last item", "// note\n{}": "comments"} {
+		if _, diags := ParseJSON([]byte(src), "f.json", false); !strings.Contains(diags.Error(), want) {
+			t.Errorf("%s gives %v", src, diags)
+		}
 	}
 }
 
