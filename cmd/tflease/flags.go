@@ -77,7 +77,7 @@ func leaseFlags(fs *flag.FlagSet, o *cli.Options) {
 	durationFlag(fs, &o.KillAfter, "kill-after", "for the command to obey -on-lost=stop, then kill it")
 	countFlag(fs, &o.Retries, 0, "retries", "Retry a failed renewal `N` times before the lease is lost.")
 	countFlag(fs, &o.Request.Parallelism, 1, "parallelism", "Open at most `N` instances at once.")
-	fs.Func("on-lost", "The command's `FATE` when a lease is lost: continue or stop. Default: continue.", func(text string) error {
+	fs.Func("on-lost", "What the command does when a lease is lost, `continue|stop`. Default: continue.", func(text string) error {
 		if text != "continue" && text != "stop" {
 			return errors.New(`must be "continue" or "stop"`)
 		}
@@ -108,7 +108,8 @@ func pairFlag(fs *flag.FlagSet, name, form, usage string, set func(key, value st
 }
 
 func durationFlag(fs *flag.FlagSet, p *time.Duration, name, purpose string) {
-	fs.Func(name, fmt.Sprintf("Wait `DURATION` %s. Default: %s.", purpose, *p), func(text string) (err error) {
+	initial := strings.Replace(p.String(), "m0s", "m", 1)
+	fs.Func(name, fmt.Sprintf("Wait at most `DURATION` %s. Default: %s.", purpose, initial), func(text string) (err error) {
 		if *p, err = time.ParseDuration(text); err != nil || *p <= 0 {
 			return errors.New("must be a positive duration, such as 30s or 2m")
 		}

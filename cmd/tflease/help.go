@@ -8,7 +8,8 @@ import (
 
 const aboutRun = `The command gets each -env and -file, and each output that has ephemeral = true,
 as an environment variable. Only the blocks that those values and -target need
-are opened.
+are opened. EXPR is a Terraform expression, so plain text needs quotes of its
+own: -env 'PGUSER="app"'.
 
 The exit status is the command's own if that is not 0, or 128 plus its signal;
 else 125 if tflease had an error. It is 126 if the command cannot be run and 127
@@ -70,7 +71,10 @@ func (c command) help() string {
 	}
 	c.flagSet(new(defaults())).VisitAll(func(f *flag.Flag) {
 		form, usage := flag.UnquoteUsage(f)
-		if form != "" {
+		switch {
+		case strings.Contains(form, "="):
+			form = " " + form
+		case form != "":
 			form = "=" + form
 		}
 		fmt.Fprintf(&b, "  -%s%s\n      %s\n", f.Name, form, usage)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -56,14 +57,14 @@ func (j *job) text() string {
 	return string(j.output)
 }
 
-// spawn [-pty|-closed-stderr|-full-stderr] PROGRAM [ARG...] starts a job. With
-// -pty it has a controlling terminal, and otherwise none.
+// spawn [-pty|-closed-stderr|-full-stderr|-slow-stderr] PROGRAM [ARG...] starts
+// a job. With -pty it has a controlling terminal, and otherwise none.
 func cmdSpawn(ts *testscript.TestScript, args []string) {
 	var mode string
 	if strings.HasPrefix(args[0], "-") {
 		mode, args = args[0], args[1:]
 	}
-	cmd := exec.Command(args[0], args[1:]...)
+	cmd := exec.Command("default-signals", args...)
 	cmd.Dir = ts.MkAbs(".")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: mode == "-pty"}
 	for _, name := range inherited {
@@ -84,7 +85,7 @@ func cmdSpawn(ts *testscript.TestScript, args []string) {
 	}
 	stderr := stdout
 	if strings.HasSuffix(mode, "-stderr") {
-		stderr = deadEnd(ts, mode == "-closed-stderr")
+		stderr = badPipe(ts, mode)
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	ts.Check(cmd.Start())
@@ -126,18 +127,39 @@ func openPty(ts *testscript.TestScript) (master, tty *os.File) {
 	return master, tty
 }
 
-// deadEnd returns a pipe whose reader is gone, or is there and reads nothing.
-func deadEnd(ts *testscript.TestScript, closed bool) *os.File {
+// badPipe returns a pipe whose reader is gone, reads nothing, or reads slowly.
+func badPipe(ts *testscript.TestScript, mode string) *os.File {
 	r, w := openPipe(ts)
-	if closed {
+	switch mode {
+	case "-closed-stderr":
 		ts.Check(r.Close())
-		return w
-	}
-	ts.Check(w.SetWriteDeadline(time.Now().Add(200 * time.Millisecond)))
-	if _, err := w.Write(make([]byte, 4<<20)); !os.IsTimeout(err) {
-		ts.Fatalf("filling a pipe: %v", err)
+	case "-slow-stderr":
+		go func() {
+			for buf := make([]byte, 4096); ; time.Sleep(500 * time.Millisecond) {
+				if _, err := r.Read(buf); err != nil {
+					return // the script has ended
+				}
+			}
+		}()
+	default:
+		ts.Check(w.SetWriteDeadline(time.Now().Add(200 * time.Millisecond)))
+		if _, err := w.Write(make([]byte, 4<<20)); !os.IsTimeout(err) {
+			ts.Fatalf("filling a pipe: %v", err)
+		}
 	}
 	return w
+}
+
+// defaultSignals becomes the program that its arguments name, without ignoring
+// what the test runner ignores under nohup, & or $(...). A signal that is caught
+// gets its default action back in exec.
+func defaultSignals() {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
+	path, err := exec.LookPath(os.Args[1])
+	if err == nil {
+		err = syscall.Exec(path, os.Args[1:], os.Environ())
+	}
+	panic(err)
 }
 
 // expect PATTERN waits for a match in the job's output, after the last one. The

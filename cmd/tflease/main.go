@@ -59,14 +59,14 @@ func commands() []command {
 		{
 			name:    "version",
 			summary: "Show the version of this build",
-			run:     func(opts cli.Options, _ []string) int { return show(opts, versionText()) },
+			run:     func(opts cli.Options, _ []string) int { return cli.Print(opts, versionText()) },
 		},
 		{
 			name: "help", operands: "[COMMAND]", maxOperands: 1,
 			summary: "Show a command's flags and examples",
 			run: func(opts cli.Options, args []string) int {
 				if len(args) == 0 {
-					return show(opts, overview())
+					return cli.Print(opts, overview())
 				}
 				return dispatch([]string{args[0], "-help"})
 			},
@@ -78,19 +78,18 @@ func commands() []command {
 func dispatch(args []string) int {
 	// Terraform's users write -chdir before the command.
 	var leading []string
-	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		switch name, _, hasValue := splitFlag(args[0]); {
-		case name == "chdir":
-			n := 2
-			if hasValue || len(args) == 1 {
-				n = 1
-			}
-			leading, args = args[:n], args[n:]
-		case isHelp(name):
-			args = []string{"help"}
-		case name == "version" || name == "v":
-			args = []string{"version"}
+	if name, hasValue := leadingFlag(args); name == "chdir" {
+		n := 2
+		if hasValue || len(args) == 1 {
+			n = 1
 		}
+		leading, args = args[:n], args[n:]
+	}
+	switch name, _ := leadingFlag(args); {
+	case isHelp(name):
+		args = slices.Concat([]string{"help"}, args[1:])
+	case name == "version" || name == "v":
+		args = []string{"version"}
 	}
 	if len(args) == 0 {
 		return cli.Fail(cli.Options{}, "No command given", overview())
@@ -101,15 +100,26 @@ func dispatch(args []string) int {
 	if i < 0 {
 		return unknownCommand(args[0])
 	}
+	if len(all[i].flags) == 0 {
+		leading = nil // it may be part of an alias
+	}
 	line := all[i].parse(slices.Concat(leading, args[1:]))
 	switch {
 	case line.help:
-		return show(line.opts, all[i].help())
+		return cli.Print(line.opts, all[i].help())
 	case line.problem != "":
 		return cli.Fail(line.opts, "Invalid command line",
 			fmt.Sprintf("%s\n\nRun \"tflease help %s\" for its usage.", line.problem, all[i].name))
 	}
 	return all[i].run(line.opts, line.operands)
+}
+
+// leadingFlag returns the name of the flag that args begin with, if they do.
+func leadingFlag(args []string) (name string, hasValue bool) {
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		name, _, hasValue = splitFlag(args[0])
+	}
+	return name, hasValue
 }
 
 func unknownCommand(given string) int {
@@ -122,11 +132,4 @@ func unknownCommand(given string) int {
 		detail = "The command comes before its flags, as in: tflease run -env NAME=EXPR -- COMMAND"
 	}
 	return cli.Fail(cli.Options{}, "Unknown command", detail+"\n\nRun \"tflease help\" for the list.")
-}
-
-func show(opts cli.Options, text string) int {
-	if _, err := os.Stdout.WriteString(text); err != nil {
-		return cli.Fail(opts, "Cannot write the output", err.Error())
-	}
-	return 0
 }

@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
 		"tflease":                 main,
 		"terraform-provider-fake": fakeprovider.Serve,
+		"default-signals":         defaultSignals,
 		"probe":                   probe,
 	})
 }

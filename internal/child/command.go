@@ -31,7 +31,7 @@ type Error struct {
 	Err  error
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Name, e.Err) }
+func (e *Error) Error() string { return fmt.Sprintf("%q: %v", e.Name, e.Err) }
 func (e *Error) Unwrap() error { return e.Err }
 
 // NotFound reports whether the command, or its interpreter, does not exist.
@@ -69,10 +69,18 @@ func Find(args []string) (Command, error) {
 
 // start has the guardian terminate the command if this process dies before it
 // calls release.
-func start(path string, args, env []string) (proc *os.Process, release func(), err error) {
-	cmd := &exec.Cmd{Path: path, Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+func (c Command) start(env []string) (proc *os.Process, release func(), err error) {
+	cmd := &exec.Cmd{Path: c.path, Args: c.args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	release, err = guardian.StartCommand(cmd, orphanGrace)
-	return cmd.Process, release, err
+	return cmd.Process, release, c.blame(err)
+}
+
+// blame makes an *Error of a failure to start, unless it was the guardian's.
+func (c Command) blame(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Path == c.path {
+		return &Error{Name: c.args[0], Err: e.Err}
+	}
+	return err
 }
 
 // cause strips the wrappers that only repeat the command's name.

@@ -32,9 +32,19 @@ type Process struct {
 }
 
 type arrival struct {
-	sig syscall.Signal
-	at  time.Time
+	sig    syscall.Signal
+	at     time.Time
+	passed bool // on to the command already
 }
+
+// origin is whom a signal that arrived here was sent to.
+type origin int
+
+const (
+	sentToUs origin = iota
+	sentToGroup
+	sentAgain // a further delivery of one that was sent to the group
+)
 
 type sighting struct {
 	at      time.Time
@@ -43,8 +53,9 @@ type sighting struct {
 
 // Start runs the command with the given environment and this process's standard
 // files. If a signal has asked this process to end, it starts nothing and the
-// error is an *Interrupt. Otherwise an error is an *Error.
+// error is an *Interrupt. A fault of the command is an *Error.
 func (s *Signals) Start(c Command, env []string) (*Process, error) {
+	s.notify(unix.SIGTSTP, unix.SIGWINCH, unix.SIGCONT)
 	// The first answer shows that the witness has set its traps.
 	seen, _ := s.witness.ask()
 	if i := s.pending(); i != nil {
@@ -53,27 +64,31 @@ func (s *Signals) Start(c Command, env []string) (*Process, error) {
 	if i := slices.IndexFunc(seen, func(sig syscall.Signal) bool { return slices.Contains(fatal, sig) }); i >= 0 {
 		return nil, s.idle(seen[i]) // our own copy is on its way
 	}
-	s.notify(unix.SIGTSTP, unix.SIGWINCH, unix.SIGCONT)
 
-	proc, release, err := start(c.path, c.args, env)
+	proc, release, err := c.start(env)
 	if errors.Is(err, unix.ENOEXEC) && isText(head(c.path)) {
 		// A script without "#!", which a shell and execvp(3) both run this way.
-		proc, release, err = start("/bin/sh", slices.Concat([]string{"sh", "--", c.path}, c.args[1:]), env)
+		proc, release, err = Command{"/bin/sh", slices.Concat([]string{"sh", "--", c.path}, c.args[1:])}.start(env)
 	}
 	if err != nil {
-		return nil, &Error{Name: c.args[0], Err: cause(err)}
+		return nil, err
 	}
 	p := &Process{signals: s, pid: proc.Pid, release: release, sightings: map[syscall.Signal]*sighting{}}
+	p.catchUp()
 	_ = proc.Release() // its Wait does not report stops
-	// What came during the fork may have missed the command, whatever the
-	// witness says, and the command has had no time to install a handler.
-	for len(s.c) > 0 {
-		sig := (<-s.c).(syscall.Signal)
-		p.note(sig)
-		_ = unix.Kill(p.pid, sig)
-	}
 	p.tty = openTerminal()
 	return p, nil
+}
+
+// catchUp passes on what came during the fork. It may have missed the command,
+// whatever the witness says, and the command has had no time to install a
+// handler. It still has to settle, or its sighting would hide a later signal.
+func (p *Process) catchUp() {
+	for len(p.signals.c) > 0 {
+		sig := (<-p.signals.c).(syscall.Signal)
+		_ = unix.Kill(p.pid, sig)
+		p.receive(arrival{sig: sig, at: time.Now(), passed: true})
+	}
 }
 
 // Wait relays signals and follows the command's stops until it has ended. Call
@@ -106,11 +121,8 @@ func (p *Process) Wait(ctl Control) (Status, error) {
 		select {
 		case <-changed:
 		case received := <-p.signals.c:
-			sig := received.(syscall.Signal)
-			p.note(sig)
-			if resumed = sig == unix.SIGCONT; !resumed {
-				p.arrivals = append(p.arrivals, arrival{sig, time.Now()})
-			}
+			p.receive(arrival{sig: received.(syscall.Signal), at: time.Now()})
+			resumed = received == unix.SIGCONT
 		case <-settled:
 			p.relay(p.arrivals[0])
 			p.arrivals = p.arrivals[1:]
@@ -125,10 +137,13 @@ func (p *Process) Wait(ctl Control) (Status, error) {
 	}
 }
 
-func (p *Process) note(sig syscall.Signal) {
-	p.signals.count(sig)
-	if sig == unix.SIGTSTP || sig == unix.SIGCONT {
-		p.stopAsked = sig == unix.SIGTSTP
+func (p *Process) receive(a arrival) {
+	p.signals.count(a.sig)
+	if a.sig == unix.SIGTSTP || a.sig == unix.SIGCONT {
+		p.stopAsked = a.sig == unix.SIGTSTP
+	}
+	if a.sig != unix.SIGCONT {
+		p.arrivals = append(p.arrivals, a)
 	}
 }
 
@@ -166,30 +181,37 @@ func (p *Process) ownGroup() int {
 
 // relay passes a signal on, unless the command has had it already.
 func (p *Process) relay(a arrival) {
-	switch {
-	case !p.sentToGroup(a):
+	switch from := p.trace(a); {
+	case a.passed:
+	case from == sentToUs:
 		_ = unix.Kill(p.pid, a.sig)
-	case p.ownGroup() != 0:
+	case from == sentToGroup && p.ownGroup() != 0:
 		_ = unix.Kill(-p.pid, a.sig)
 	}
 }
 
-func (p *Process) sentToGroup(a arrival) bool {
+func (p *Process) trace(a arrival) origin {
 	seen, ok := p.signals.witness.ask()
 	if !ok {
 		// The best guess without a witness: these come from the terminal.
-		return p.tty.foreground() == processGroup(0) &&
-			slices.Contains([]syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH}, a.sig)
+		if p.tty.foreground() == processGroup(0) &&
+			slices.Contains([]syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH}, a.sig) {
+			return sentToGroup
+		}
+		return sentToUs
 	}
 	for _, sig := range seen {
 		p.sightings[sig] = &sighting{at: time.Now()}
 	}
-	s := p.sightings[a.sig]
-	if s == nil || s.matched && a.at.Sub(s.at) > settle {
-		return false
+	switch s := p.sightings[a.sig]; {
+	case s != nil && !s.matched:
+		s.matched = true
+		return sentToGroup
+	case s != nil && a.at.Sub(s.at) <= settle:
+		return sentAgain
+	default:
+		return sentToUs
 	}
-	s.matched = true
-	return true
 }
 
 // shouldFollowStop reports whether a shell is waiting to see the job stop.
@@ -213,7 +235,7 @@ func (p *Process) followStop(suspending func()) {
 	p.hadTerminal = p.tty.foreground() == p.pid
 	p.arrivals = slices.DeleteFunc(p.arrivals, func(a arrival) bool {
 		if a.sig == unix.SIGTSTP {
-			p.sentToGroup(a) // uses up the sighting
+			p.trace(a) // uses up the sighting
 		}
 		return a.sig == unix.SIGTSTP
 	})
@@ -243,9 +265,17 @@ func (p *Process) finish(status Status) {
 		p.tty.give(processGroup(0)) // a shell that was killed has not given it back
 	}
 	p.tty.close()
-	if p.signals.interrupts > 0 || len(p.signals.c) > 0 || isInterrupt(status.Signal) {
+	if p.wasSignalled() || isInterrupt(status.Signal) {
 		p.signals.swallowEchoes()
 	}
+}
+
+// wasSignalled reports whether a signal may be what ended the command. The
+// command can be gone before this process has its own copy of one sent to the
+// group, which must not pass for a signal during closing.
+func (p *Process) wasSignalled() bool {
+	seen, _ := p.signals.witness.ask()
+	return len(seen) > 0 || len(p.arrivals) > 0 || len(p.signals.c) > 0 || p.signals.interrupts > 0
 }
 
 // isText tells a script from a binary as shells do, by its first line.

@@ -39,14 +39,14 @@ type Process struct {
 
 // Start runs the command with the given environment and this process's standard
 // files. If a signal has asked this process to end, it starts nothing and the
-// error is an *Interrupt. Otherwise an error is an *Error.
+// error is an *Interrupt. A fault of the command is an *Error.
 func (s *Signals) Start(c Command, env []string) (*Process, error) {
 	if i := s.pending(); i != nil {
 		return nil, i
 	}
-	proc, release, err := start(c.path, c.args, env)
+	proc, release, err := c.start(env)
 	if err != nil {
-		return nil, &Error{Name: c.args[0], Err: cause(err)}
+		return nil, err
 	}
 	return &Process{signals: s, proc: proc, release: release}, nil
 }

@@ -79,6 +79,9 @@ func (i *Interrupt) Error() string { return "interrupted by " + i.Name() }
 // Name returns the name of the signal, such as "SIGINT".
 func (i *Interrupt) Name() string { return signalName(i.Signal) }
 
+// CanInsist reports whether a further signal of this kind would be Insistent.
+func (i *Interrupt) CanInsist() bool { return isInterrupt(i.Signal) }
+
 // Status returns the exit status of a process that the signal ended.
 func (i *Interrupt) Status() Status { return Status{Signal: i.Signal} }
 

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/tflease/tflease/internal/child"
 	"github.com/tflease/tflease/internal/engine"
@@ -48,7 +51,11 @@ func (s *session) run(command child.Command) {
 		return
 	}
 
-	s.out.Flush() // our lines come before the command's
+	// Our lines come before the command's.
+	if i := s.flush(); i != nil {
+		s.interrupted(i)
+		return
+	}
 	ctl := child.Control{KillAfter: s.opts.KillAfter, Suspending: s.out.Suspending}
 	if s.opts.StopOnLost {
 		ctl.Terminate = s.lost
@@ -84,13 +91,25 @@ func (s *session) notStarted(err error) {
 			"Together, the command's arguments and environment are more than the system allows. Pass large values with -file NAME=EXPR."))
 		return
 	}
-	summary := "Cannot run the command"
+	summary, detail := "Cannot run the command", err.Error()+"."
 	if e, ok := errors.AsType[*child.Error](err); ok {
 		if s.status = e.Status(); e.NotFound() {
-			summary = "Command not found"
+			summary, detail = "Command not found", explainNotFound(e)
 		}
 	}
-	s.report(failure(summary, err.Error()))
+	s.report(failure(summary, detail))
+}
+
+// explainNotFound knows the habits that people bring from env(1) and ssh(1).
+func explainNotFound(e *child.Error) string {
+	if name, _, ok := strings.Cut(e.Name, "="); ok && hclsyntax.ValidIdentifier(name) {
+		// The value may be a secret.
+		return fmt.Sprintf("%s=... stands where the command should. To set a variable, write -env %[1]s=EXPR before the --.", name)
+	}
+	if strings.Contains(e.Name, " ") && errors.Is(e, exec.ErrNotFound) {
+		return e.Error() + ". No shell reads the command: give each argument separately, or use sh -c."
+	}
+	return e.Error() + "."
 }
 
 // Validate checks the configuration against the providers' schemas and returns

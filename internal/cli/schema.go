@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -24,10 +23,7 @@ func Schema(opts Options, typeName string) int {
 	}
 	// The providers are gone by now, so a pager may take its time.
 	child.DieOfSignals()
-	if _, err := os.Stdout.WriteString(text); err != nil {
-		return Fail(opts, "Cannot write the schema", err.Error())
-	}
-	return 0
+	return Print(opts, text)
 }
 
 func (s *session) describe(typeName string) string {

@@ -74,10 +74,8 @@ func invoke(opts Options, check func(*session) bool, work func(*session)) int {
 	}
 
 	s.out.Finish()
-	if s.abandoned {
+	if s.abandoned || s.flush() != nil {
 		s.out.FlushBriefly()
-	} else {
-		s.out.Flush()
 	}
 	s.signals.Release()
 	s.signals.PassOnInterrupt(s.status)
@@ -86,6 +84,9 @@ func invoke(opts Options, check func(*session) bool, work func(*session)) int {
 	}
 	return s.status.ExitCode()
 }
+
+// flush waits for the reader of stderr, which may be slow, until a signal comes.
+func (s *session) flush() *child.Interrupt { return s.signals.Await(background(s.out.Flush)) }
 
 func newReporter(opts Options) *report.Reporter {
 	terminal, color := report.Detect(os.Stderr)
@@ -102,6 +103,14 @@ func Fail(opts Options, summary, detail string) int {
 	out.Diagnostics(failure(summary, detail), nil)
 	out.Flush()
 	return ExitError
+}
+
+// Print writes a command's result to stdout, and returns the exit status.
+func Print(opts Options, text string) int {
+	if _, err := os.Stdout.WriteString(text); err != nil {
+		return Fail(opts, "Cannot write the output", err.Error())
+	}
+	return 0
 }
 
 func failure(summary, detail string) hcl.Diagnostics {
@@ -234,8 +243,10 @@ func (s *session) awaitCleanUp(done <-chan struct{}) bool {
 			}
 			s.abandoned = true
 			return false
-		default:
+		case i.CanInsist():
 			s.out.Notice("Got %s while closing; interrupt again to stop waiting", i.Name())
+		default:
+			s.out.Notice("Got %s while closing; closing goes on", i.Name())
 		}
 	}
 }

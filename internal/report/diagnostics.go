@@ -23,36 +23,19 @@ func (r *Reporter) Diagnostics(diags hcl.Diagnostics, src Sources) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.flushRepeats()
+	found := distinct(diags)
 	if r.opts.JSON {
-		for _, d := range diags {
-			r.out.write(diagnosticMessage(d, src).encode())
+		for _, o := range found {
+			r.out.write(diagnosticMessage(o, src).encode())
 		}
 		return
 	}
-	groups := groupAlike(diags)
-	for _, g := range groups {
+	for _, g := range groupAlike(found) {
 		r.print(g.render(src, r.palette))
 	}
-	if len(groups) > 0 {
+	if len(found) > 0 {
 		r.print("\n")
 	}
-}
-
-func instanceOf(d *hcl.Diagnostic) (addrs.AbsResourceInstance, bool) {
-	extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d)
-	if !ok || extra.Addr == (addrs.AbsResourceInstance{}) {
-		return addrs.AbsResourceInstance{}, false
-	}
-	return extra.Addr, true
-}
-
-// withoutAddress removes the name of the instance that the tracker puts before
-// a detail. It is shown on a line of its own.
-func withoutAddress(detail string, addr addrs.AbsResourceInstance) string {
-	if detail == addr.String() {
-		return ""
-	}
-	return strings.TrimPrefix(detail, addr.String()+": ")
 }
 
 // likeness is a diagnostic without its instance.
@@ -62,33 +45,63 @@ type likeness struct {
 	subject         hcl.Range
 }
 
+// occurrence is all that is shown of a diagnostic.
+type occurrence struct {
+	likeness
+	instance addrs.AbsResourceInstance
+}
+
+func (o occurrence) hasInstance() bool { return o.instance != addrs.AbsResourceInstance{} }
+
+// distinct leaves out the repeats in diags, such as a provider's crash that
+// both a renewal and the close ran into.
+func distinct(diags hcl.Diagnostics) []occurrence {
+	var found []occurrence
+	seen := map[occurrence]bool{}
+	for _, d := range diags {
+		o := occurrence{likeness: likeness{severity: d.Severity, summary: d.Summary, detail: d.Detail}}
+		if d.Subject != nil {
+			o.subject = *d.Subject
+		}
+		if extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d); ok {
+			o.instance = extra.Addr
+		}
+		if o.hasInstance() {
+			o.detail = withoutAddress(o.detail, o.instance)
+		}
+		if !seen[o] {
+			seen[o], found = true, append(found, o)
+		}
+	}
+	return found
+}
+
+// withoutAddress removes the name of the instance that the tracker puts before
+// a detail. It is shown apart.
+func withoutAddress(detail string, addr addrs.AbsResourceInstance) string {
+	if detail == addr.String() {
+		return ""
+	}
+	return strings.TrimPrefix(detail, addr.String()+": ")
+}
+
 type group struct {
 	likeness
 	instances []addrs.AbsResourceInstance
-	seen      map[addrs.AbsResourceInstance]bool
 }
 
-func groupAlike(diags hcl.Diagnostics) []*group {
+func groupAlike(found []occurrence) []*group {
 	var groups []*group
 	index := map[likeness]*group{}
-	for _, d := range diags {
-		l := likeness{severity: d.Severity, summary: d.Summary, detail: d.Detail}
-		if d.Subject != nil {
-			l.subject = *d.Subject
-		}
-		addr, hasAddr := instanceOf(d)
-		if hasAddr {
-			l.detail = withoutAddress(l.detail, addr)
-		}
-		g := index[l]
+	for _, o := range found {
+		g := index[o.likeness]
 		if g == nil {
-			g = &group{likeness: l, seen: map[addrs.AbsResourceInstance]bool{}}
-			index[l] = g
+			g = &group{likeness: o.likeness}
+			index[o.likeness] = g
 			groups = append(groups, g)
 		}
-		if hasAddr && !g.seen[addr] {
-			g.seen[addr] = true
-			g.instances = append(g.instances, addr)
+		if o.hasInstance() {
+			g.instances = append(g.instances, o.instance)
 		}
 	}
 	return groups

@@ -24,6 +24,7 @@ type message struct {
 	Timestamp  string          `json:"@timestamp"`
 	Type       string          `json:"type"`
 	Address    string          `json:"address,omitempty"`
+	Provider   string          `json:"provider,omitempty"`
 	Hook       *jsonHook       `json:"hook,omitempty"`
 	Diagnostic *jsonDiagnostic `json:"diagnostic,omitempty"`
 }
@@ -106,26 +107,26 @@ func hookMessage(addr addrs.AbsResourceInstance, a action, stage string, elapsed
 	return message{Level: levelInfo, Type: kind + stage, Hook: hook}
 }
 
-func diagnosticMessage(d *hcl.Diagnostic, src Sources) message {
+func diagnosticMessage(d occurrence, src Sources) message {
 	label, level := "Error", levelError
-	if d.Severity == hcl.DiagWarning {
+	if d.severity == hcl.DiagWarning {
 		label, level = "Warning", levelWarn
 	}
-	j := &jsonDiagnostic{Severity: strings.ToLower(label), Summary: d.Summary, Detail: d.Detail}
-	if addr, ok := instanceOf(d); ok {
-		j.Address = addr.String()
+	j := &jsonDiagnostic{Severity: strings.ToLower(label), Summary: d.summary, Detail: d.detail}
+	if d.hasInstance() {
+		j.Address = d.instance.String()
 	}
-	if d.Subject != nil {
-		j.Range = &jsonRange{Filename: d.Subject.Filename, Start: jsonPos(d.Subject.Start), End: jsonPos(d.Subject.End)}
-		if s, ok := quote(src, *d.Subject); ok {
+	if d.subject.Filename != "" {
+		j.Range = &jsonRange{Filename: d.subject.Filename, Start: jsonPos(d.subject.Start), End: jsonPos(d.subject.End)}
+		if s, ok := quote(src, d.subject); ok {
 			j.Snippet = &jsonSnippet{
 				Context:        s.context,
 				Code:           s.before + s.subject + s.after,
-				StartLine:      d.Subject.Start.Line,
+				StartLine:      d.subject.Start.Line,
 				HighlightStart: len(s.before),
 				HighlightEnd:   len(s.before) + len(s.subject),
 			}
 		}
 	}
-	return message{Level: level, Message: label + ": " + d.Summary, Type: "diagnostic", Diagnostic: j}
+	return message{Level: level, Message: label + ": " + d.summary, Type: "diagnostic", Diagnostic: j}
 }

@@ -65,6 +65,10 @@ func (r *Reporter) Observe(e ephemeral.Event) {
 		delete(r.renewing, e.Addr)
 		r.troubled(e.Addr, lost, e.Diagnostics)
 	case ephemeral.EventClosing:
+		// The tracker has no event for the end of a renewal that closing cut short.
+		if c := r.calls[r.key(e.Addr, renewing)]; c != nil {
+			r.end(e.Addr, renewing, time.Since(c.began), true)
+		}
 		r.start(e.Addr, closing, r.block(e.Addr.ConfigResource()).registered)
 	case ephemeral.EventClosed:
 		r.end(e.Addr, closing, e.Elapsed, e.Diagnostics.HasErrors())
@@ -113,7 +117,7 @@ func (r *Reporter) troubled(addr addrs.AbsResourceInstance, t trouble, diags hcl
 func (r *Reporter) ProviderLost(name string, diags hcl.Diagnostics) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.emit(message{Level: levelError, Type: "provider_lost", Address: name}, name, "Leases lost"+reason(diags))
+	r.emit(message{Level: levelError, Type: "provider_lost", Provider: name}, name, "Leases lost"+reason(diags))
 }
 
 // reason names the last error in diags, to follow a line's text.

@@ -4,6 +4,7 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -90,15 +91,19 @@ func (r *Reporter) NotOpened(blocks []addrs.ConfigResource) {
 
 // Flush waits until all is written, or until the reader has taken nothing for
 // two seconds.
-func (r *Reporter) Flush() { r.flush(stallLimit) }
+func (r *Reporter) Flush() { r.flush(context.Background(), stallLimit) }
 
 // FlushBriefly is Flush for when the user is waiting for a prompt.
-func (r *Reporter) FlushBriefly() { r.flush(stallLimit / 20) }
+func (r *Reporter) FlushBriefly() {
+	ctx, cancel := context.WithTimeout(context.Background(), briefLimit)
+	defer cancel()
+	r.flush(ctx, stallLimit/20)
+}
 
-func (r *Reporter) flush(patience time.Duration) {
-	if dropped := r.out.flush(patience); dropped > 0 {
+func (r *Reporter) flush(ctx context.Context, patience time.Duration) {
+	if dropped := r.out.flush(ctx, patience); dropped > 0 {
 		r.Notice("%d messages were dropped because stderr was not being read", dropped)
-		r.out.flush(patience)
+		r.out.flush(ctx, patience)
 	}
 }
 

@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -74,6 +75,46 @@ func TestManyLosses(t *testing.T) {
 	}), "ephemeral.t.a[0]: Lease lost: no\\nway\r\nephemeral.t.a: Lease lost (99 more instances)\r\ntflease: later\r\n")
 }
 
+func TestJSONEvents(t *testing.T) {
+	a := instance("a", addrs.NoKey)
+	crash := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "S", Detail: "ephemeral.t.a: D", Extra: &ephemeral.DiagnosticExtra{Addr: a}}
+	text := output(t, Options{JSON: true}, func(r *Reporter) {
+		r.Observe(ephemeral.Event{Kind: ephemeral.EventRenewing, Addr: a})
+		r.ProviderLost("p.alias", nil)
+		time.Sleep(2 * time.Second)
+		r.Observe(ephemeral.Event{Kind: ephemeral.EventClosing, Addr: a})
+		r.Observe(ephemeral.Event{Kind: ephemeral.EventClosed, Addr: a})
+		time.Sleep(time.Minute)
+		r.Diagnostics(hcl.Diagnostics{crash, crash}, nil)
+	})
+	check(t, regexp.MustCompile(`"@\w+":"[^"]*",|"resource":\{.*?\},`).ReplaceAllString(text, ""),
+		`{"type":"ephemeral_op_start","hook":{"action":"renew"}}
+{"type":"provider_lost","provider":"p.alias"}
+{"type":"ephemeral_op_errored","hook":{"action":"renew","elapsed_seconds":2}}
+{"type":"ephemeral_op_start","hook":{"action":"close"}}
+{"type":"ephemeral_op_complete","hook":{"action":"close","elapsed_seconds":0}}
+{"type":"diagnostic","diagnostic":{"severity":"error","summary":"S","detail":"D","address":"ephemeral.t.a"}}
+`)
+}
+
+type slowWriter struct{}
+
+func (slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(50 * time.Millisecond)
+	return len(p), nil
+}
+
+func TestBriefFlushWithSlowReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := New(slowWriter{}, Options{}), time.Now()
+		r.Info(strings.Repeat("x", 100*chunk))
+		if r.FlushBriefly(); time.Since(began) != time.Second {
+			t.Errorf("took %s, want 1s", time.Since(began))
+		}
+		r.Flush()
+	})
+}
+
 func TestSnippets(t *testing.T) {
 	long := strings.Repeat("é", 1000)
 	src := Sources{"a.tf": {Bytes: []byte("x\r\n\t名 = \"\x1b\" + bad # c\r\n")}, "long": {Bytes: []byte(long + "bad" + long)}}
@@ -120,7 +161,7 @@ func TestReaderStallsAndRecovers(t *testing.T) {
 		s, began := sink{w: pw}, time.Now()
 		s.write(strings.Repeat("x", maxBacklog+2*chunk))
 		s.write("dropped")
-		if dropped := s.flush(stallLimit); dropped != 1 || time.Since(began) > stallLimit+time.Second {
+		if dropped := s.flush(t.Context(), stallLimit); dropped != 1 || time.Since(began) > stallLimit+time.Second {
 			t.Errorf("flush took %s and dropped %d, want about %s and 1", time.Since(began), dropped, stallLimit)
 		}
 
@@ -136,7 +177,7 @@ func TestReaderStallsAndRecovers(t *testing.T) {
 				}
 			}
 		}()
-		s.flush(stallLimit)
+		s.flush(t.Context(), stallLimit)
 		_ = pw.Close()
 		if got := <-read; got != maxBacklog+2*chunk {
 			t.Errorf("read %d bytes, want %d", got, maxBacklog+2*chunk)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"io"
 	"sync"
 	"time"
@@ -9,6 +10,8 @@ import (
 const (
 	// stallLimit is how long one write may block before Flush stops waiting.
 	stallLimit = 2 * time.Second
+	// briefLimit is the longest that FlushBriefly waits for a slow reader.
+	briefLimit = time.Second
 	// maxBacklog caps the bytes held for a reader that does not read.
 	maxBacklog = 16 << 20
 	// chunk is small enough that a slow reader still shows progress.
@@ -72,9 +75,9 @@ func (s *sink) next() string {
 	return text
 }
 
-// flush waits until all is written, or until a write has been blocked for
-// patience. It returns the number of messages dropped since the last flush.
-func (s *sink) flush(patience time.Duration) (dropped int) {
+// flush waits until all is written, a write has been blocked for patience, or
+// ctx ends. It returns the number of messages dropped since the last flush.
+func (s *sink) flush(ctx context.Context, patience time.Duration) (dropped int) {
 	for graced := false; ; {
 		s.mu.Lock()
 		drained, left := s.drained, patience-time.Since(s.moved)
@@ -91,6 +94,8 @@ func (s *sink) flush(patience time.Duration) (dropped int) {
 		}
 		select {
 		case <-drained:
+		case <-ctx.Done():
+			return dropped
 		case <-time.After(left):
 		}
 	}
