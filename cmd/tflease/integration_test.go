@@ -20,6 +20,7 @@ const secret = " p\"a's$s `w` \\n ${x} %{y} <&>\t\r\n\x1b[0m é 密 🔑 \n\n"
 func TestIntegrationCommand(t *testing.T) {
 	vault, pg := testbed.StartVault(t), testbed.StartPostgres(t)
 	vault.Must(t, "POST", "secret/data/db", testbed.Object{"data": testbed.Object{"password": secret}})
+	vault.Must(t, "POST", "secret/data/postgres", testbed.Object{"data": testbed.Object{"password": pg.Password}})
 	vault.MountDatabase(t, pg, "app", time.Hour)
 
 	params := scripts(t, "integration")
@@ -40,6 +41,7 @@ func TestIntegrationCommand(t *testing.T) {
 			"VAULT_TOKEN":         vault.Token,
 			"PGHOST":              pg.Host,
 			"PGPORT":              strconv.Itoa(pg.Port),
+			"PGUSER":              pg.User,
 			"PGDATABASE":          pg.Database,
 		} {
 			env.Setenv(name, value)

@@ -75,6 +75,9 @@ func (s *Signals) Start(c Command, env []string) (*Process, error) {
 	}
 	p := &Process{signals: s, pid: proc.Pid, release: release, sightings: map[syscall.Signal]*sighting{}}
 	p.catchUp()
+	// Under "stty tostop" a message of ours would stop the job, even while the
+	// command has the terminal for a group of its own. Nothing inherits this now.
+	signal.Ignore(unix.SIGTTOU)
 	_ = proc.Release() // its Wait does not report stops
 	p.tty = openTerminal()
 	return p, nil
@@ -221,12 +224,15 @@ func (p *Process) shouldFollowStop() bool {
 	if p.stoppedBy == 0 || p.followed {
 		return false
 	}
-	if p.stoppedBy == unix.SIGTTIN || p.stoppedBy == unix.SIGTTOU {
-		// These go to a whole group; if it is ours, we have had our stop.
+	switch foreground := p.tty.foreground(); p.stoppedBy {
+	case unix.SIGTTOU:
+		return true
+	case unix.SIGTTIN:
+		// It goes to a whole group; if that is ours, we have had our stop.
 		return p.ownGroup() != 0
+	default:
+		return p.stopAsked || foreground == processGroup(0) || foreground == p.pid
 	}
-	foreground := p.tty.foreground()
-	return p.stopAsked || foreground == processGroup(0) || foreground == p.pid
 }
 
 func (p *Process) followStop(suspending func()) {
@@ -239,7 +245,11 @@ func (p *Process) followStop(suspending func()) {
 		}
 		return a.sig == unix.SIGTSTP
 	})
-	suspend()
+	if p.stoppedBy == unix.SIGSTOP {
+		suspend(unix.SIGTSTP)
+	} else {
+		suspend(p.stoppedBy)
+	}
 }
 
 // resume continues the command if the SIGCONT that we got has not reached it.
@@ -259,8 +269,7 @@ func (p *Process) resume() {
 // finish prepares this process for closing the leases.
 func (p *Process) finish(status Status) {
 	p.release()
-	// Nothing is left to inherit these, and the terminal must not stop the clean-up.
-	signal.Ignore(unix.SIGTTIN, unix.SIGTTOU)
+	signal.Ignore(unix.SIGTTIN) // the terminal must not stop the clean-up
 	if p.tty.foreground() == p.pid {
 		p.tty.give(processGroup(0)) // a shell that was killed has not given it back
 	}

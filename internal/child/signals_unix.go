@@ -32,7 +32,7 @@ func (s *Signals) catch() {
 // actAsDefault does what a harmless signal would have done without a handler.
 func actAsDefault(sig syscall.Signal) {
 	if sig == unix.SIGTSTP {
-		suspend()
+		suspend(sig)
 	}
 }
 

@@ -28,18 +28,18 @@ func ignored(sig syscall.Signal) bool {
 	return signal.Ignored(sig) || sigaction(sig, nil, &d) && d[0] == sigIgn
 }
 
-// suspend stops this process and returns once it is continued. It uses SIGTSTP,
-// which a shell reports as it would for the command, and which the kernel
-// discards when no shell is there to continue us. os/signal cannot give that
-// signal its default action back.
-func suspend() {
+// suspend stops this process and returns once it is continued. sig is one of
+// the terminal's stop signals, which a shell reports as it would for the command,
+// and which the kernel discards when no shell is there to continue us. os/signal
+// cannot give them their default action back.
+func suspend(sig syscall.Signal) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var old disposition
-	if !sigaction(unix.SIGTSTP, new(disposition), &old) {
+	if !sigaction(sig, new(disposition), &old) {
 		_ = unix.Kill(unix.Getpid(), unix.SIGSTOP)
 		return
 	}
-	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP)
-	sigaction(unix.SIGTSTP, &old, nil)
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), sig)
+	sigaction(sig, &old, nil)
 }

@@ -14,7 +14,7 @@ func ignored(sig syscall.Signal) bool { return signal.Ignored(sig) }
 // suspend stops this process until it is continued. It has to use SIGSTOP,
 // because os/signal cannot give SIGTSTP its default action back. A session
 // leader keeps running: no shell is there to continue it.
-func suspend() {
+func suspend(syscall.Signal) {
 	if sid, err := unix.Getsid(0); err == nil && sid != unix.Getpid() {
 		_ = unix.Kill(unix.Getpid(), unix.SIGSTOP)
 	}

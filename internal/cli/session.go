@@ -241,6 +241,7 @@ func (s *session) awaitCleanUp(done <-chan struct{}) bool {
 			if s.status.ExitCode() == 0 {
 				s.status = i.Status()
 			}
+			s.out.Abandoning()
 			s.abandoned = true
 			return false
 		case i.CanInsist():

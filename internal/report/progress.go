@@ -2,6 +2,8 @@ package report
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,6 +53,9 @@ func (r *Reporter) Expanded(res addrs.ConfigResource, instances int) {
 func (r *Reporter) Start(addr addrs.AbsResourceInstance) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if firstAction(addr) == opening {
+		r.unanswered[addr] = true
+	}
 	r.start(addr, firstAction(addr), r.block(addr.ConfigResource()).instances)
 }
 
@@ -58,7 +63,18 @@ func (r *Reporter) Start(addr addrs.AbsResourceInstance) {
 func (r *Reporter) End(addr addrs.AbsResourceInstance, elapsed time.Duration, failed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	delete(r.unanswered, addr)
 	r.end(addr, firstAction(addr), elapsed, failed)
+}
+
+// Abandoning warns of each Open that is under way as the process is about to
+// exit. The guardian can close only the leases that it has heard of.
+func (r *Reporter) Abandoning() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, addr := range slices.SortedFunc(maps.Keys(r.unanswered), addrs.AbsResourceInstance.Compare) {
+		r.emit(message{Level: levelWarn, Type: "log"}, addr.String(), "Still being opened; if that succeeds, nothing will close it")
+	}
 }
 
 func firstAction(addr addrs.AbsResourceInstance) action {

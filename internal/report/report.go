@@ -41,6 +41,8 @@ type Reporter struct {
 	failing  map[addrs.AbsResourceInstance]bool // last renewal failed
 	renewing map[addrs.AbsResourceInstance]bool // has a renewal ahead
 	repeats  map[repeatKey]*repeat
+
+	unanswered map[addrs.AbsResourceInstance]bool // its Open is under way
 }
 
 // New returns a Reporter that writes to w. Call Finish afterwards.
@@ -54,6 +56,8 @@ func New(w io.Writer, opts Options) *Reporter {
 		failing:  map[addrs.AbsResourceInstance]bool{},
 		renewing: map[addrs.AbsResourceInstance]bool{},
 		repeats:  map[repeatKey]*repeat{},
+
+		unanswered: map[addrs.AbsResourceInstance]bool{},
 	}
 }
 
