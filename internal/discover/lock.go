@@ -79,11 +79,11 @@ func decodeLockFile(path string, into *lockFile) hcl.Diagnostics {
 	if diags.HasErrors() {
 		return diags
 	}
-	body, diags := syntax.ParseFile(src, path)
+	file, diags := syntax.ParseNative(src, path)
 	if diags.HasErrors() {
 		return diags
 	}
-	return gohcl.DecodeBody(body, nil, into)
+	return gohcl.DecodeBody(file.Body, nil, into)
 }
 
 // regularFile refuses a pipe or a device, whose reading need never end.

@@ -29,10 +29,20 @@ type templates struct {
 }
 
 // work is what an outermost call has used, all its loops and inner templates
-// included. Once over is set they do no more, whatever try makes of the error.
+// included. Past a limit they do no more, whatever try makes of the error.
 type work struct {
-	templates, turns, bytes int
-	over                    *fault
+	templates int
+	budget    syntax.Budget
+}
+
+func (w *work) over() error {
+	if w.templates > maxTemplates {
+		return faultf(noArg, "templates call each other more than the limit of %d times", maxTemplates)
+	}
+	if reason := w.budget.Exceeded(); reason != "" {
+		return faultf(noArg, "the template %s", reason)
+	}
+	return nil
 }
 
 // table returns the other functions and these two.
@@ -69,18 +79,16 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 		return cty.NilVal, faultf(1, "must be a map or an object")
 	}
 	if t.spent == nil {
-		t.spent = new(work)
+		t.spent = &work{budget: syntax.Budget{MaxSteps: maxValues}}
 	}
-	// This one is not kept in over. HCL evaluates both branches of a condition,
+	// This one does not end the work. HCL evaluates both branches of a condition,
 	// so a sound recursion gets here too, in a branch whose error is dropped.
 	if t.depth++; t.depth > maxTemplateDepth {
 		return cty.NilVal, errRecursion
 	}
-	if t.spent.templates++; t.spent.templates > maxTemplates {
-		t.spent.over = faultf(noArg, "templates call each other more than the limit of %d times", maxTemplates)
-	}
-	if t.spent.over != nil {
-		return cty.NilVal, t.spent.over
+	t.spent.templates++
+	if err := t.spent.over(); err != nil {
+		return cty.NilVal, err
 	}
 
 	expr, err := parseTemplate(name, src)
@@ -101,10 +109,10 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 				quoting("%q, at %s", ref.RootName(), ref.SourceRange())
 		}
 	}
-	t.spent.meter(expr)
+	t.spent.budget.Meter(expr)
 	val, diags := expr.Value(ctx)
-	if t.spent.over != nil {
-		return cty.NilVal, t.spent.over
+	if err := t.spent.over(); err != nil {
+		return cty.NilVal, err
 	}
 	return val, templateFault(diags)
 }
@@ -134,54 +142,4 @@ func templateFault(diags hcl.Diagnostics) error {
 		}
 	}
 	return nil
-}
-
-// meter makes every loop in expr, and every part of a string, count towards w.
-func (w *work) meter(expr hclsyntax.Expression) {
-	var places []*hclsyntax.Expression
-	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
-		switch node := node.(type) {
-		case *hclsyntax.ForExpr:
-			places = append(places, &node.CollExpr, &node.ValExpr)
-		case *hclsyntax.TemplateExpr:
-			for i := range node.Parts {
-				places = append(places, &node.Parts[i])
-			}
-		}
-		return nil
-	})
-	for _, place := range places {
-		*place = metered{*place, w}
-	}
-}
-
-type metered struct {
-	hclsyntax.Expression
-	spent *work
-}
-
-// Text counts again for each directive around it, hence the allowance.
-const maxTemplateBytes = 2 * maxBytes
-
-func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	w := m.spent
-	if w.over != nil {
-		return cty.DynamicVal, nil
-	}
-	val, diags := m.Expression.Value(ctx)
-	w.turns++
-	if plain, _ := val.Unmark(); plain.IsKnown() && !plain.IsNull() {
-		if plain.Type() == cty.String {
-			w.bytes += len(plain.AsString())
-		} else if plain.CanIterateElements() {
-			w.turns += plain.LengthInt()
-		}
-	}
-	switch {
-	case w.turns > maxValues:
-		w.over = faultf(noArg, "the template takes more than the limit of %d steps", maxValues)
-	case w.bytes > maxTemplateBytes:
-		w.over = faultf(noArg, "the template builds more than the limit of %d MiB of text", maxTemplateBytes>>20)
-	}
-	return val, diags
 }

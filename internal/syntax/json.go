@@ -41,10 +41,14 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 	dec := json.NewDecoder(bytes.NewReader(src))
 	dec.UseNumber()
 	here := func() *hcl.Range { return rangeAt(src, filename, int(dec.InputOffset())-1) }
+	var g gauge
 	for depth := 0; ; {
 		tok, err := dec.Token()
 		if err != nil {
 			break // the end, or an error that Unmarshal places better
+		}
+		if g.tokens++; g.tokens > maxTokens {
+			return tooManyTokens(here())
 		}
 		switch tok := tok.(type) {
 		case json.Delim:
@@ -58,10 +62,10 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 				return numberOutOfRange(here())
 			}
 		case string:
-			if !templates || !strings.Contains(tok, "{") {
+			if !templates || !strings.ContainsAny(tok, "$%\n") {
 				continue
 			}
-			if diags := checkNesting(hclsyntax.LexTemplate, []byte(tok), filename, hcl.InitialPos, false); diags != nil {
+			if diags := g.check(hclsyntax.LexTemplate, []byte(tok), filename, hcl.InitialPos, false); diags != nil {
 				diags[0].Subject = here()
 				return diags
 			}

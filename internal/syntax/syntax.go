@@ -2,13 +2,12 @@
 //
 // HCL's parser and evaluator recurse as deeply as their input nests, and a
 // stack overflow cannot be recovered from, so text is measured before it is
-// parsed.
+// parsed. Expressions in native syntax also get a [Budget].
 package syntax
 
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -71,15 +70,6 @@ func wideEncoding(src []byte) string {
 	return ""
 }
 
-// ParseFile is ParseNative for a caller that shows no snippets of the file.
-func ParseFile(src []byte, filename string) (hcl.Body, hcl.Diagnostics) {
-	file, diags := ParseNative(src, filename)
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	return file.Body, diags
-}
-
 // ParseNative parses a file in native syntax. It is nil on an error.
 func ParseNative(src []byte, filename string) (*hcl.File, hcl.Diagnostics) {
 	// HCL would take all that follows a comment for part of it.
@@ -87,13 +77,14 @@ func ParseNative(src []byte, filename string) (*hcl.File, hcl.Diagnostics) {
 		return nil, Errorf(rangeAt(nil, filename, 0), "Unsupported line endings",
 			"The lines of %s end in a carriage return alone. Save it with LF or CRLF line endings.", filename)
 	}
-	if diags := checkNesting(hclsyntax.LexConfig, src, filename, hcl.InitialPos, true); diags != nil {
+	if diags := new(gauge).check(hclsyntax.LexConfig, src, filename, hcl.InitialPos, true); diags != nil {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(src, filename, hcl.InitialPos)
 	if diags.HasErrors() {
 		return nil, firstFew(diags)
 	}
+	boundBody(file.Body.(*hclsyntax.Body))
 	return file, diags
 }
 
@@ -106,17 +97,17 @@ func ParseExpression(src []byte, filename string) (hcl.Expression, hcl.Diagnosti
 	if diags.HasErrors() {
 		return nil, firstFew(diags)
 	}
-	return expr, diags
+	return Bound(expr), diags
 }
 
 // CheckExpression refuses an expression that is not safe to parse.
 func CheckExpression(src []byte, filename string, start hcl.Pos) hcl.Diagnostics {
-	return checkNesting(hclsyntax.LexExpression, src, filename, start, false)
+	return new(gauge).check(hclsyntax.LexExpression, src, filename, start, false)
 }
 
 // CheckTemplate refuses a template that is not safe to parse.
 func CheckTemplate(src []byte, filename string, start hcl.Pos) hcl.Diagnostics {
-	return checkNesting(hclsyntax.LexTemplate, src, filename, start, false)
+	return new(gauge).check(hclsyntax.LexTemplate, src, filename, start, false)
 }
 
 func firstFew(diags hcl.Diagnostics) hcl.Diagnostics {
@@ -135,16 +126,4 @@ func rangeAt(src []byte, filename string, offset int) *hcl.Range {
 		end.Column++
 	}
 	return &hcl.Range{Filename: filename, Start: start, End: end}
-}
-
-// Errorf makes one error about a place in the source, which may be nil.
-func Errorf(subject *hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
-	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: subject}}
-}
-
-// Warningf is like Errorf for a warning.
-func Warningf(subject *hcl.Range, summary, format string, args ...any) hcl.Diagnostics {
-	diags := Errorf(subject, summary, format, args...)
-	diags[0].Severity = hcl.DiagWarning
-	return diags
 }
