@@ -50,7 +50,6 @@ func (l *loader) decode(b *block) {
 func decodeProvider(b *block) *Provider {
 	content, args, diags := splitArguments(b.layers, providerSchema)
 	p := &Provider{Name: b.Labels[0], Arguments: args, Range: b.DefRange}
-	p.Alias, _ = constantString(content.Attributes["alias"]) // checked when the block was added
 	p.Version, p.Faults = constantString(content.Attributes["version"])
 	p.Faults = append(p.Faults, diags...)
 	if attr := content.Attributes["for_each"]; attr != nil {

@@ -34,10 +34,10 @@ type Requirement struct {
 
 // Provider is a provider block.
 type Provider struct {
-	Name, Alias string
-	Version     string // the constraint in its old place
-	Arguments   Arguments
-	Range       hcl.Range
+	Name      string
+	Version   string // the constraint in its old place
+	Arguments Arguments
+	Range     hcl.Range
 	// Faults are errors that matter only if the block is needed.
 	Faults hcl.Diagnostics
 }

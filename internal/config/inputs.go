@@ -117,12 +117,13 @@ func (c *Config) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
 	}
 	diags = withoutQuotes(diags) // nothing says yet whose value is at fault
 	for _, attr := range inSourceOrder(attrs) {
-		if c.Variables[attr.Name] == nil {
+		switch {
+		case c.Variables[attr.Name] != nil:
+			inputs[attr.Name] = input{expr: attr.Expr, origin: path}
+		case len(diags) <= syntax.MaxPlaces: // no more are shown, and each suggestion reads every name
 			diags = append(diags, syntax.Warningf(&attr.NameRange, "Value for undeclared variable",
 				"No variable block declares %q, so its value is ignored.%s", attr.Name, c.suggestVariable(attr.Name))...)
-			continue
 		}
-		inputs[attr.Name] = input{expr: attr.Expr, origin: path}
 	}
 	return diags
 }
@@ -135,7 +136,7 @@ func withoutQuotes(diags hcl.Diagnostics) hcl.Diagnostics {
 }
 
 func (c *Config) suggestVariable(name string) string {
-	return DidYouMean(name, slices.Sorted(maps.Keys(c.Variables)))
+	return DidYouMean(name, slices.Collect(maps.Keys(c.Variables)))
 }
 
 // DidYouMean is a sentence to append that offers the closest of names, or

@@ -131,7 +131,7 @@ func (l *loader) readFile(path string, override bool) {
 		file, diags = syntax.ParseNative(src, path)
 	}
 	if l.report(diags); diags.HasErrors() {
-		l.Sources[path] = &hcl.File{Bytes: src}
+		l.Sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
 		return
 	}
 	l.Sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -38,7 +39,8 @@ func (l *loader) decodeVariable(b *block) {
 		for _, layer := range b.layers {
 			content, _, _ := layer.PartialContent(variableSchema)
 			if attr := content.Attributes["default"]; attr != nil {
-				l.blank(attr.Expr.Range())
+				at := attr.Expr.Range()
+				blank(at.SliceBytes(l.Sources[at.Filename].Bytes))
 			}
 		}
 	}
@@ -64,9 +66,35 @@ func (l *loader) decodeVariable(b *block) {
 	}
 }
 
+var (
+	variableText = regexp.MustCompile(`(?s)\bvariable\b.*?(?:\n}\s*\n\w|\z)`)
+	secretText   = regexp.MustCompile(`\b(?:sensitive|ephemeral)"?\s*[=:]\s*"?true`)
+	defaultText  = regexp.MustCompile(`\bdefault\b"?\s*[=:]?\s*`)
+)
+
+// blankUnparsed hides what may be a secret variable's default in a file with a
+// syntax error, which may well be in that default. Nothing says where the value
+// ends, so it takes the rest of the block.
+func blankUnparsed(src []byte) []byte {
+	for rest := src; ; {
+		at := variableText.FindIndex(rest)
+		if at == nil {
+			return src
+		}
+		end := at[1]
+		if end < len(rest) {
+			end-- // the first letter of the next block
+		}
+		block := rest[at[0]:end]
+		if at := defaultText.FindIndex(block); at != nil && secretText.Match(block) {
+			blank(block[at[1]:])
+		}
+		rest = rest[end:]
+	}
+}
+
 // blank hides a part of a source from snippets.
-func (l *loader) blank(at hcl.Range) {
-	text := at.SliceBytes(l.Sources[at.Filename].Bytes)
+func blank(text []byte) {
 	for i, c := range text {
 		if c != '\n' && c != '\r' {
 			text[i] = '*'

@@ -52,7 +52,7 @@ func TestDecode(t *testing.T) {
 		if diags.HasErrors() {
 			t.Fatal(diags)
 		}
-		s := e.newScope(bindings{"unknown": cty.DynamicVal, "many": many}, nil)
+		s := e.newScope(t.Context(), bindings{"unknown": cty.DynamicVal, "many": many}, nil)
 		val, diags := s.decode(e.cfg.Resources["ephemeral.a_b.c"].Arguments.Body, newDecoder(testSchema))
 		got := printed(t, e, diags)
 		if encoded, err := (ctyjson.SimpleJSONValue{Value: val}).MarshalJSON(); got == "" && err == nil {

@@ -52,6 +52,11 @@ type Engine struct {
 // It starts no process. The engine is never nil, so that Sources and Close
 // serve after errors too.
 func Load(req Request) (*Engine, hcl.Diagnostics) {
+	e, diags := load(req)
+	return e, syntax.Cap(diags)
+}
+
+func load(req Request) (*Engine, hcl.Diagnostics) {
 	req.Dir = cmp.Or(req.Dir, ".")
 	if req.Parallelism <= 0 {
 		req.Parallelism = DefaultParallelism
@@ -192,7 +197,9 @@ func (e *Engine) watch(providers map[string]*provider.Provider) {
 		e.watchers.Go(func() {
 			select {
 			case <-p.Done():
-				lost(name, e.ScrubDiagnostics(p.Err()))
+				if diags := p.Err(); len(diags) > 0 { // else Close has stopped it already
+					lost(name, e.ScrubDiagnostics(diags))
+				}
 			case <-e.closed:
 			}
 		})
@@ -218,7 +225,7 @@ func (e *Engine) Close(ctx context.Context) (diags hcl.Diagnostics) {
 // starts providers but configures none, and a variable needs no value.
 func (e *Engine) Validate(ctx context.Context) hcl.Diagnostics {
 	e.graph.needRest()
-	diags := e.graph.takeDiagnostics()
+	diags := syntax.Cap(e.graph.takeDiagnostics())
 	if diags.HasErrors() {
 		return diags
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/fakeprovider"
@@ -167,5 +169,107 @@ func TestCancelledOpen(t *testing.T) {
 	}
 	if got := journal().Names("closed"); !slices.Equal(got, []string{"first"}) {
 		t.Errorf("closed %v", got)
+	}
+}
+
+func TestProviderLost(t *testing.T) {
+	t.Parallel()
+	req, _ := withFake(t, `
+		provider "fake" { alias = "frail" }
+		ephemeral "fake_lease" "frail" { provider = fake.frail }
+		ephemeral "fake_lease" "sound" {}
+	`, "ephemeral.fake_lease.frail.pid")
+	req.Targets = []string{"ephemeral.fake_lease.sound"}
+	lost := make(chan string, 2)
+	req.Hooks.ProviderLost = func(name string, diags hcl.Diagnostics) {
+		if !diags.HasErrors() {
+			t.Errorf("%s is lost without an error", name)
+		}
+		lost <- name
+	}
+	e, _ := Load(req)
+	defer e.Close(t.Context())
+	values, diags := e.Open(t.Context())
+	if diags.HasErrors() {
+		t.Fatal(diags)
+	}
+	pid, _ := values[0].Value.AsBigFloat().Int64()
+	process, err := os.FindProcess(int(pid))
+	if err == nil {
+		err = process.Kill()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if name := <-lost; name != "fake.frail" {
+		t.Errorf("lost %s", name)
+	}
+	wantAll(t, printed(t, e, e.Close(t.Context())), "Error", "ephemeral.fake_lease.frail")
+	if len(lost) > 0 {
+		t.Errorf("Close lost %s", <-lost)
+	}
+}
+
+func TestSchemas(t *testing.T) {
+	t.Parallel()
+	req, journal := withFake(t, `
+		terraform {
+		  required_providers {
+		    twin = { source = "hashicorp/fake" }
+		  }
+		}
+		resource "fake_thing" "a" {}
+		resource "uninstalled_thing" "a" {}
+		data "terraform_remote_state" "a" {}
+		provider "absent" {}
+	`, "1")
+	e, _ := Load(req)
+	types, diags := e.Schemas(t.Context())
+	diags = append(diags, e.Close(t.Context())...)
+	var names []string
+	for _, ty := range types {
+		names = append(names, ty.Name)
+	}
+	if !slices.Equal(names, []string{"fake_lease", "fake_nested"}) || types[0].Schema.Attributes["secret"] == nil {
+		t.Errorf("got %v", types)
+	}
+	if wantAll(t, printed(t, e, diags), "Provider not available", `provider "absent"`); len(diags) != 1 {
+		t.Errorf("got %v", diags)
+	}
+	if calls := journal(); len(calls) > 0 {
+		t.Errorf("the provider was called: %v", calls)
+	}
+}
+
+func TestBlockErrors(t *testing.T) {
+	t.Parallel()
+	for want, src := range map[string]string{
+		// Iteration takes the marks off the elements that become labels.
+		"Duplicate map block": `
+			variable "s" {
+			  default   = "hunter2"
+			  sensitive = true
+			}
+			ephemeral "fake_nested" "a" {
+			  dynamic "map" {
+			    for_each = split(",", upper("${var.s},${var.s}"))
+			    labels   = [map.value]
+			    content {}
+			  }
+			}`,
+		`ephemeral.fake_lease.b["KEY"].secret`: `
+			ephemeral "fake_lease" "b" { for_each = { id = 1 } }
+			ephemeral "fake_lease" "c" { input = [ephemeral.fake_lease.b.id.secret, ephemeral.fake_lease.b.secret] }
+			ephemeral "fake_nested" "a" { depends_on = [ephemeral.fake_lease.c] }`,
+		"Value too large": `
+			locals { deep = ` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + ` }
+			ephemeral "fake_lease" "b" { input = ` + strings.Repeat("[", 200) + "local.deep" + strings.Repeat("]", 200) + ` }
+			ephemeral "fake_nested" "a" { depends_on = [ephemeral.fake_lease.b] }`,
+	} {
+		req, _ := withFake(t, src, "ephemeral.fake_nested.a")
+		got := outcome(t, req)
+		if wantAll(t, got, want); strings.Contains(got, "HUNTER2") || strings.Count(got, "Error: ") != 1 {
+			t.Errorf("want one error and no secret:\n%s", got)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,7 +9,11 @@ import (
 	"testing"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/tflease/tflease/internal/syntax"
 )
 
 // folder writes a configuration: JSON if it looks like it.
@@ -105,6 +110,7 @@ func TestReferences(t *testing.T) {
 		`local.größe`:                `X="EU"`,
 		`terraform.workspace`:        `X="default"`,
 		`path.module`:                `X="` + filepath.ToSlash(dir),
+		`(1 / 0) % 2`:                "not defined for these operands",
 		`var.unset`:                  "No value for required variable",
 		`var.high`:                   "3 is too low.",
 		`var.regoin`:                 `Did you mean "var.region"?`,
@@ -224,28 +230,99 @@ func TestErrorsDoNotShowSecrets(t *testing.T) {
 func TestOrdinaryOutputs(t *testing.T) {
 	t.Parallel()
 	for expr, refused := range map[string]bool{
-		`ephemeral.a_b.c`:                      true,
-		`ephemeral.a_b.c[0].d["e"]`:            true,
-		`ephemeral.a_b.c[*].d`:                 true,
-		`"${path.module}/${var.token}"`:        true,
-		`[for x in ephemeral.a_b.c : x.d]`:     true,
-		`jsonencode(local.mixed)`:              true,
-		`aws_instance.web.up ? var.token : ""`: true,
-		`try(local.mixed.secret, null)`:        true,
-		`-ephemeral.a_b.c.n`:                   true,
-		`ephemeral.a_b.c.n + 1`:                true,
-		`{(var.token) = 1}`:                    true,
-		`local.mixed.plain`:                    false,
-		`ephemeralasnull(local.mixed)`:         false,
-		`[data.a_b.c.d, provider::x::y(1)]`:    false,
+		`ephemeral.a_b.c`:                                     true,
+		`ephemeral.a_b.c[0].d["e"]`:                           true,
+		`ephemeral.a_b.c[*].d`:                                true,
+		`"${path.module}/${var.token}"`:                       true,
+		`[for x in ephemeral.a_b.c : x.d]`:                    true,
+		`jsonencode(local.mixed)`:                             true,
+		`aws_instance.web.up ? var.token : ""`:                true,
+		`try(local.mixed.secret, null)`:                       true,
+		`-ephemeral.a_b.c.n`:                                  true,
+		`ephemeral.a_b.c.n + 1`:                               true,
+		`{(var.token) = 1}`:                                   true,
+		`{a = [for x in ephemeral.a_b.c : x.d]}`:              true,
+		`jsonencode([for x in ephemeral.a_b.c : x])`:          true,
+		`[for x in var.list : [for y in x : var.token]]`:      true,
+		`{for x in var.list : x => var.token}`:                true,
+		`[!ephemeral.a_b.c.up]`:                               true,
+		`[{(var.name) = var.token}]`:                          true,
+		`"%{ for x in ephemeral.a_b.c }${x}%{ endfor }"`:      true,
+		`"%{ for x in var.list }${x}${var.token}%{ endfor }"`: true,
+		"<<E\n${var.token}\nE\n":                              true,
+		`[for k, v in local.mixed : k]`:                       false,
+		`[for k, v in local.mixed : v if k == var.name]`:      false,
+		`{a = [for x in ephemeral.a_b.c : x], b = 1}.b`:       false,
+		`local.mixed.plain`:                                   false,
+		`ephemeralasnull(local.mixed)`:                        false,
+		`[data.a_b.c.d, provider::x::y(1)]`:                   false,
 	} {
 		_, diags := Load(Request{Dir: folder(t, `
 			variable "token" { ephemeral = true }
 			ephemeral "a_b" "c" {}
 			locals { mixed = { secret = ephemeral.a_b.c.d, plain = aws_instance.web.id } }
-			output "o" { value = `+expr+` }`)})
+			output "o" {
+			  value = `+expr+`
+			}`)})
 		if got := diags.HasErrors() && diags[0].Summary == "Ephemeral value in an ordinary output"; got != refused || len(diags) > 1 {
 			t.Errorf("%s: refused = %t, want %t: %v", expr, got, refused, diags)
 		}
+	}
+}
+
+func TestOrdinaryOutputInJSON(t *testing.T) {
+	t.Parallel()
+	got := outcome(t, Request{Dir: folder(t, `{"output": {"o": {"value": {"a": [1, null, "${[for x in ephemeral.a_b.c : x]}"]}}}}`)})
+	wantAll(t, got, "Ephemeral value in an ordinary output")
+}
+
+func TestSyntaxErrorDoesNotShowSecretDefault(t *testing.T) {
+	t.Parallel()
+	const plain = "variable \"plain\" {\n  default = 1\n}\n"
+	for _, src := range []string{
+		plain + "variable \"a\" {\n  default = \"hunter2\n  sensitive = true\n}\n" + plain,
+		"variable \"a\" {\n  ephemeral = true\n  default = [\n\"hunter2\" \"hunter2\"]\n}",
+		`variable "a" { default = "hunter2", sensitive = true }`,
+		`{"variable": {"a": {"default": "hunter2", "sensitive": true,}}}`,
+	} {
+		got := outcome(t, Request{Dir: folder(t, src)})
+		if wantAll(t, got, "Error", "*****"); strings.Contains(got, "hunter2") {
+			t.Errorf("the default is shown:\n%s", got)
+		}
+	}
+	got := outcome(t, Request{Dir: folder(t, "variable \"a\" {\n  sensitive = true\n}\nvariable \"b\" {\n  default = 1 2\n}\n")})
+	wantAll(t, got, "default = 1 2")
+}
+
+func TestErrorsAreCapped(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"locals { v%d = local.missing }", "locals { v%d = 1 + true }", "local { v%d = 1 }"} {
+		var src, refs strings.Builder
+		for i := range 4 * syntax.MaxPlaces {
+			fmt.Fprintf(&src, line+"\n", i)
+			fmt.Fprintf(&refs, "local.v%d,", i)
+		}
+		got := outcome(t, Request{Dir: folder(t, src.String()), Exports: export("[" + refs.String() + "]")})
+		if n := strings.Count(got, "Error: "); n != syntax.MaxPlaces || !strings.Contains(got, "Too many problems") {
+			t.Errorf("%s gives %d errors", line, n)
+		}
+	}
+}
+
+func TestCancelEndsEvaluation(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	e, _ := Load(Request{Dir: folder(t, "locals {}"), Exports: export("endless()")})
+	e.globals.Functions["endless"] = function.New(&function.Spec{
+		Type: function.StaticReturnType(cty.Bool),
+		Impl: func([]cty.Value, cty.Type) (cty.Value, error) {
+			cancel()
+			<-t.Context().Done()
+			return cty.True, nil
+		},
+	})
+	if _, diags := e.Open(ctx); len(diags) != 1 || diags[0].Summary != "Interrupted" {
+		t.Errorf("Open gave %v", diags)
 	}
 }

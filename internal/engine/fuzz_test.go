@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,11 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 	f.Add("\ufefflocals {\r\n a = <<-EOT\r\n  é ${1e3 / 0}\r\n EOT\r\n}", "\xff\xfe", `=`, `try(local.a, lookup({}, var.secret))`)
 
 	const secret = "correct-horse-battery"
+	// A process runs its inputs one at a time, so they share two folders.
+	native, json := f.TempDir(), f.TempDir()
+	for _, dir := range []string{native, json} {
+		rewrite(f, dir, "secret.tf", `variable "secret" { sensitive = true }`)
+	}
 	f.Fuzz(func(t *testing.T, src, values, variable, expr string) {
 		all := strings.ToLower(src + values + variable + expr)
 		for _, word := range []string{"horse", "nonsensitive", "file", "bcrypt"} {
@@ -71,12 +77,12 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 				return // gives the secret away on purpose, reads outside the test, or is slow by design
 			}
 		}
-		dir := folder(t, src)
-		for name, content := range map[string]string{"secret.tf": `variable "secret" { sensitive = true }`, "terraform.tfvars": values} {
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-				t.Fatal(err)
-			}
+		dir, name := native, "main.tf"
+		if strings.HasPrefix(src, "{") {
+			dir, name = json, "main.tf.json"
 		}
+		rewrite(t, dir, name, src)
+		rewrite(t, dir, "terraform.tfvars", values)
 		req := Request{Dir: dir, Environ: []string{"TF_VAR_secret=" + secret}, Exports: export(expr)}
 		if variable != "" {
 			req.Vars = []config.VarArg{{Text: variable}}
@@ -91,7 +97,7 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 				for n, val := range w.variables {
 					values[n.addr] = val
 				}
-				s := e.newScope(values, r.Arguments.Expressions)
+				s := e.newScope(t.Context(), values, r.Arguments.Expressions)
 				_, more := s.decode(r.Arguments.Body, newDecoder(testSchema))
 				diags = append(diags, more...)
 				_, more = s.expand(r)
@@ -104,4 +110,18 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 			}
 		}
 	})
+}
+
+// rewrite replaces a file's content. A file system may wait for the disk when
+// a file is emptied first, as by os.WriteFile.
+func rewrite(tb testing.TB, dir, name, content string) {
+	tb.Helper()
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	_, err = file.WriteString(content)
+	if err := errors.Join(err, file.Truncate(int64(len(content))), file.Close()); err != nil {
+		tb.Fatal(err)
+	}
 }

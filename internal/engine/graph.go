@@ -16,8 +16,10 @@ const (
 	maxChain = 10_000
 	// maxProviders bounds the provider configurations, each of which is a process.
 	maxProviders = 256
-	// maxErrors ends the search for more, since each suggestion reads every name.
-	maxErrors = 50
+	// maxErrors ends the search for more. It is one past those that are shown.
+	maxErrors = syntax.MaxPlaces + 1
+	// maxSuggestions is how many errors get one, since each reads every name.
+	maxSuggestions = 5
 )
 
 // node is something that has to be evaluated. One of its first five fields is
@@ -176,8 +178,12 @@ func (g *graph) addResource(n *node, r *config.Resource) {
 	switch n.host = g.lookup(addr); {
 	case n.host != nil:
 	case strings.Contains(r.Provider, "."):
+		hint := ""
+		if g.errors < maxSuggestions {
+			hint = config.DidYouMean(r.Provider, sortedKeys(g.cfg.Providers))
+		}
 		g.report(syntax.Errorf(&r.ProviderRange, "Reference to undeclared provider configuration",
-			"No provider block has the name and alias %s.%s", r.Provider, config.DidYouMean(r.Provider, sortedKeys(g.cfg.Providers))))
+			"No provider block has the name and alias %s.%s", r.Provider, hint))
 		return
 	default: // a provider without a block has an empty one
 		body := emptyBody{Body: hcl.EmptyBody(), at: r.ProviderRange}

@@ -1,7 +1,9 @@
 package engine
 
 import (
-	"maps"
+	"context"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -53,8 +55,8 @@ func (m markTracer) value(expr hcl.Expression, depth int) cty.Value {
 				m.locals[name] = m.value(m.cfg.Locals[name].Expr, depth+1)
 			}
 			val = m.locals[name]
-		default:
-			addr = t.RootName()
+		case root != "var" && root != "local": // else it would hide those above
+			addr = root
 		}
 		values[addr] = val
 		relevant = relevant || isEphemeral(val)
@@ -62,14 +64,14 @@ func (m markTracer) value(expr hcl.Expression, depth int) cty.Value {
 	if !relevant {
 		return cty.DynamicVal
 	}
-	s := m.newScope(values, nil)
+	s := m.newScope(context.Background(), values, nil)
 	s.ctx.Functions = map[string]function.Function{"try": firstThatWorks}
 	// Errors belong to the blocks that are needed, and are found there.
-	val, _ := s.eval(expr)
+	val, _ := s.eval(withSamples(m.reparse(expr)))
 	if config.CheckSize(val) != nil {
 		return cty.DynamicVal
 	}
-	return val.WithMarks(droppedMarks(s, expr))
+	return val
 }
 
 // firstThatWorks is try without its caution, which drops an unknown value's marks.
@@ -86,24 +88,97 @@ var firstThatWorks = function.New(&function.Spec{
 	},
 })
 
-// droppedMarks gives the marks that HCL puts on the whole of expr's value when
-// that is known, and not while it is unknown.
-func droppedMarks(s scope, expr hcl.Expression) cty.ValueMarks {
-	var parts []hcl.Expression
-	switch expr := expr.(type) {
-	case *hclsyntax.ForExpr:
-		parts = append(parts, expr.CollExpr)
-	case *hclsyntax.UnaryOpExpr:
-		parts = append(parts, expr.Val)
-	case *hclsyntax.ObjectConsExpr:
-		for _, item := range expr.Items {
-			parts = append(parts, item.KeyExpr)
+// reparse gives a tree for expr, in native syntax, that is the caller's to change.
+func (m markTracer) reparse(expr hcl.Expression) hclsyntax.Expression {
+	at := expr.Range()
+	if _, native := expr.(hclsyntax.Expression); native {
+		// A heredoc needs the end of its last line.
+		return parse(slices.Concat(at.SliceBytes(m.cfg.Sources[at.Filename].Bytes), []byte("\n")), hclsyntax.ParseExpression)
+	}
+	if items, diags := hcl.ExprList(expr); !diags.HasErrors() {
+		tuple := &hclsyntax.TupleConsExpr{}
+		for _, item := range items {
+			tuple.Exprs = append(tuple.Exprs, m.reparse(item))
 		}
+		return tuple
 	}
-	marks := cty.ValueMarks{}
-	for _, part := range parts {
-		val, _ := s.eval(part)
-		maps.Copy(marks, val.Marks())
+	if pairs, diags := hcl.ExprMap(expr); !diags.HasErrors() {
+		object := &hclsyntax.ObjectConsExpr{}
+		for _, pair := range pairs {
+			object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: m.reparse(pair.Key), ValueExpr: m.reparse(pair.Value)})
+		}
+		return object
 	}
-	return marks
+	val, _ := expr.Value(nil) // without a context, a string is given as it is
+	if val.Type() == cty.String {
+		return parse([]byte(val.AsString()), hclsyntax.ParseTemplate)
+	}
+	return &hclsyntax.LiteralValueExpr{Val: val}
+}
+
+// parse parses text that was found to be within the limits when it was loaded.
+func parse(src []byte, parser func([]byte, string, hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics)) hclsyntax.Expression {
+	expr, diags := parser(src, "", hcl.InitialPos)
+	if diags.HasErrors() {
+		return &hclsyntax.LiteralValueExpr{Val: cty.DynamicVal}
+	}
+	return expr
+}
+
+// withSamples changes expr wherever HCL, given an unknown value, would lose its
+// marks or those of the values beside it.
+func withSamples(expr hclsyntax.Expression) hcl.Expression {
+	var places []*hclsyntax.Expression
+	var samples []sampled
+	add := func(place *hclsyntax.Expression, needed func(cty.Value) bool, sample cty.Value) {
+		places, samples = append(places, place), append(samples, sampled{syntax.Enclose(*place), needed, sample})
+	}
+	unknown := func(val cty.Value) bool { return !val.IsKnown() }
+	addKey := func(place *hclsyntax.Expression) {
+		add(place, unknown, cty.StringVal("\x00"+strconv.Itoa(len(places))))
+	}
+
+	// Only an ephemeral operand gets a sample, since one could choose a branch
+	// that is not taken.
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node := node.(type) {
+		case *hclsyntax.ForExpr:
+			add(&node.CollExpr, unknown, cty.TupleVal([]cty.Value{cty.DynamicVal}))
+			if node.KeyExpr != nil {
+				addKey(&node.KeyExpr)
+			}
+		case *hclsyntax.ObjectConsExpr:
+			for i := range node.Items {
+				addKey(&node.Items[i].KeyExpr)
+			}
+		case *hclsyntax.TemplateJoinExpr:
+			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(provider.Ephemeral))
+		case *hclsyntax.UnaryOpExpr:
+			if node.Op == hclsyntax.OpNegate {
+				add(&node.Val, isEphemeral, cty.Zero)
+			} else {
+				add(&node.Val, isEphemeral, cty.True)
+			}
+		}
+		return nil
+	})
+	for i, place := range places {
+		*place = samples[i]
+	}
+	return syntax.Bound(expr)
+}
+
+// sampled gives a known value, with the same marks, where one is needed.
+type sampled struct {
+	*hclsyntax.ParenthesesExpr
+	needed func(cty.Value) bool
+	sample cty.Value
+}
+
+func (s sampled) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	val, diags := s.Expression.Value(ctx)
+	if s.needed(val) {
+		val = s.sample.WithSameMarks(val)
+	}
+	return val, diags
 }

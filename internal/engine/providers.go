@@ -62,7 +62,7 @@ func (e *Engine) start(ctx context.Context, key, name string, at hcl.Range) (*pr
 	}
 	return e.processes.started.get(key, func() (*provider.Provider, hcl.Diagnostics) {
 		p, diags := provider.Start(ctx, pkg.Path, append(slices.Clip(e.req.Provider), provider.WithDir(e.req.Dir))...)
-		return p, placed(diags, at)
+		return p, placed(e.ScrubDiagnostics(diags), at)
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/internal/config"
 	"github.com/tflease/tflease/internal/suggest"
@@ -141,6 +140,9 @@ func (g *graph) undeclared(addr string, at hcl.Range) {
 
 // suggestion offers the address that a mistyped one was meant to be.
 func (g *graph) suggestion(addr string) string {
+	if g.errors >= maxSuggestions {
+		return ""
+	}
 	declared := slices.Concat(sortedKeys(g.cfg.Resources), sortedKeys(g.cfg.Foreign))
 	for _, name := range sortedKeys(g.cfg.Variables) {
 		declared = append(declared, "var."+name)
@@ -172,14 +174,18 @@ func (g *graph) suggestion(addr string) string {
 }
 
 // checkAttribute checks the first attribute that a reference takes from a
-// resource of type ty. Evaluation would miss it in a branch not yet taken.
-func (ref reference) checkAttribute(ty cty.Type) hcl.Diagnostics {
-	r, rest := ref.to.resource, ref.rest
+// resource whose result is res. Evaluation would miss it in a branch not yet taken.
+func (ref reference) checkAttribute(res *result) hcl.Diagnostics {
+	r, rest, ty := ref.to.resource, ref.rest, res.object
 	if (r.Count != nil || r.ForEach != nil) && !ref.self && len(rest) > 0 {
-		// An attribute can also be the key of an instance.
-		if name := attrName(rest[0]); name != "" && r.Count != nil {
+		switch name, byKey := attrName(rest[0]), res.value.Type(); {
+		case name != "" && r.Count != nil:
 			return syntax.Errorf(rest[0].SourceRange().Ptr(), "Missing instance key",
 				"%s has count, so choose an instance first: %[1]s[0].%s.", ref.to.addr, name)
+		// An attribute can also be the key of an instance.
+		case ty.HasAttribute(name) && byKey.IsObjectType() && len(byKey.AttributeTypes()) > 0 && !byKey.HasAttribute(name):
+			return syntax.Errorf(rest[0].SourceRange().Ptr(), "Missing instance key",
+				`%s has for_each, so choose an instance first: %[1]s["KEY"].%s.`, ref.to.addr, name)
 		}
 		rest = rest[1:]
 	}

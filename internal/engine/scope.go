@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/config"
 	"github.com/tflease/tflease/internal/redact"
 	"github.com/tflease/tflease/internal/syntax"
@@ -48,12 +50,13 @@ func (b bindings) nested() map[string]cty.Value {
 // diagnostic: it makes each one safe to print.
 type scope struct {
 	engine *Engine
+	stop   <-chan struct{}
 	ctx    *hcl.EvalContext
 	exprs  []config.Expression // those that may be evaluated in it
 }
 
-func (e *Engine) newScope(values bindings, exprs []config.Expression) scope {
-	return scope{engine: e, ctx: e.globals, exprs: exprs}.with(values.nested())
+func (e *Engine) newScope(ctx context.Context, values bindings, exprs []config.Expression) scope {
+	return scope{engine: e, stop: ctx.Done(), ctx: e.globals, exprs: exprs}.with(values.nested())
 }
 
 // with gives a scope that has more names.
@@ -81,14 +84,38 @@ func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 		return nil
 	})
 	return s.guard(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
-		return hcldec.Decode(d.adapt(dynblock.Expand(body, s.ctx, limit)), d.spec, s.ctx)
+		val, diags := hcldec.Decode(d.adapt(dynblock.Expand(body, s.ctx, limit)), d.spec, s.ctx)
+		if err := config.CheckSize(val); err != nil {
+			return cty.DynamicVal, syntax.Errorf(body.MissingItemRange().Ptr(), "Value too large", "The arguments of this block are past the limits: %s.", err)
+		}
+		return val, diags
 	})
 }
 
 // abort is a panic that ends an evaluation with the errors that it holds.
 type abort hcl.Diagnostics
 
-func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (val cty.Value, diags hcl.Diagnostics) {
+// guard evaluates until the scope is stopped. HCL's evaluator cannot be
+// interrupted, so it is then left to run on, and its result is dropped.
+func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (cty.Value, hcl.Diagnostics) {
+	var val cty.Value
+	var diags hcl.Diagnostics
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		val, diags = s.safely(at, evaluate)
+	}()
+	select {
+	case <-done:
+		return val, diags
+	case <-s.stop:
+		stopped := syntax.Errorf(&at, "Interrupted", "The evaluation was stopped.")
+		stopped[0].Extra = &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultCancelled}
+		return cty.DynamicVal, stopped
+	}
+}
+
+func (s scope) safely(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (val cty.Value, diags hcl.Diagnostics) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
@@ -110,7 +137,11 @@ func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics))
 			if call, ok := d.Expression.(*hclsyntax.FunctionCallExpr); ok {
 				safe.Detail = s.unknownFunction(call.Name)
 			}
-		case d.Expression == nil && !strings.HasPrefix(d.Summary, "Unconvertable"): // about the form of a body
+		// Errors about the form of a body quote only its source, but for the
+		// labels of blocks and the keys in their types.
+		case d.Expression == nil && !strings.HasPrefix(d.Summary, "Unconvertable") && !strings.HasPrefix(d.Summary, "Duplicate"):
+		case d.Summary == "Operation failed" && strings.Contains(d.Detail, "panic in function"): // with a stack trace
+			safe.Detail = "The operation is not defined for these operands."
 		case s.involvesSecret(d.Subject):
 			safe.Detail = redact.Evaluation(d)
 		default:
@@ -165,7 +196,7 @@ func (s scope) evalAs(expr hcl.Expression, ty cty.Type, what string) (cty.Value,
 	if diags.HasErrors() {
 		return cty.NilVal, nil, diags
 	}
-	val, marks := val.UnmarkDeep()
+	val, marks := val.Unmark()
 	val, err := convert.Convert(val, ty)
 	if err != nil || val.IsNull() {
 		return cty.NilVal, nil, syntax.Errorf(expr.Range().Ptr(), "Invalid "+what, "The %s must be a %s, and not null.", what, ty.FriendlyName())

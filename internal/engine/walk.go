@@ -179,14 +179,14 @@ func (w *walk) scopeOf(n *node, blind bool) scope {
 	if n.variable != nil {
 		values[n.addr] = w.variables[n]
 	}
-	return w.newScope(values, n.exprs)
+	return w.newScope(w.ctx, values, n.exprs)
 }
 
 func (w *walk) checkAttributes(n *node) bool {
 	ok := true
 	for _, ref := range n.refs {
 		if w.pass != opening && ref.to.resource != nil {
-			ok = w.report(ref.checkAttribute(w.results[ref.to].object)) && ok
+			ok = w.report(ref.checkAttribute(w.results[ref.to])) && ok
 		}
 	}
 	return ok
@@ -284,6 +284,9 @@ func (w *walk) diagnostics() hcl.Diagnostics {
 		x, y := subjectOf(a), subjectOf(b)
 		return cmp.Or(cmp.Compare(x.Filename, y.Filename), cmp.Compare(x.Start.Byte, y.Start.Byte), instanceOf(a).Compare(instanceOf(b)))
 	})
+	if w.pass != opening { // what a provider says of a lease is never left out
+		w.diags = syntax.Cap(w.diags)
+	}
 	if w.ctx.Err() != nil {
 		return append(w.diags, syntax.Errorf(nil, "Interrupted", "tflease was stopped before it had finished.")...)
 	}

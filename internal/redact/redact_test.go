@@ -11,7 +11,7 @@ func TestScrub(t *testing.T) {
 	text := cty.StringVal
 	var s Secrets
 	s.Add(cty.TupleVal([]cty.Value{
-		text(`pa"ss/w<rd`), text("abcdefgh"), text("efghijkl"), text("1234"), text("no"), text("configured"),
+		text(`pa"ss/w<rd`), text("abcdefgh"), text("efghijkl"), text("1234"), text("???>>>"), text("no"), text("configured"),
 		text("first line\nsecond line\n"), cty.NumberIntVal(98765432), cty.NullVal(cty.String), cty.DynamicVal,
 	}).Mark("secret"), cty.TupleVal([]cty.Value{text("configured"), text("abcdefgh").Mark("secret")}))
 	s.Add(cty.ObjectVal(map[string]cty.Value{"a": text("unmarked"), "b": text("the marked one").Mark("secret")}), cty.NilVal)
@@ -22,6 +22,7 @@ func TestScrub(t *testing.T) {
 		`JSON "pa\"ss/w\u003crd"`:     `JSON "*"`,
 		"?q=pa%22ss%2Fw%3Crd&":        "?q=*&",
 		"Basic YWJjZGVmZ2g=":          "Basic *=",
+		"token Pz8_Pj4-":              "token *",
 		"overlap xabcdefghijklx":      "overlap x*x",
 		"pin 1234, port 51234":        "pin *, port 51234",
 		"  first line\n  second line": "  *\n  *",

@@ -101,7 +101,8 @@ func (s *Secrets) addSecret(secret string) {
 	inJSON, _ := json.Marshal(secret) // a string always encodes
 	forms := []string{
 		secret, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1]),
-		url.QueryEscape(secret), url.PathEscape(secret), base64.RawStdEncoding.EncodeToString([]byte(secret)),
+		url.QueryEscape(secret), url.PathEscape(secret),
+		base64.RawStdEncoding.EncodeToString([]byte(secret)), base64.RawURLEncoding.EncodeToString([]byte(secret)),
 	}
 	// A message may trim a secret, or indent the lines of a key.
 	for line := range strings.Lines(secret) {
