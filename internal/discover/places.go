@@ -20,13 +20,12 @@ type place struct {
 
 // places lists where to look, in order, on the system goos.
 func (c Config) places(goos string) []place {
-	data := cmp.Or(c.getenv("TF_DATA_DIR"), ".terraform")
-	home := c.getenv("HOME")
+	home := c.Getenv("HOME")
 	if goos == "windows" {
-		home = c.getenv("APPDATA")
+		home = c.Getenv("APPDATA")
 	}
 	return []place{
-		{"data folder", []string{filepath.Join(c.inDir(data), "providers")}},
+		{"data folder", []string{filepath.Join(c.DataDir(), "providers")}},
 		{"plugin folder", c.PluginDirs},
 		{"plugin cache", under(c.inDir(c.cacheDir(goos, home)))},
 		{"implied mirror", c.mirrors(goos, home)},
@@ -41,16 +40,16 @@ func (c Config) mirrors(goos, home string) []string {
 	roots = append(roots, under(home, ".terraform.d", "plugins")...)
 	if goos == "darwin" {
 		const support = "Library/Application Support/io.terraform/plugins"
-		return slices.Concat(roots, under(home, support), under("/", support), under(c.getenv("XDG_DATA_HOME"), "opentofu", "plugins"))
+		return slices.Concat(roots, under(home, support), under("/", support), under(c.Getenv("XDG_DATA_HOME"), "opentofu", "plugins"))
 	}
-	dataHome := under(c.getenv("XDG_DATA_HOME"))
+	dataHome := under(c.Getenv("XDG_DATA_HOME"))
 	if dataHome == nil {
 		dataHome = under(home, ".local", "share")
 	}
 	for _, dir := range dataHome {
 		roots = slices.Concat(roots, under(dir, "terraform", "plugins"), under(dir, "opentofu", "plugins"))
 	}
-	for dir := range strings.SplitSeq(cmp.Or(c.getenv("XDG_DATA_DIRS"), "/usr/local/share:/usr/share"), ":") {
+	for dir := range strings.SplitSeq(cmp.Or(c.Getenv("XDG_DATA_DIRS"), "/usr/local/share:/usr/share"), ":") {
 		roots = append(roots, under(dir, "terraform", "plugins")...)
 	}
 	return roots
@@ -60,10 +59,10 @@ func (c Config) mirrors(goos, home string) []string {
 var cacheSetting = regexp.MustCompile(`(?m)^[ \t]*plugin_cache_dir[ \t]*=[ \t]*"([^"\n]*)"`)
 
 func (c Config) cacheDir(goos, home string) string {
-	if dir := c.getenv("TF_PLUGIN_CACHE_DIR"); dir != "" {
+	if dir := c.Getenv("TF_PLUGIN_CACHE_DIR"); dir != "" {
 		return dir
 	}
-	files := under(c.getenv("TF_CLI_CONFIG_FILE"))
+	files := under(c.Getenv("TF_CLI_CONFIG_FILE"))
 	switch {
 	case files != nil:
 	case goos == "windows":
@@ -77,7 +76,7 @@ func (c Config) cacheDir(goos, home string) string {
 		}
 		src, _ := syntax.Read(file) // without it there is only one place fewer
 		if m := cacheSetting.FindSubmatch(src); m != nil {
-			return os.Expand(strings.ReplaceAll(string(m[1]), `\\`, `\`), c.getenv)
+			return os.Expand(strings.ReplaceAll(string(m[1]), `\\`, `\`), c.Getenv)
 		}
 	}
 	return ""
@@ -99,7 +98,11 @@ func (c Config) inDir(path string) string {
 	return filepath.Join(c.Dir, path)
 }
 
-func (c Config) getenv(name string) string {
+// DataDir is the folder in which init keeps its work.
+func (c Config) DataDir() string { return c.inDir(cmp.Or(c.Getenv("TF_DATA_DIR"), ".terraform")) }
+
+// Getenv gives the value of a variable in Environ, or "".
+func (c Config) Getenv(name string) string {
 	for _, entry := range slices.Backward(c.Environ) {
 		key, value, _ := strings.Cut(entry, "=")
 		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {

@@ -24,6 +24,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/config"
+	"github.com/tflease/tflease/internal/discover"
 	"github.com/tflease/tflease/internal/funcs"
 	"github.com/tflease/tflease/internal/redact"
 	"github.com/tflease/tflease/internal/syntax"
@@ -106,24 +107,16 @@ func (e *Engine) newGlobals() (*hcl.EvalContext, hcl.Diagnostics) {
 }
 
 func (e *Engine) workspace() string {
-	if name := e.getenv("TF_WORKSPACE"); name != "" {
+	where := e.where()
+	if name := where.Getenv("TF_WORKSPACE"); name != "" {
 		return name
 	}
-	data := cmp.Or(e.getenv("TF_DATA_DIR"), ".terraform")
-	if !filepath.IsAbs(data) {
-		data = filepath.Join(e.req.Dir, data)
-	}
-	selected, _ := syntax.Read(filepath.Join(data, "environment")) // absent until one is selected
+	selected, _ := syntax.Read(filepath.Join(where.DataDir(), "environment")) // absent until one is selected
 	return cmp.Or(strings.TrimSpace(string(selected)), "default")
 }
 
-func (e *Engine) getenv(name string) string {
-	for _, entry := range slices.Backward(e.req.Environ) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
+func (e *Engine) where() discover.Config {
+	return discover.Config{Dir: e.req.Dir, PluginDirs: e.req.PluginDirs, Environ: e.req.Environ}
 }
 
 // Sources gives the text that diagnostics point into, by file name, including

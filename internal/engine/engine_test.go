@@ -188,7 +188,7 @@ func TestProviderLost(t *testing.T) {
 		lost <- name
 	}
 	e, _ := Load(req)
-	defer e.Close(t.Context())
+	defer e.Close(t.Context()) //nolint:errcheck // for a test that ends early
 	values, diags := e.Open(t.Context())
 	if diags.HasErrors() {
 		t.Fatal(diags)

@@ -68,7 +68,7 @@ func (e *Engine) start(ctx context.Context, key, name string, at hcl.Range) (*pr
 
 func (e *Engine) find(name string, at hcl.Range) (discover.Package, hcl.Diagnostics) {
 	finder, diags := e.processes.finder.get("", func() (*discover.Finder, hcl.Diagnostics) {
-		return discover.New(discover.Config{Dir: e.req.Dir, PluginDirs: e.req.PluginDirs, Environ: e.req.Environ})
+		return discover.New(e.where())
 	})
 	if diags.HasErrors() {
 		return discover.Package{}, diags

@@ -131,8 +131,12 @@ func (g *graph) undeclared(addr string, at hcl.Range) {
 	case "data", "ephemeral":
 		g.report(syntax.Errorf(&at, "Reference to undeclared "+root+" resource", "No block declares %s.%s", addr, hint))
 	default:
-		if hint == "" && !dotted {
-			hint = " If it is meant as text, it needs double quotes, and a shell needs quotes around those."
+		switch from := g.path[len(g.path)-1]; {
+		case hint != "":
+		case from.output != nil && strings.HasPrefix(from.addr, "-"):
+			hint = quotingHint(from.addr)
+		case !dotted:
+			hint = " If it is meant as text, it needs double quotes."
 		}
 		g.report(syntax.Errorf(&at, "Reference to an unknown name", "Nothing is named %s.%s", addr, hint))
 	}
@@ -152,7 +156,7 @@ func (g *graph) suggestion(addr string) string {
 	}
 	offer := func(meant string) string { return ` Did you mean "` + meant + `"?` }
 
-	root, name, _ := strings.Cut(addr, ".")
+	root, name, dotted := strings.Cut(addr, ".")
 	var siblings []string
 	for _, candidate := range declared {
 		// The first word is left out or wrong, or the type is left out.
@@ -167,7 +171,7 @@ func (g *graph) suggestion(addr string) string {
 	if meant := suggest.Closest(name, siblings); meant != "" {
 		return offer(root + "." + meant)
 	}
-	if _, known := forms[root]; known || len(siblings) > 0 {
+	if _, known := forms[root]; known || !dotted || len(siblings) > 0 {
 		return ""
 	}
 	return config.DidYouMean(root, slices.Concat(sortedKeys(forms), sortedKeys(g.globals.Variables), sortedKeys(instanceNames)))

@@ -32,6 +32,9 @@ func (e *Engine) addRoots() hcl.Diagnostics {
 		exported[x.Name] = true
 		label += " " + x.Name
 		expr, more := e.parseArgument(label, x.Expr)
+		if more.HasErrors() {
+			more[0].Detail += quotingHint(label)
+		}
 		if diags = append(diags, more...); expr != nil {
 			// An export is an ephemeral output that is written on the command line.
 			output := &config.Output{Name: x.Name, Value: expr, Ephemeral: true, Range: expr.Range()}
@@ -56,6 +59,13 @@ func (e *Engine) addRoots() hcl.Diagnostics {
 		diags = append(diags, e.addTarget(label, target)...)
 	}
 	return diags
+}
+
+// quotingHint is a sentence to append for the export with a label, which may
+// have been written as for env(1).
+func quotingHint(label string) string {
+	flag, name, _ := strings.Cut(label, " ")
+	return fmt.Sprintf(` %s takes an expression, so plain text needs double quotes: %[1]s '%s="text"'.`, flag, name)
 }
 
 // parseArgument parses an expression from the command line as a file of its own.
