@@ -66,7 +66,10 @@ func (f *feed) registered(inst *instance, renewAt time.Time, instances int) {
 
 func (f *feed) renewal(e renewal.Event) {
 	kind := [...]EventKind{
-		renewal.Renewing: EventRenewing, renewal.Renewed: EventRenewed, renewal.Retrying: EventRetrying, renewal.Lost: EventLost,
+		renewal.EventRenewing: EventRenewing,
+		renewal.EventRenewed:  EventRenewed,
+		renewal.EventRetrying: EventRetrying,
+		renewal.EventLost:     EventLost,
 	}[e.Kind]
 	f.post(posted{inst: e.Renewer.(*instance), kind: kind, time: e.Time, renewAt: e.RenewAt, elapsed: e.Elapsed, diags: e.Diagnostics})
 }

@@ -25,7 +25,7 @@ func Example() {
 	supervisor := renewal.NewSupervisor(renewal.Config{
 		MinInterval: -1,
 		Notify: func(e renewal.Event) {
-			if e.Kind == renewal.Lost {
+			if e.Kind == renewal.EventLost {
 				close(lost)
 			}
 		},

@@ -27,7 +27,7 @@ type machine struct {
 // An effect is what the driver must do after a message.
 type effect struct {
 	cancel  error     // cancel the call in flight, with this cause
-	event   EventKind // announce this; for Renewing, start a call
+	event   EventKind // announce this; for EventRenewing, start a call
 	elapsed time.Duration
 	next    time.Time
 	diags   hcl.Diagnostics
@@ -84,7 +84,7 @@ func (m *machine) lapse(now alarm.Instant, cause error) (e effect) {
 func (m *machine) lose(why *hcl.Diagnostic) effect {
 	m.lost = true
 	m.log().lapse = why
-	return effect{event: Lost, diags: hcl.Diagnostics{why}}
+	return effect{event: EventLost, diags: hcl.Diagnostics{why}}
 }
 
 // tick times out the call in flight, or starts the one that is due.
@@ -109,7 +109,7 @@ func (m *machine) tick(p *policy, now alarm.Instant) effect {
 	}
 	m.calling, m.givenUp = true, false
 	m.startedAt, m.notBefore = now.Elapsed, alarm.Add(now.Elapsed, p.minInterval)
-	return effect{event: Renewing}
+	return effect{event: EventRenewing}
 }
 
 // returned takes the outcome of the call in flight, however late.
@@ -145,7 +145,7 @@ func (m *machine) succeed(p *policy, now alarm.Instant, r reply) effect {
 	}
 	// A late success may find a retry's wait here.
 	m.notBefore = alarm.Add(m.startedAt, p.minInterval)
-	return effect{event: Renewed, elapsed: now.Elapsed - m.startedAt, next: next.RenewAt, diags: r.diags}
+	return effect{event: EventRenewed, elapsed: now.Elapsed - m.startedAt, next: next.RenewAt, diags: r.diags}
 }
 
 func (m *machine) fail(p *policy, now alarm.Instant, diags hcl.Diagnostics) effect {
@@ -156,7 +156,7 @@ func (m *machine) fail(p *policy, now alarm.Instant, diags hcl.Diagnostics) effe
 	}
 	h.streak++
 	h.failures++
-	e := effect{event: Lost, elapsed: now.Elapsed - m.startedAt, diags: diags}
+	e := effect{event: EventLost, elapsed: now.Elapsed - m.startedAt, diags: diags}
 	if m.halted || h.streak > p.retries {
 		m.lost = true
 		return e
@@ -167,7 +167,7 @@ func (m *machine) fail(p *policy, now alarm.Instant, diags hcl.Diagnostics) effe
 	}
 	wait := p.retryWait(h.streak, left, uint64(m.id)<<32|uint64(h.failures))
 	m.notBefore = alarm.Add(now.Elapsed, wait)
-	e.event, e.next = Retrying, now.Wall.Add(wait)
+	e.event, e.next = EventRetrying, now.Wall.Add(wait)
 	return e
 }
 

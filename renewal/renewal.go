@@ -81,7 +81,7 @@ type Event struct {
 	Time    time.Time
 	// Elapsed is how long the Renew call took, if the event is its outcome.
 	Elapsed time.Duration
-	// RenewAt is the time of the next attempt, for Renewed and Retrying.
+	// RenewAt is the time of the next attempt, for EventRenewed and EventRetrying.
 	RenewAt time.Time
 	// Diagnostics belong to this step. [Lease.Stop] returns them too.
 	Diagnostics hcl.Diagnostics
@@ -92,10 +92,10 @@ type EventKind uint8
 
 // The kinds of event.
 const (
-	Renewing EventKind = iota + 1 // a Renew call starts
-	Renewed                       // it succeeded
-	Retrying                      // it failed, and will be tried again
-	Lost                          // the lease is lost; this comes once, and last
+	EventRenewing EventKind = iota + 1 // a Renew call starts
+	EventRenewed                       // it succeeded
+	EventRetrying                      // it failed, and will be tried again
+	EventLost                          // the lease is lost; this comes once, and last
 )
 
 // DiagnosticExtra is, as a pointer, the Extra of every diagnostic that this

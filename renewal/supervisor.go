@@ -113,12 +113,12 @@ func (s *Supervisor) nextCall(c *call, now alarm.Instant) bool {
 			continue
 		}
 		e := l.tick(&s.policy, now)
-		if e.event == Renewing {
+		if e.event == EventRenewing {
 			c.begin(l)
 		}
 		s.apply(l, now, e)
 		s.reschedule(l, now)
-		if e.event == Renewing {
+		if e.event == EventRenewing {
 			return true
 		}
 	}
@@ -153,7 +153,7 @@ func (s *Supervisor) lapse(l *Lease, now alarm.Instant) {
 }
 
 func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
-	if e.event == Lost {
+	if e.event == EventLost {
 		l.publish() // before anyone hears of it
 	}
 	if e.cancel != nil {
