@@ -7,9 +7,20 @@ import "slices"
 type claim struct {
 	owner     *shutdown
 	resource  *resource
+	next      *claim
 	instances []*instance
 	left      int           // guarded by the closer, which finishes one task at a time
 	done      chan struct{} // made, under the tracker's lock, for whoever waits
+}
+
+// owner returns the shutdown that is closing inst, if any. It needs the tracker's lock.
+func (inst *instance) owner() *shutdown {
+	for c := inst.resource.claims; c != nil; c = c.next {
+		if inst.in(c.instances) {
+			return c.owner
+		}
+	}
+	return nil
 }
 
 // settle ends a claim whose instances are all closed.
@@ -17,7 +28,11 @@ func (r *Resources) settle(c *claim) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	res := c.resource
-	res.claims = slices.DeleteFunc(res.claims, func(o *claim) bool { return o == c })
+	link := &res.claims
+	for *link != c {
+		link = &(*link).next
+	}
+	*link, c.next = c.next, nil
 	r.claims--
 	switch {
 	case r.drained == nil:
@@ -37,7 +52,7 @@ func (r *Resources) settle(c *claim) {
 // retire lets go of closed instances. While their resource stays known they
 // would read as not yet registered, so each leaves a marker without its value.
 func (r *Resources) retire(res *resource, closed []*instance) {
-	if len(res.open) > 0 || len(res.claims) > 0 {
+	if len(res.open) > 0 || res.claims != nil {
 		if res.closed == nil {
 			res.closed = map[*instance]struct{}{}
 		}

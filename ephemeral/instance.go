@@ -2,7 +2,6 @@ package ephemeral
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/hashicorp/hcl/v2"
@@ -18,25 +17,13 @@ type resource struct {
 	tracker *Resources
 	addr    addrs.ConfigResource
 
-	open      []*instance            // those that no close has claimed
-	claims    []*claim               // the closes under way
-	closed    map[*instance]struct{} // markers in the index, which read as closed
-	dependsOn *[]addrs.ConfigResource
-	position  int32 // in the tracker's resources
+	open     []*instance            // those that no close has claimed
+	claims   *claim                 // the closes under way, a list through next
+	closed   map[*instance]struct{} // markers in the index, which read as closed
+	position int32                  // in the tracker's resources
 }
 
-// share copies a list of dependencies, unless the previous instance had the same.
-func (res *resource) share(dependsOn []addrs.ConfigResource) *[]addrs.ConfigResource {
-	if len(dependsOn) == 0 {
-		return nil
-	}
-	if res.dependsOn == nil || !slices.Equal(*res.dependsOn, dependsOn) {
-		res.dependsOn = new(slices.Clone(dependsOn))
-	}
-	return res.dependsOn
-}
-
-// An instance is one registration.
+// An instance is one registration. It just fits a size class of 128 bytes.
 type instance struct {
 	resource *resource
 	module   addrs.ModuleInstance
@@ -44,14 +31,16 @@ type instance struct {
 	lease    atomic.Pointer[renewal.Lease] // set before registration releases the lock
 	value    cty.Value
 	closing  atomic.Bool
-
-	// Guarded by the tracker's lock.
-	position int32     // in the resource's open
-	owner    *shutdown // which has claimed it, if any
+	position int32 // in the resource's open, and then in its claim
 
 	body      hcl.Body
 	impl      ResourceInstance
-	dependsOn *[]addrs.ConfigResource
+	dependsOn *dependency
+}
+
+// in reports whether inst is among the open or claimed instances of its resource.
+func (inst *instance) in(instances []*instance) bool {
+	return int(inst.position) < len(instances) && instances[inst.position] == inst
 }
 
 func (inst *instance) addr() addrs.AbsResourceInstance {

@@ -136,7 +136,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		return "The tracker is closed."
 	}
 	old := r.index.instance(hash, addr)
-	replacing := old != nil && old.owner == nil && !old.closing.Load()
+	replacing := old != nil && old.in(old.resource.open)
 	if replacing && old.impl != nil {
 		return "An instance with this address is already open."
 	}
@@ -148,7 +148,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		res = &resource{tracker: r, addr: block, position: int32(len(r.resources))}
 		r.resources = append(r.resources, res)
 	}
-	inst.resource, inst.dependsOn = res, res.share(reg.DependsOn)
+	inst.resource, inst.dependsOn = res, newDependencies(reg.DependsOn, res.open)
 	if replacing {
 		inst.position = old.position
 		res.open[inst.position] = inst

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
 )
 
@@ -56,7 +55,7 @@ func (op *shutdown) waiting() []*shutdown {
 			add(waiter)
 		}
 		if inst := all[i].renewing; inst != nil {
-			add(inst.owner)
+			add(inst.owner())
 		}
 	}
 	return all
@@ -71,9 +70,9 @@ func (op *shutdown) take(resources []*resource) {
 	}
 	op.closings, op.tasks = make([]closing, 0, total), make([]task, 0, total)
 	claims := make([]claim, len(resources))
-	deps, waiting := dependencies{index: &op.tracker.index}, op.waiting()
+	deps, waiting := resolver{index: &op.tracker.index}, op.waiting()
 	for i, res := range resources {
-		for _, other := range res.claims {
+		for other := res.claims; other != nil; other = other.next {
 			t := task{Key: res, DependsOn: deps.ofAll(other.instances)}
 			if !slices.Contains(waiting, other.owner) {
 				if other.done == nil {
@@ -87,11 +86,10 @@ func (op *shutdown) take(resources []*resource) {
 			continue
 		}
 		c := &claims[i]
-		*c = claim{owner: op, resource: res, instances: res.open, left: len(res.open)}
-		res.open, res.claims = nil, append(res.claims, c)
+		*c = claim{owner: op, resource: res, next: res.claims, instances: res.open, left: len(res.open)}
+		res.open, res.claims = nil, c
 		op.tracker.claims++
 		for _, inst := range c.instances {
-			inst.owner = op
 			op.closings = append(op.closings, closing{op: op, claim: c, inst: inst})
 			op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Closer: &op.closings[len(op.closings)-1]})
 		}
@@ -125,39 +123,6 @@ func (r *Resources) refuse(ctx context.Context, inst *instance, private []byte, 
 		diags = append(diags, c.outcome(err)...)
 	}
 	return inst.describe(diags)
-}
-
-// dependencies resolves DependsOn lists. Siblings share theirs, so remembering
-// the last one saves nearly all the work.
-type dependencies struct {
-	index    *index
-	list     *[]addrs.ConfigResource
-	resolved []*resource
-}
-
-func (d *dependencies) of(inst *instance) []*resource {
-	if inst.dependsOn == nil {
-		return nil
-	}
-	if inst.dependsOn != d.list {
-		d.list, d.resolved = inst.dependsOn, nil
-		for _, addr := range *d.list {
-			if res := d.index.resource(addr); res != nil {
-				d.resolved = append(d.resolved, res)
-			}
-		}
-	}
-	return d.resolved
-}
-
-func (d *dependencies) ofAll(instances []*instance) []*resource {
-	var all []*resource
-	for i, inst := range instances {
-		if i == 0 || inst.dependsOn != instances[i-1].dependsOn {
-			all = append(all, d.of(inst)...)
-		}
-	}
-	return all
 }
 
 // A closing takes one instance through the stages of [closer.Staged].

@@ -11,7 +11,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/signal"
 	"regexp"
@@ -38,7 +37,7 @@ func main() {
 	provider.Guard()
 	log.SetFlags(0)
 	tools := flag.String("tools", "../.tools", "the `folder` into which make installs the peers")
-	samples := flag.Int("samples", 7, "samples of each side")
+	samples := flag.Int("samples", 5, "samples of each side")
 	only := flag.String("only", "", "run the experiments whose name matches this `regexp`")
 	probeName := flag.String("probe", "", "take one in-process sample by `name`, and print it as JSON")
 	profile := flag.String("cpuprofile", "", "with -probe, write a profile to this `file`")
@@ -100,19 +99,24 @@ func (e *experiment) medians(ctx context.Context, samples int) ([]figures, error
 			taken[i] = append(taken[i], f)
 		}
 	}
-	medians := make([]figures, len(e.sides))
-	for i, all := range taken {
-		medians[i] = figures{}
-		for name := range maps.Keys(all[0]) {
-			var values []float64
-			for _, f := range all {
-				values = append(values, f[name])
-			}
-			slices.Sort(values)
-			medians[i][name] = values[len(values)/2]
-		}
+	var medians []figures
+	for _, all := range taken {
+		medians = append(medians, median(all))
 	}
 	return medians, nil
+}
+
+func median(all []figures) figures {
+	m := figures{}
+	for name := range all[0] {
+		var values []float64
+		for _, f := range all {
+			values = append(values, f[name])
+		}
+		slices.Sort(values)
+		m[name] = values[len(values)/2]
+	}
+	return m
 }
 
 // decodeFigures reads what a probe printed.

@@ -92,16 +92,18 @@ func memory() float64 {
 }
 
 func probeReads(ctx context.Context, t tracker) figures {
-	const n, rounds = 1000, 2000
-	all, expiring := addresses("app", n, false), addresses("expiring", n, false)
+	const n, passes, turns = 1000, 100, 21
+	all, expiring, other := addresses("app", n, false), addresses("expiring", n, false), addresses("slow", 1, false)
 	reg := idle(new(lease))
 	register(ctx, t, all, reg)
+	reg.ExpiresAt = reg.RenewAt.Add(time.Hour)
+	register(ctx, t, expiring, reg)
 	read := func(all []addrs.AbsResourceInstance, readers int) float64 {
 		return nanoseconds(func() {
 			var group sync.WaitGroup
 			for range readers {
 				group.Go(func() {
-					for range rounds {
+					for range passes {
 						for i := range all {
 							if _, live := t.InstanceValue(all[i]); !live {
 								log.Fatal("an instance is not live")
@@ -111,30 +113,30 @@ func probeReads(ctx context.Context, t tracker) figures {
 				})
 			}
 			group.Wait()
-		}) / float64(n*rounds*readers)
+		}) / float64(n*passes*readers)
 	}
-	var before, after runtime.MemStats
-	read(all, 1)
-	runtime.ReadMemStats(&before)
-	f := figures{"one": read(all, 1)}
-	runtime.ReadMemStats(&after)
-	f["allocs"] = float64(after.Mallocs-before.Mallocs) / (n * rounds)
-	f["two"] = read(all, 2)
 
-	slow, other := &lease{closeTime: time.Second}, addresses("slow", 1, false)
-	register(ctx, t, other, idle(slow))
-	var closing sync.WaitGroup
-	closing.Go(func() { check(t.CloseInstances(ctx, other[0].ConfigResource())) })
-	for slow.closes.Load() == 0 {
-		runtime.Gosched()
+	// The machine's speed drifts, so the cases that are compared take short turns.
+	var taken []figures
+	for range turns {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		f := figures{"two": read(all, 2), "expiring": read(expiring, 1), "one": read(all, 1)}
+		runtime.ReadMemStats(&after)
+		f["allocs"] = float64(after.Mallocs-before.Mallocs) / (4 * n * passes)
+
+		slow := &lease{closeTime: 20 * time.Millisecond}
+		register(ctx, t, other, idle(slow))
+		var closing sync.WaitGroup
+		closing.Go(func() { check(t.CloseInstances(ctx, other[0].ConfigResource())) })
+		for slow.closes.Load() == 0 {
+			runtime.Gosched()
+		}
+		f["closing"] = read(all, 1)
+		closing.Wait()
+		taken = append(taken, f)
 	}
-	f["closing"] = read(all, 1)
-	closing.Wait()
-
-	reg.ExpiresAt = reg.RenewAt.Add(time.Hour)
-	register(ctx, t, expiring, reg)
-	f["expiring"] = read(expiring, 1)
-	return f
+	return median(taken)
 }
 
 // probeLife registers n renewing instances, lets them idle and closes them.

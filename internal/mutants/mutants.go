@@ -32,7 +32,7 @@ var mutants = []mutant{
 
 	// Closing.
 	{"no-close-timeout", "closer/batch.go", "b.begin(&b.calls, w, b.cfg.CallTimeout)", "b.begin(&b.calls, w, 24*time.Hour)"},
-	{"double-close", "ephemeral/shutdown.go", "res.open, res.claims = nil, append(res.claims, c)", "res.claims = append(res.claims, c)"},
+	{"double-close", "ephemeral/shutdown.go", "res.open, res.claims = nil, c", "res.claims = c"},
 	{"renewal-after-close", "renewal/lease.go", "l.halted = true", ""},
 	{"skipped-at-deadline", "closer/batch.go", "err = closer.Close(ctx)", "b.mu.Lock(); late := b.phase >= rushed; b.mu.Unlock(); if !late { err = closer.Close(ctx) }"},
 	{"order-never-gives-way", "closer/batch.go", "b.order.giveWay()", ""},
