@@ -43,6 +43,7 @@ func (p *Provider) launch(ctx context.Context, path string) error {
 	if p.plugin, err = guardian.NewPlugin(log); err != nil {
 		return err
 	}
+	go wire.Warm() // while the plugin starts
 	endpoint, err := handshake(ctx, p.plugin, spec)
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/proc"
+	"github.com/tflease/tflease/internal/wire"
 )
 
 // pipesEnv tells a process that it is the guardian, and gives the descriptors
@@ -51,6 +52,7 @@ func Main() {
 		os.Exit(1)
 	}
 	proc.Adopt()
+	go wire.Warm()
 	if problems := serve(orders, reports); len(problems) > 0 {
 		complain(problems)
 		os.Exit(1)
