@@ -40,7 +40,7 @@ func (f *fault) Error() string {
 // guard applies what holds for every function: the limits on arguments and
 // results, and errors without secrets or stack traces.
 func guard(f function.Function) function.Function {
-	return wrap(f, func(args []cty.Value) (cty.Value, error) {
+	return withStringLists(wrap(f, func(args []cty.Value) (cty.Value, error) {
 		val, err := callWithinLimits(f, args)
 		if err != nil {
 			return cty.NilVal, presentable(err, slices.ContainsFunc(args, cty.Value.ContainsMarked))
@@ -51,7 +51,7 @@ func guard(f function.Function) function.Function {
 			val = val.WithSameMarks(args...)
 		}
 		return val, nil
-	})
+	}))
 }
 
 func callWithinLimits(f function.Function, args []cty.Value) (cty.Value, error) {
