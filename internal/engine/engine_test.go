@@ -77,6 +77,26 @@ func TestIndependentBlocksOpenTogether(t *testing.T) {
 	}
 }
 
+func TestInstancesShareOnlyArgumentsThatCannotDiffer(t *testing.T) {
+	t.Parallel()
+	req, _ := withFake(t, `
+		locals { id = uuid() }
+		ephemeral "fake_lease" "alike" {
+		  count = 3
+		  input = local.id
+		}
+		ephemeral "fake_lease" "called" {
+		  count = 3
+		  input = ["id-${uuid()}"]
+		}
+		ephemeral "fake_lease" "indexed" {
+		  count = 3
+		  input = count.index
+		}
+	`, "[for b in [ephemeral.fake_lease.alike, ephemeral.fake_lease.called, ephemeral.fake_lease.indexed] : length(distinct(b[*].output))]")
+	wantAll(t, outcome(t, req), "X=[1,3,3]")
+}
+
 func TestParallelismOfOne(t *testing.T) {
 	t.Parallel()
 	req, journal := withFake(t, `

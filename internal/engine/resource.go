@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
@@ -114,6 +115,35 @@ func (v *resourceVisit) arguments(s scope) (cty.Value, hcl.Diagnostics) {
 	return args, diags
 }
 
+// sharingArguments gives arguments, or a function that evaluates only once if
+// the instances cannot differ.
+func (v *resourceVisit) sharingArguments() func(scope) (cty.Value, hcl.Diagnostics) {
+	if v.count < 2 || v.node.perInstance || slices.ContainsFunc(v.node.exprs, mayCall) {
+		return v.arguments
+	}
+	args, diags := v.arguments(v.scope)
+	if len(diags) > 0 { // each instance reports its own
+		return v.arguments
+	}
+	return func(scope) (cty.Value, hcl.Diagnostics) { return args, nil }
+}
+
+// mayCall reports whether expr may call a function. Some, such as uuid, give
+// each instance another result.
+func mayCall(expr config.Expression) bool {
+	node, native := expr.Expression.(hclsyntax.Node)
+	if !native {
+		return true
+	}
+	found := false
+	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
+		_, call := n.(*hclsyntax.FunctionCallExpr)
+		found = found || call
+		return nil
+	})
+	return found
+}
+
 func (v *resourceVisit) postconditions(s scope, self cty.Value) hcl.Diagnostics {
 	if len(v.block.Postconditions) == 0 {
 		return nil
@@ -186,6 +216,7 @@ func (v *resourceVisit) open() bool {
 		reads += len(l.instances)
 	}
 
+	arguments := v.sharingArguments()
 	instances, values := make([]addrs.AbsResourceInstance, v.count), make([]cty.Value, v.count)
 	ok := v.forEach(v.count, func(i int) bool {
 		if i%(1+reads/readsPerInstance) == 0 && !v.checkLive(v.result.leases) {
@@ -193,7 +224,7 @@ func (v *resourceVisit) open() bool {
 		}
 		key, names := v.instance(i)
 		addr, s := v.instanceAddr(key), v.scope.with(names)
-		args, diags := v.arguments(s)
+		args, diags := arguments(s)
 		if !v.report(ofInstance(addr, diags)) {
 			return false
 		}
