@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -17,9 +18,15 @@ import (
 	"github.com/tflease/tflease/internal/environ"
 )
 
+// ballast is the size of an allocation that is never touched, and so takes no
+// memory. The collector counts it, and lets as much more garbage gather between
+// cycles. Unlike a higher GOGC, that does not multiply a large heap.
+const ballast = 16 << 20
+
 // Run opens what opts ask for, runs the command args with the values, closes
 // everything, and returns the exit status.
 func Run(opts Options, args []string) int {
+	defer runtime.KeepAlive(make([]byte, ballast))
 	var command child.Command
 	find := func(s *session) bool {
 		var err error
