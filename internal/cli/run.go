@@ -66,7 +66,10 @@ func (s *session) run(command child.Command) {
 	ctl := child.Control{KillAfter: s.opts.KillAfter, Suspending: s.out.Suspending}
 	if s.opts.StopOnLost {
 		ctl.Terminate = s.lost
-		ctl.Terminating = func() { s.out.Notice("Stopping the command because a lease was lost") }
+		ctl.Terminating = func() {
+			s.out.Notice("Stopping the command because a lease was lost")
+			s.out.FlushBriefly() // The reason comes before the command's last words.
+		}
 	}
 	select {
 	case <-ctl.Terminate:
