@@ -83,9 +83,18 @@ func (l *Lease) publish() {
 // That is nil if there is nothing to wait for: no call is in flight, or ctx
 // comes from that very call.
 func (l *Lease) Halt(ctx context.Context) <-chan struct{} {
-	s := l.supervisor
-	s.mu.Lock()
-	if !l.halted {
+	l.supervisor.mu.Lock()
+	idle, callCtx := l.halt()
+	l.supervisor.mu.Unlock()
+	if idle == nil || ctx.Value(callCtx) != nil {
+		return nil
+	}
+	return idle
+}
+
+// halt needs the lock. It returns nil if no call is in flight.
+func (l *Lease) halt() (idle <-chan struct{}, callCtx *callContext) {
+	if s := l.supervisor; !l.halted {
 		now := s.now()
 		s.lapse(l, now)
 		l.halted = true
@@ -94,18 +103,12 @@ func (l *Lease) Halt(ctx context.Context) <-chan struct{} {
 	}
 	c := l.call
 	if c == nil {
-		s.mu.Unlock()
-		return nil
+		return nil, nil
 	}
 	if c.idle == nil {
 		c.idle = make(chan struct{})
 	}
-	idle, callCtx := c.idle, c.ctx
-	s.mu.Unlock()
-	if ctx.Value(callCtx) != nil {
-		return nil
-	}
-	return idle
+	return c.idle, c.ctx
 }
 
 // Stop ends renewal. It waits for a Renew in flight until ctx ends, so that
@@ -117,14 +120,18 @@ func (l *Lease) Halt(ctx context.Context) <-chan struct{} {
 // errors the rest are only counted. A second call returns the same private
 // data and no diagnostics.
 func (l *Lease) Stop(ctx context.Context) (private []byte, diags hcl.Diagnostics) {
-	if idle := l.Halt(ctx); idle != nil {
-		select {
-		case <-idle:
-		case <-ctx.Done():
-		}
-	}
 	s := l.supervisor
 	s.mu.Lock()
+	if idle, _ := l.halt(); idle != nil {
+		s.mu.Unlock()
+		if idle = l.Halt(ctx); idle != nil {
+			select {
+			case <-idle:
+			case <-ctx.Done():
+			}
+		}
+		s.mu.Lock()
+	}
 	defer s.mu.Unlock()
 	if c := l.call; c != nil {
 		now := s.now()
