@@ -64,11 +64,11 @@ func TestDescribeBuild(t *testing.T) {
 	info := &debug.BuildInfo{Main: debug.Module{Version: "v1.2.3"}, Settings: []debug.BuildSetting{
 		{Key: "vcs.revision", Value: "abc"}, {Key: "vcs.time", Value: "then"}, {Key: "vcs.modified", Value: "true"},
 	}}
-	if got := describeBuild("", info); !strings.HasPrefix(got, "tflease v1.2.3\n") || !strings.HasSuffix(got, "from commit abc of then, with changes\n") {
+	if got := describeBuild(info); !strings.HasPrefix(got, "tflease v1.2.3\n") || !strings.HasSuffix(got, "from commit abc of then, with changes\n") {
 		t.Errorf("from the build information: %q", got)
 	}
-	if got := describeBuild("v9", info); !strings.HasPrefix(got, "tflease v9\n") {
-		t.Errorf("with an override: %q", got)
+	if got := describeBuild(new(debug.BuildInfo)); !strings.HasPrefix(got, "tflease (devel)\n") || strings.Contains(got, "commit") {
+		t.Errorf("without build information: %q", got)
 	}
 }
 

@@ -7,21 +7,17 @@ import (
 	"runtime/debug"
 )
 
-// version, if set with -ldflags "-X main.version=...", replaces the module's
-// version in the build information.
-var version string
-
 func versionText() string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		info = new(debug.BuildInfo)
 	}
-	return describeBuild(version, info)
+	return describeBuild(info)
 }
 
-func describeBuild(override string, info *debug.BuildInfo) string {
+func describeBuild(info *debug.BuildInfo) string {
 	text := fmt.Sprintf("tflease %s\nbuilt with %s for %s/%s\n",
-		cmp.Or(override, info.Main.Version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		cmp.Or(info.Main.Version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	settings := map[string]string{}
 	for _, s := range info.Settings {
 		settings[s.Key] = s.Value
