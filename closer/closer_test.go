@@ -118,7 +118,7 @@ func TestCallsAreMadeEvenAfterTheDeadline(t *testing.T) {
 			b.enter(overdue)
 		}()
 		errs := b.run(func() *order { return newOrder(make([]Task[int], 50)) })
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if calls.Load() != 50 || !errors.Is(errs[49], ErrTimeout) || time.Since(start) != 1 {
 			t.Errorf("%d calls in %v: %v", calls.Load(), time.Since(start), errs[49])
 		}
