@@ -58,25 +58,8 @@ func (inst *instance) live() bool {
 	return lease.Live()
 }
 
-// callerKey finds, in the context that a tracker gave to Renew or Close, the
-// *instance being renewed or the *shutdown that is closing.
-type callerKey struct{ tracker *Resources }
-
-// renewContext is context.WithValue for a callerKey, in half the garbage.
-type renewContext struct {
-	context.Context
-	inst *instance
-}
-
-func (c *renewContext) Value(key any) any {
-	if key == (callerKey{c.inst.resource.tracker}) {
-		return c.inst
-	}
-	return c.Context.Value(key)
-}
-
 // Renew implements [renewal.Renewer].
 func (inst *instance) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-	next, diags := inst.impl.Renew(&renewContext{ctx, inst}, req)
+	next, diags := inst.impl.Renew(ctx, req)
 	return next, inst.locate(diags)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/renewal"
 )
 
 type task = closer.Task[*resource]
@@ -31,8 +33,11 @@ func (r *Resources) newShutdown(ctx context.Context) *shutdown {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	op := &shutdown{tracker: r, ended: ended}
-	op.ctx = context.WithValue(ctx, callerKey{r}, op)
-	switch caller := ctx.Value(callerKey{r}).(type) {
+	// The supervisor names the instance being renewed under the same key, so
+	// the innermost of the two is found.
+	key := confine.CallerKey[renewal.Supervisor]{Owner: r.supervisor}
+	op.ctx = context.WithValue(ctx, key, op)
+	switch caller := ctx.Value(key).(type) {
 	case *instance:
 		op.renewing = caller
 	case *shutdown:

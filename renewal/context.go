@@ -4,11 +4,14 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/tflease/tflease/internal/confine"
 )
 
 // callContext is the context of one Renew call. It has the values of the
 // lease's context without its cancellation, which goes through the machine, and
-// is itself a key, so that Halt can know its caller.
+// is itself a key, so that Halt can know its caller. It also names the Renewer
+// for the tracker, which then needs no context of its own around it.
 //
 // The real context is made only when someone looks. Garbage is what makes
 // renewals late: each collection walks every lease.
@@ -54,8 +57,11 @@ func (c *callContext) Done() <-chan struct{}       { return c.real().Done() }
 func (c *callContext) Err() error                  { return c.real().Err() }
 
 func (c *callContext) Value(key any) any {
-	if key == c {
+	switch key {
+	case c:
 		return true
+	case confine.CallerKey[Supervisor]{Owner: c.lease.supervisor}:
+		return c.lease.renewer
 	}
 	return c.real().Value(key)
 }

@@ -29,7 +29,8 @@ type Supervisor struct {
 	origin  time.Time // the wall time at zero elapsed time, as the queue assumes it
 	queue   queue
 	watches map[<-chan struct{}]*watch
-	spare   bool // a worker is on its way to the queue
+	spare   bool  // a worker is on its way to the queue
+	unused  *call // left by the last worker for the next
 	started uint32
 }
 
@@ -84,14 +85,20 @@ func (s *Supervisor) now() alarm.Instant {
 // worker, so a call that blocks holds up no other, while quick calls that are
 // due together share a few goroutines.
 func (s *Supervisor) work() {
-	c, now := new(call), s.now()
+	c, now := s.unused, s.now()
+	if s.unused = nil; c == nil {
+		c = new(call)
+	}
 	for {
 		due := s.nextCall(c, now)
 		s.arm(now)
-		s.mu.Unlock()
 		if !due {
+			*c = call{} // keeps no private data
+			s.unused = c
+			s.mu.Unlock()
 			return
 		}
+		s.mu.Unlock()
 		c.run(func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
