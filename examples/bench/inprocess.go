@@ -92,7 +92,7 @@ func inProcess() []experiment {
 				compare("`InstanceValue`, 1,000 instances", ours["one"], "model", model["one"], "ns").atMost(0.1),
 				compare("its allocations", ours["allocs"], "model", model["allocs"], "").must("none", ours["allocs"] < 0.001),
 				compare("with 2 readers", ours["two"], "1 reader", ours["one"], "ns").atMost(1),
-				compare("during a slow close", ours["closing"], "no close", ours["one"], "ns").must("1, to within 5%", ours["closing"] <= 1.05*ours["one"]),
+				compare("during a slow close", ours["slow"], "an instant one", ours["quick"], "ns").must("1, to within 5%", ours["slow"] <= 1.05*ours["quick"]),
 				compare("with `ExpiresAt`, which reads the clock", ours["expiring"], "model", model["expiring"], "ns"),
 			}
 		}},

@@ -92,7 +92,7 @@ func memory() float64 {
 }
 
 func probeReads(ctx context.Context, t tracker) figures {
-	const n, passes, turns = 1000, 100, 21
+	const n, passes, turns, slow = 1000, 100, 50, 20 * time.Millisecond
 	all, expiring, other := addresses("app", n, false), addresses("expiring", n, false), addresses("slow", 1, false)
 	reg := idle(new(lease))
 	register(ctx, t, all, reg)
@@ -115,32 +115,39 @@ func probeReads(ctx context.Context, t tracker) figures {
 			group.Wait()
 		}) / float64(n*passes*readers)
 	}
+	// readBeside reads once a Close has begun. A slow one is compared with one
+	// that takes no time, because either may move the reader to a cold core.
+	readBeside := func(closeTime time.Duration) float64 {
+		impl := &lease{closeTime: closeTime}
+		register(ctx, t, other, idle(impl))
+		var closing sync.WaitGroup
+		defer closing.Wait()
+		closing.Go(func() { check(t.CloseInstances(ctx, other[0].ConfigResource())) })
+		for impl.closes.Load() == 0 {
+			runtime.Gosched()
+		}
+		return read(all, 1)
+	}
 
 	// A core's speed halves whenever its sibling is busy, so the cases that are
-	// compared take short turns, and the best of each counts.
-	var best figures
-	for range turns {
+	// compared take many short turns, and the mean of each counts.
+	mean := figures{}
+	for turn := range turns {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		f := figures{"two": read(all, 2), "expiring": read(expiring, 1), "one": read(all, 1)}
 		runtime.ReadMemStats(&after)
 		f["allocs"] = float64(after.Mallocs-before.Mallocs) / (4 * n * passes)
-
-		slow := &lease{closeTime: 20 * time.Millisecond}
-		register(ctx, t, other, idle(slow))
-		var closing sync.WaitGroup
-		closing.Go(func() { check(t.CloseInstances(ctx, other[0].ConfigResource())) })
-		for slow.closes.Load() == 0 {
-			runtime.Gosched()
+		if turn%2 == 0 {
+			f["quick"], f["slow"] = readBeside(0), readBeside(slow)
+		} else {
+			f["slow"], f["quick"] = readBeside(slow), readBeside(0)
 		}
-		f["closing"] = read(all, 1)
-		closing.Wait()
-		for name, before := range best {
-			f[name] = min(f[name], before)
+		for name, value := range f {
+			mean[name] += value / turns
 		}
-		best = f
 	}
-	return best
+	return mean
 }
 
 // probeLife registers n renewing instances, lets them idle and closes them.
