@@ -33,6 +33,21 @@ func (c *Crash) Error() string {
 // Call runs f and returns nil, or the Crash if f panics. runtime.Goexit cannot
 // be stopped: Call then hands the Crash to exiting, and does not return.
 func Call(f func(), exiting func(*Crash)) (crash *Crash) {
+	// What was recovered does not tell: a panic in a deferred function hides a
+	// Goexit, which then goes on.
+	survived := false
+	defer func() {
+		if !survived {
+			exiting(crash)
+		}
+	}()
+	catch(f, &crash)
+	survived = true
+	return crash
+}
+
+// catch runs f, and sets crash unless f returns.
+func catch(f func(), crash **Crash) {
 	returned := false
 	defer func() {
 		if returned {
@@ -40,16 +55,15 @@ func Call(f func(), exiting func(*Crash)) (crash *Crash) {
 		}
 		switch v := recover().(type) {
 		case nil:
-			exiting(&Crash{Site: site(), Exited: true})
+			*crash = &Crash{Site: site(), Exited: true}
 		case string, error, fmt.Stringer:
-			crash = &Crash{Text: fmt.Sprintf("%.1000s", v), Site: site()}
+			*crash = &Crash{Text: fmt.Sprintf("%.1000s", v), Site: site()}
 		default:
-			crash = &Crash{Text: fmt.Sprintf("a value of type %T", v), Site: site()}
+			*crash = &Crash{Text: fmt.Sprintf("a value of type %T", v), Site: site()}
 		}
 	}()
 	f()
 	returned = true
-	return nil
 }
 
 // site names the innermost frame outside the runtime, from a deferred function.
