@@ -56,6 +56,9 @@ func (c *callContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (c *callContext) Done() <-chan struct{}       { return c.real().Done() }
 func (c *callContext) Err() error                  { return c.real().Err() }
 
+// String keeps fmt from reading the lease, which is locked and has private data.
+func (c *callContext) String() string { return "renewal.callContext" }
+
 func (c *callContext) Value(key any) any {
 	switch key {
 	case c:

@@ -3,6 +3,7 @@ package renewal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -47,6 +48,21 @@ func TestStopWaitsAsLongAsItsContext(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPrintedContextShowsNothingOfTheLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var printed string
+		lease := NewSupervisor(Config{}).Start(t.Context(), renewFunc(func(ctx context.Context) (*Request, hcl.Diagnostics) {
+			printed = fmt.Sprintf("%s %+v", ctx, ctx)
+			return nil, nil
+		}), Request{RenewAt: time.Now(), Private: []byte("secret")})
+		synctest.Wait()
+		lease.Stop(t.Context())
+		if printed != "renewal.callContext renewal.callContext" {
+			t.Errorf("the context prints as %s", printed)
+		}
+	})
 }
 
 func TestExtremeTimesDoNotOverflow(t *testing.T) {
