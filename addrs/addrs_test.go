@@ -31,6 +31,9 @@ func table(t testing.TB) map[string]string {
 		"module.a.local.x":                        "",
 		"t.n[0][1]":                               "",
 		"t.n[1e999999999]":                        "",
+		"t.n[\"\xf0\x88\x98\x80\"]":               "",
+		"module.a[\"\xed\xa0\x80\"].t.n":          "",
+		"t.n[\"\xf4\x90\x80\x80\"]":               "",
 		"t.n[1e-999]":                             "",
 		strings.Repeat("module.a.", 1001) + "t.n": "",
 	}

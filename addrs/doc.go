@@ -8,5 +8,5 @@
 //
 // What String prints parses back to the same address, provided that its names
 // are HCL identifiers, its integer keys are not negative and its string keys
-// are in Unicode normal form C, as the strings of go-cty are.
+// are valid UTF-8 in normal form C, which is the form that go-cty gives strings.
 package addrs

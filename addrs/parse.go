@@ -3,6 +3,7 @@ package addrs
 import (
 	"fmt"
 	"math/big"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -30,6 +31,10 @@ func parse[T comparable](s string, keyed bool, rule func(*parser) T) (T, hcl.Dia
 		return zero, diags
 	}
 	p := parser{rest: steps, whole: steps.SourceRange(), keyed: keyed}
+	if !utf8.ValidString(s) { // HCL lets overlong forms and surrogates through.
+		p.rest = nil
+		p.fail("The address is not valid UTF-8.")
+	}
 	addr := rule(&p)
 	if len(p.rest) > 0 {
 		p.fail("The address must end before this.")

@@ -53,6 +53,9 @@ func (g *gauge) check(lex lexer, src []byte, filename string, start hcl.Pos, byL
 	if unclosed != nil {
 		return Errorf(unclosed, "Unclosed comment", "This comment has no closing */.")
 	}
+	if diags := checkEncoding(src, tokens); diags != nil {
+		return diags
+	}
 	return g.measure(tokens, byLine)
 }
 

@@ -70,6 +70,20 @@ func wideEncoding(src []byte) string {
 	return ""
 }
 
+// checkEncoding refuses what is not UTF-8, outside comments. HCL's own check
+// lets overlong forms and surrogates through.
+func checkEncoding(src []byte, tokens hclsyntax.Tokens) hcl.Diagnostics {
+	if utf8.Valid(src) {
+		return nil
+	}
+	for _, tok := range tokens {
+		if tok.Type != hclsyntax.TokenComment && !utf8.Valid(tok.Bytes) {
+			return Errorf(&tok.Range, "Invalid character encoding", "This text is not valid UTF-8. If it is in a file, save that as UTF-8.")
+		}
+	}
+	return nil
+}
+
 // ParseNative parses a file in native syntax. It is nil on an error.
 func ParseNative(src []byte, filename string) (*hcl.File, hcl.Diagnostics) {
 	// HCL would take all that follows a comment for part of it.

@@ -62,6 +62,8 @@ func TestNativeLimits(t *testing.T) {
 		"exponent":             {"a = 1e999999999", "Number out of range"},
 		"carriage returns":     {"# comment\ra = 1\r", "Unsupported line endings"},
 		"CRLF":                 {"# comment\r\na = 1\r\n", ""},
+		"overlong UTF-8":       {"a = \"\xf0\x88\x98\x80\"\n", "Invalid character encoding"},
+		"surrogate in heredoc": {"a = <<E\n\xed\xa0\x80\nE\n", "Invalid character encoding"},
 		"Latin-1 in comment":   {"# caf\xe9\na = 1\n", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
