@@ -283,7 +283,8 @@ func TestGuardianKilled(t *testing.T) {
 
 func TestGuardianFrozen(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
-		h := startHost(t, hostPlan{Protocol: protocol, Stop: stopLimit, Leases: []hostLease{{Name: "db"}}}).ready(t)
+		// The default limit: the host has only the last eighth of it for its own kill.
+		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db"}}}).ready(t)
 		must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
 		h.proceed()
 		if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
