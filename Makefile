@@ -28,8 +28,11 @@ demo: ## Show the library and the command at work; needs only Go
 	bin/tflease run -chdir=examples/command -plugin-dir=bin/plugins -env DB=ephemeral.fake_lease.tunnel.output -- \
 		sh -c 'echo "connecting to $$DB with a password of $${#PGPASSWORD} characters"; sleep 1'
 
+# provider takes longest, so it starts first.
+test: export GORACE := atexit_sleep_ms=0
 test: ## Run the tests with the race detector; needs Go and a C compiler
-	$(call each_module,GORACE=atexit_sleep_ms=0 go test -race ./...)
+	go test -race ./provider ./...
+	go -C examples test -race ./...
 
 lint: $(LINT) ## Check formatting, types and style, and that macOS and Windows compile
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')) && test -z "$$unformatted" \
