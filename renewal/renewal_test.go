@@ -58,9 +58,8 @@ func TestPrintedContextShowsNothingOfTheLease(t *testing.T) {
 			return nil, nil
 		}), Request{RenewAt: time.Now(), Private: []byte("secret")})
 		synctest.Wait()
-		lease.Stop(t.Context())
-		if printed != "renewal.callContext renewal.callContext" {
-			t.Errorf("the context prints as %s", printed)
+		if _, diags := lease.Stop(t.Context()); diags != nil || printed != "renewal.callContext renewal.callContext" {
+			t.Errorf("the context prints as %s: %v", printed, diags)
 		}
 	})
 }
