@@ -36,6 +36,7 @@ linters:
             - "**/closer/*.go"
             - "**/ephemeral/*.go"
             - "**/internal/alarm/*.go"
+            - "**/internal/bound/*.go"
             - "**/internal/confine/*.go"
             - "**/internal/locate/*.go"
             - "!$test"
@@ -49,6 +50,7 @@ linters:
             - github.com/tflease/tflease/closer
             - github.com/tflease/tflease/renewal
             - github.com/tflease/tflease/internal/alarm
+            - github.com/tflease/tflease/internal/bound
             - github.com/tflease/tflease/internal/confine
             - github.com/tflease/tflease/internal/locate
           deny:

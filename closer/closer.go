@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/tflease/tflease/internal/bound"
 )
 
 // A Closer closes one thing.
@@ -74,13 +76,13 @@ type Config struct {
 	Limit int
 }
 
-// WithDefaults returns c with the default in place of each setting that is unset.
-func (c Config) WithDefaults() Config {
+// withDefaults returns c with the default in place of each setting that is unset.
+func (c Config) withDefaults() Config {
 	if c.Clock == nil {
 		c.Clock = clock.New()
 	}
-	c.CallTimeout = cmp.Or(max(c.CallTimeout, 0), 10*time.Second)
-	c.Timeout = cmp.Or(max(c.Timeout, 0), 30*time.Second)
+	c.CallTimeout = cmp.Or(max(c.CallTimeout, 0), bound.Close)
+	c.Timeout = cmp.Or(max(c.Timeout, 0), bound.Shutdown)
 	c.Grace = cmp.Or(c.Grace, time.Second)
 	c.Limit = cmp.Or(max(c.Limit, 0), 256)
 	return c
@@ -122,7 +124,7 @@ func Run[K comparable](ctx context.Context, cfg Config, tasks []Task[K]) error {
 		return nil
 	}
 	job := func(i int) (Closer, <-chan struct{}) { return tasks[i].Closer, tasks[i].Await }
-	b := newBatch(context.WithoutCancel(ctx), cfg.WithDefaults(), len(tasks), job)
+	b := newBatch(context.WithoutCancel(ctx), cfg.withDefaults(), len(tasks), job)
 	var errs []error
 	for i, err := range b.run(func() *order { return newOrder(tasks) }) {
 		if err != nil {

@@ -126,7 +126,7 @@ func TestCallsAreMadeEvenAfterTheDeadline(t *testing.T) {
 }
 
 func batchOf(t *testing.T, cfg Config, c Closer, tasks int) *batch {
-	return newBatch(t.Context(), cfg.WithDefaults(), tasks, func(int) (Closer, <-chan struct{}) { return c, nil })
+	return newBatch(t.Context(), cfg.withDefaults(), tasks, func(int) (Closer, <-chan struct{}) { return c, nil })
 }
 
 // Holding the lock keeps a call that has returned from saying so, as a loaded machine may.

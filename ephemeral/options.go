@@ -8,6 +8,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/internal/bound"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -96,9 +97,12 @@ func (r *Resources) configure(opts []Option) {
 		s.clock = clock.New()
 	}
 	s.renewal.Clock, s.closer.Clock = s.clock, s.clock
+	// These two bound the wait for the observer as well.
+	s.closer.CallTimeout = cmp.Or(max(s.closer.CallTimeout, 0), bound.Close)
+	s.closer.Timeout = cmp.Or(max(s.closer.Timeout, 0), bound.Shutdown)
 	if s.observer != nil {
 		r.events = newFeed(s.observer, s.clock)
 		s.renewal.Notify = r.events.renewal
 	}
-	r.supervisor, r.closing = renewal.NewSupervisor(s.renewal), s.closer.WithDefaults()
+	r.supervisor, r.closing = renewal.NewSupervisor(s.renewal), s.closer
 }

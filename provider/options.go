@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/tflease/tflease/internal/bound"
 )
 
 // An Option changes how [Start] runs a provider. No time limit can be turned
@@ -31,8 +33,8 @@ func newOptions(opts []Option) options {
 		startTimeout:    time.Minute,
 		callTimeout:     5 * time.Minute,
 		openGrace:       5 * time.Second,
-		closeTimeout:    10 * time.Second,
-		shutdownTimeout: 30 * time.Second,
+		closeTimeout:    bound.Close,
+		shutdownTimeout: bound.Shutdown,
 		stopTimeout:     5 * time.Second,
 		dial:            new(net.Dialer).DialContext,
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tflease/tflease/internal/bound"
 	"github.com/tflease/tflease/internal/cli"
 	"github.com/tflease/tflease/internal/config"
 	"github.com/tflease/tflease/internal/engine"
@@ -25,8 +26,8 @@ func defaults() cli.Options {
 		StartTimeout:    time.Minute,
 		CallTimeout:     5 * time.Minute,
 		RenewTimeout:    time.Minute,
-		CloseTimeout:    10 * time.Second,
-		ShutdownTimeout: 30 * time.Second,
+		CloseTimeout:    bound.Close,
+		ShutdownTimeout: bound.Shutdown,
 		StopTimeout:     5 * time.Second,
 	}
 }

@@ -1,0 +1,12 @@
+// Package bound holds the default time limits on closing, which the tracker,
+// the guardian and the command share.
+package bound
+
+import "time"
+
+const (
+	// Close bounds one lease's Close call.
+	Close = 10 * time.Second
+	// Shutdown bounds the closing of all leases together.
+	Shutdown = 30 * time.Second
+)
