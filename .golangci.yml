@@ -35,10 +35,10 @@ linters:
             - "**/renewal/*.go"
             - "**/closer/*.go"
             - "**/ephemeral/*.go"
-            - "**/internal/alarm/*.go"
-            - "**/internal/bound/*.go"
-            - "**/internal/confine/*.go"
-            - "**/internal/locate/*.go"
+            - "**/internal/core/alarm/*.go"
+            - "**/internal/core/bound/*.go"
+            - "**/internal/core/confine/*.go"
+            - "**/internal/core/locate/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -49,10 +49,10 @@ linters:
             - github.com/tflease/tflease/addrs
             - github.com/tflease/tflease/closer
             - github.com/tflease/tflease/renewal
-            - github.com/tflease/tflease/internal/alarm
-            - github.com/tflease/tflease/internal/bound
-            - github.com/tflease/tflease/internal/confine
-            - github.com/tflease/tflease/internal/locate
+            - github.com/tflease/tflease/internal/core/alarm
+            - github.com/tflease/tflease/internal/core/bound
+            - github.com/tflease/tflease/internal/core/confine
+            - github.com/tflease/tflease/internal/core/locate
           deny:
             - {pkg: os/exec, desc: the core starts no process}
         independent:

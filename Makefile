@@ -49,16 +49,16 @@ servers:
 
 sim: ## Simulate for DURATION=1m, or run SEEDS=N seeds, or replay SEED=N
 ifdef SEED
-	go test ./internal/sim -count=1 -v -run TestReplay -sim.replay=$(SEED)
+	go test ./internal/testing/sim -count=1 -v -run TestReplay -sim.replay=$(SEED)
 else
-	go test ./internal/sim -count=1 -v -timeout 0 -run TestSimulation $(if $(SEEDS),-sim.seeds=$(SEEDS),-sim.duration=$(DURATION))
+	go test ./internal/testing/sim -count=1 -v -timeout 0 -run TestSimulation $(if $(SEEDS),-sim.seeds=$(SEEDS),-sim.duration=$(DURATION))
 endif
 
 fuzz: ## Run each fuzz target, or those that match FUZZ, for DURATION=1m
 	tools/fuzz.sh $(DURATION) $(FUZZ)
 
 mutants: ## Show that the simulator catches each deliberate fault
-	go run ./internal/mutants
+	go run ./internal/testing/mutants
 
 bench: servers ## Measure beside the peers; ONLY=REGEXP selects experiments
 	@tools/conda.sh "$(TOOLS)/conda-aws" $(AWS_PROVIDER)

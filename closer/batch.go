@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tflease/tflease/internal/alarm"
-	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/internal/core/alarm"
+	"github.com/tflease/tflease/internal/core/confine"
 )
 
 // A phase is how much a batch has given up to end on time.

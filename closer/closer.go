@@ -18,7 +18,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
-	"github.com/tflease/tflease/internal/bound"
+	"github.com/tflease/tflease/internal/core/bound"
 )
 
 // A Closer closes one thing.

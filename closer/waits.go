@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tflease/tflease/internal/alarm"
+	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 // A wait is a call or a grace that ends at a given time.

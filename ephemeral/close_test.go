@@ -221,7 +221,7 @@ func TestC7NothingRemains(t *testing.T) {
 		}
 		stacks := make([]byte, 1<<20)
 		stacks = stacks[:runtime.Stack(stacks, true)]
-		for _, pkg := range []string{"renewal.", "closer.", "ephemeral.", "internal/alarm."} {
+		for _, pkg := range []string{"renewal.", "closer.", "ephemeral.", "internal/core/alarm."} {
 			if strings.Contains(string(stacks), "tflease/"+pkg) {
 				t.Errorf("a goroutine remains:\n%s", stacks)
 			}

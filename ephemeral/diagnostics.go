@@ -10,8 +10,8 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
-	"github.com/tflease/tflease/internal/confine"
-	"github.com/tflease/tflease/internal/locate"
+	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/locate"
 	"github.com/tflease/tflease/renewal"
 )
 

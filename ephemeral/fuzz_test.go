@@ -3,7 +3,7 @@ package ephemeral_test
 import (
 	"testing"
 
-	"github.com/tflease/tflease/internal/sim"
+	"github.com/tflease/tflease/internal/testing/sim"
 )
 
 // FuzzSchedule lets the fuzzer's coverage steer the simulator. Its two inputs

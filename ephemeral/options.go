@@ -8,7 +8,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/tflease/tflease/closer"
-	"github.com/tflease/tflease/internal/bound"
+	"github.com/tflease/tflease/internal/core/bound"
 	"github.com/tflease/tflease/renewal"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/closer"
-	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/internal/core/confine"
 	"github.com/tflease/tflease/renewal"
 )
 

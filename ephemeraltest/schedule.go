@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/sim/draw"
+	"github.com/tflease/tflease/internal/leaf/draw"
 )
 
 // An Op is one thing for a runtime to do. It is plain data and survives

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/locate"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/core/locate"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // crashWait is how long a broken connection waits for news of a crash, which

@@ -12,8 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/suggest"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // maxSchemaDepth is far beyond the nesting of any real schema.
@@ -79,7 +79,7 @@ func (c *catalog) schema(typeName string) (*Schema, hcl.Diagnostics) {
 	}
 	encoded, ok := c.encoded[typeName]
 	if !ok {
-		return nil, fault(ephemeral.FaultMisuse, "Unknown "+c.kind, "%s has no %s %q.%s", c.provider, c.kind, typeName, didYouMean(typeName, c.names()))
+		return nil, fault(ephemeral.FaultMisuse, "Unknown "+c.kind, "%s has no %s %q.%s", c.provider, c.kind, typeName, diag.DidYouMean(typeName, c.names()))
 	}
 	schema, err := decodeSchema(encoded)
 	if err != nil {
@@ -87,13 +87,6 @@ func (c *catalog) schema(typeName string) (*Schema, hcl.Diagnostics) {
 	}
 	c.decoded.Store(typeName, schema)
 	return schema, nil
-}
-
-func didYouMean(given string, names []string) string {
-	if name := suggest.Closest(given, names); name != "" {
-		return fmt.Sprintf(" Did you mean %q?", name)
-	}
-	return ""
 }
 
 func decodeSchema(encoded []byte) (*Schema, error) {

@@ -12,7 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty/msgpack"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // A configuration is a caller's value, made ready to send.
@@ -117,7 +118,7 @@ func (s *Schema) complete(object cty.Value, path cty.Path) (cty.Value, error) {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(s.Attributes)), maps.Keys(s.Blocks))
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if s.Attributes[name] == nil && s.Blocks[name] == nil {
-			return cty.NilVal, path.NewErrorf("there is no argument named %q.%s", name, didYouMean(name, names))
+			return cty.NilVal, path.NewErrorf("there is no argument named %q.%s", name, diag.DidYouMean(name, names))
 		}
 	}
 	slices.Sort(names) // So that the error is always the same one.

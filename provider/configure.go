@@ -8,7 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // terraformVersion is what providers are told that they run under. Some refuse

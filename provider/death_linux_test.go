@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tflease/tflease/internal/proc"
+	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // A host is a process that follows a hostPlan, in a process group of its own.

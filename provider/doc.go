@@ -22,7 +22,7 @@
 // diagnostics and panic text as they are.
 package provider
 
-import "github.com/tflease/tflease/internal/guardian"
+import "github.com/tflease/tflease/internal/host/guardian"
 
 // Guard turns on the guardian: a second process that closes the open leases,
 // dependents first, and stops the providers if this one dies, even by SIGKILL.

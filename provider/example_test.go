@@ -49,6 +49,6 @@ func Example() {
 
 	value, _ := tracker.InstanceValue(addr)
 	secret, marks := value.GetAttr("secret").Unmark()
-	fmt.Println(secret.AsString(), marks.Has(provider.Ephemeral))
+	fmt.Println(secret.AsString(), marks.Equal(cty.NewValueMarks(provider.Ephemeral)))
 	// Output: secret-db true
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/guardian"
+	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/renewal"
 )
 

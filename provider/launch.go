@@ -20,9 +20,9 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 
-	"github.com/tflease/tflease/internal/guardian"
-	"github.com/tflease/tflease/internal/proc"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // launch starts the process and connects to it. Stop undoes whatever part of

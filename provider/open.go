@@ -10,7 +10,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // An OpenRequest says which instance of an ephemeral resource to open, and how.

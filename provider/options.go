@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/tflease/tflease/internal/bound"
+	"github.com/tflease/tflease/internal/core/bound"
 )
 
 // An Option changes how [Start] runs a provider. No time limit can be turned

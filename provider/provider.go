@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/guardian"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // A Provider is a running plugin. It is safe for concurrent use.

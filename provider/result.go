@@ -14,7 +14,7 @@ import (
 	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // maxValueDepth is far beyond the nesting of any real value.

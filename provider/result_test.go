@@ -15,7 +15,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 func evaluate(src string) cty.Value {

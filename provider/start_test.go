@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/guardian"
-	"github.com/tflease/tflease/internal/proc"
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 func writeFile(t *testing.T, text string, mode os.FileMode) string {

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/guardian"
+	"github.com/tflease/tflease/internal/host/guardian"
 )
 
 // Stop ends the plugin and every process that it started, and removes its

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/proc"
+	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // stopLimit is short, since a stubborn provider takes a fifth of it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/internal/core/confine"
 )
 
 // A call is one Renew in flight. A worker uses the same one for each of its calls.

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tflease/tflease/internal/confine"
+	"github.com/tflease/tflease/internal/core/confine"
 )
 
 // callContext is the context of one Renew call. It has the values of the

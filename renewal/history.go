@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/internal/locate"
+	"github.com/tflease/tflease/internal/core/locate"
 )
 
 // maxDistinct caps a tally, so that a lease's memory stays flat.

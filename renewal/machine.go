@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/internal/alarm"
+	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 // machine makes every decision about one lease. It takes a message and the

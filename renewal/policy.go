@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tflease/tflease/internal/alarm"
+	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 // policy is a Config with its defaults filled in.

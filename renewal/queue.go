@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tflease/tflease/internal/alarm"
+	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 // queue is a heap with one entry for each lease that has a deadline. Unlike

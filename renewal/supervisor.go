@@ -8,7 +8,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
-	"github.com/tflease/tflease/internal/alarm"
+	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 const (

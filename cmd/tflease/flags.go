@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tflease/tflease/internal/bound"
 	"github.com/tflease/tflease/internal/cli"
-	"github.com/tflease/tflease/internal/config"
-	"github.com/tflease/tflease/internal/engine"
+	"github.com/tflease/tflease/internal/core/bound"
+	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/lang/engine"
 )
 
 // A flagGroup defines flags that store into o. No error of theirs quotes the

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/tflease/tflease/internal/testbed"
+	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
 // secret has what a shell, an encoder or a trimmer would change.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tflease/tflease/internal/cli"
+	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/provider"
 )
 
@@ -127,7 +128,7 @@ func unknownCommand(given string) int {
 	for _, c := range commands() {
 		names = append(names, c.name)
 	}
-	detail := fmt.Sprintf("There is no command %q.%s", given, cli.DidYouMean(given, names))
+	detail := fmt.Sprintf("There is no command %q.%s", given, diag.DidYouMean(given, names))
 	if strings.HasPrefix(given, "-") {
 		detail = "The command comes before its flags, as in: tflease run -env NAME=EXPR -- COMMAND"
 	}

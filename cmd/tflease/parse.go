@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tflease/tflease/internal/cli"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // commandLine is what a command was given.
@@ -60,7 +61,7 @@ func (line *commandLine) takeFlag(fs *flag.FlagSet, args []string) []string {
 	case f == nil:
 		var names []string
 		fs.VisitAll(func(f *flag.Flag) { names = append(names, "-"+f.Name) })
-		line.fail("\"tflease %s\" has no flag %q.%s", fs.Name(), "-"+name, cli.DidYouMean("-"+name, names))
+		line.fail("\"tflease %s\" has no flag %q.%s", fs.Name(), "-"+name, diag.DidYouMean("-"+name, names))
 	case isSwitch(f):
 		if !hasValue {
 			value = "true"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tflease/tflease/internal/config"
-	"github.com/tflease/tflease/internal/engine"
+	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/lang/engine"
 )
 
 func parseLine(t *testing.T, text string) *commandLine {

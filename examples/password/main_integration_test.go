@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/tflease/tflease/internal/testbed"
+	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
 func TestIntegrationPassword(t *testing.T) {

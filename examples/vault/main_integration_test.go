@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tflease/tflease/internal/testbed"
+	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
 func TestIntegrationProgram(t *testing.T) {

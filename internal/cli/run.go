@@ -13,9 +13,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/tflease/tflease/internal/child"
-	"github.com/tflease/tflease/internal/engine"
-	"github.com/tflease/tflease/internal/environ"
+	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/internal/cli/environ"
+	"github.com/tflease/tflease/internal/lang/engine"
 )
 
 // ballast is the size of an allocation that is never touched, and so takes no

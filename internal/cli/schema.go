@@ -7,10 +7,10 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/internal/child"
-	"github.com/tflease/tflease/internal/engine"
-	"github.com/tflease/tflease/internal/report"
-	"github.com/tflease/tflease/internal/suggest"
+	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/internal/cli/report"
+	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // Schema prints the ephemeral types on offer, or the attributes of the one
@@ -49,15 +49,6 @@ func (s *session) describe(typeName string) string {
 	}
 	s.report(failure("Unknown ephemeral type", fmt.Sprintf(
 		"The configuration's providers offer no ephemeral type %q.%s Run \"tflease schema\" for the list.",
-		typeName, DidYouMean(typeName, names))))
-	return ""
-}
-
-// DidYouMean returns a sentence, after a space, that suggests the one of names
-// closest to given. It is empty if none is close.
-func DidYouMean(given string, names []string) string {
-	if name := suggest.Closest(given, names); name != "" {
-		return fmt.Sprintf(" Did you mean %q?", name)
-	}
+		typeName, diag.DidYouMean(typeName, names))))
 	return ""
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/child"
-	"github.com/tflease/tflease/internal/engine"
-	"github.com/tflease/tflease/internal/guardian"
-	"github.com/tflease/tflease/internal/report"
+	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/internal/cli/report"
+	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/lang/engine"
 	"github.com/tflease/tflease/provider"
 )
 

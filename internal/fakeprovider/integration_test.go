@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tflease/tflease/internal/testbed"
+	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
 const configuration = `

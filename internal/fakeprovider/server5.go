@@ -26,10 +26,6 @@ func (s server5) GetProviderSchema(ctx context.Context, _ *tfprotov5.GetProvider
 	}, nil
 }
 
-func (server5) GetResourceIdentitySchemas(context.Context, *tfprotov5.GetResourceIdentitySchemasRequest) (*tfprotov5.GetResourceIdentitySchemasResponse, error) {
-	return &tfprotov5.GetResourceIdentitySchemasResponse{}, nil
-}
-
 func (server5) GetFunctions(context.Context, *tfprotov5.GetFunctionsRequest) (*tfprotov5.GetFunctionsResponse, error) {
 	return &tfprotov5.GetFunctionsResponse{}, nil
 }

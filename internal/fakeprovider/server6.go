@@ -52,10 +52,6 @@ func (s *server6) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchem
 	}, nil
 }
 
-func (*server6) GetResourceIdentitySchemas(context.Context, *tfprotov6.GetResourceIdentitySchemasRequest) (*tfprotov6.GetResourceIdentitySchemasResponse, error) {
-	return &tfprotov6.GetResourceIdentitySchemasResponse{}, nil
-}
-
 func (*server6) GetFunctions(context.Context, *tfprotov6.GetFunctionsRequest) (*tfprotov6.GetFunctionsResponse, error) {
 	return &tfprotov6.GetFunctionsResponse{}, nil
 }

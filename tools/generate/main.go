@@ -1,4 +1,4 @@
-// Command generate remakes the Go code of internal/wire from its .proto file,
+// Command generate remakes the Go code of internal/host/wire from its .proto file,
 // with no need for protoc. From the repository's root:
 //
 //	go -C tools/generate run .
@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	dir = "../../internal/wire"
+	dir = "../../internal/host/wire"
 
 	// name is the path under which protobuf registers the file. It must be
 	// unique in any program that links us.

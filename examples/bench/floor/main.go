@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/tflease/tflease/internal/wire"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 type job struct {

@@ -16,7 +16,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/examples/vault/lease"
-	"github.com/tflease/tflease/internal/testbed"
+	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
 // ttl leaves each renewal 4 s to get through on a loaded machine.

@@ -1,0 +1,152 @@
+// Package guardian cleans up after a host that dies.
+//
+//	host ──pipes── guardian ── plugin ── its children
+//
+// The guardian is the host's own binary, run again in a session of its own. It
+// starts the plugins, and the host tells it of every lease, folder and command
+// that must not be left behind. When the host's pipe ends, for whatever reason,
+// the guardian ends what is still on its books, and exits.
+//
+// One guardian serves the whole host. It starts when it is first needed, and
+// exits when nothing is left to guard. In a program that has not called [Main],
+// the same code runs on a goroutine, and so dies with the host.
+package guardian
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
+)
+
+// pipesEnv tells a process that it is the guardian, and gives the descriptors
+// of its two pipes.
+const pipesEnv = "TFLEASE_GUARDIAN"
+
+// complaintTimeout bounds the guardian's wait on a stderr that nobody reads.
+const complaintTimeout = time.Second
+
+var enabled atomic.Bool
+
+// Main never returns in the guardian's process. In any other it turns the
+// guardian on.
+func Main() {
+	pipes := os.Getenv(pipesEnv)
+	if pipes == "" {
+		enabled.Store(true)
+		return
+	}
+	// Caught and not ignored, because plugins would inherit the ignoring.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	orders, reports, err := openPipes(pipes)
+	if err != nil {
+		complain([]string{fmt.Sprintf("%s=%q is for the guardian alone; unset it: %v", pipesEnv, pipes, err)})
+		os.Exit(1)
+	}
+	proc.Adopt()
+	go wire.Warm()
+	if problems := serve(orders, reports); len(problems) > 0 {
+		complain(problems)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func openPipes(descriptors string) (orders, reports *os.File, err error) {
+	var in, out uintptr
+	if _, err := fmt.Sscanf(descriptors, "%d,%d", &in, &out); err != nil {
+		return nil, nil, err
+	}
+	if orders, err = inherit(in); err != nil {
+		return nil, nil, err
+	}
+	reports, err = inherit(out)
+	return orders, reports, err
+}
+
+func complain(problems []string) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		for _, problem := range problems {
+			fmt.Fprintln(os.Stderr, "tflease guardian:", problem)
+		}
+	}()
+	select {
+	case <-written:
+	case <-time.After(complaintTimeout):
+	}
+}
+
+// A runner is the host's hold on the guardian, be it a process or a goroutine.
+type runner struct {
+	wait func() (status string)
+	wake func()
+	kill func()
+}
+
+// launch starts the guardian, which takes over its ends of the pipes.
+func launch(orders, reports *os.File) (runner, error) {
+	if !enabled.Load() {
+		go func() {
+			defer closeAll(orders, reports)
+			serve(orders, reports)
+		}()
+		// The end of its reports shows that it has returned.
+		return runner{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
+	}
+
+	defer closeAll(orders, reports)
+	path, err := executable()
+	if err != nil {
+		return runner{}, err
+	}
+	// The name is kept for programs that choose their main function by it.
+	cmd := &exec.Cmd{Path: path, Args: []string{os.Args[0], "(guardian)"}}
+	if mayShareStderr() {
+		cmd.Stderr = os.Stderr
+	}
+	in, out, err := detach(cmd, orders, reports)
+	if err != nil {
+		return runner{}, err
+	}
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d", pipesEnv, in, out),
+		// A binary built with -race would hold up each last Stop by a second.
+		"GORACE="+strings.TrimSpace(os.Getenv("GORACE")+" atexit_sleep_ms=0"))
+	if err := cmd.Start(); err != nil {
+		return runner{}, err
+	}
+	return runner{
+		wait: func() string {
+			_ = cmd.Wait() // The state says the same.
+			return cmd.ProcessState.String()
+		},
+		wake: func() { wake(cmd.Process) },
+		kill: func() { _ = cmd.Process.Kill() },
+	}, nil
+}
+
+// mayShareStderr reports whether the guardian can inherit stderr without
+// keeping the reader of the host's stdout waiting.
+func mayShareStderr() bool {
+	stderr, err := os.Stderr.Stat()
+	if err != nil {
+		return false
+	}
+	stdout, err := os.Stdout.Stat()
+	return err != nil || stderr.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 || !os.SameFile(stdout, stderr)
+}
+
+func closeAll(closers ...io.Closer) {
+	for _, c := range closers {
+		_ = c.Close() // Pipes have nothing to flush, and may be closed twice.
+	}
+}

@@ -1,0 +1,190 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/redact"
+)
+
+// VarArg is one -var or -var-file argument.
+type VarArg struct {
+	Text string // NAME=VALUE, or a path
+	File bool
+}
+
+// Inputs holds the strongest value given for each variable. The files and
+// arguments that they came from hold secrets, and are never among the Sources.
+type Inputs map[string]input
+
+type input struct {
+	expr   hcl.Expression // from a file, or else:
+	text   string
+	origin string
+}
+
+// ReadInputs gathers values for variables. Later ones replace earlier ones:
+// TF_VAR_ in environ, dir's terraform.tfvars and terraform.tfvars.json, its
+// .auto.tfvars files by name, and args.
+func (c *Config) ReadInputs(dir string, environ []string, args []VarArg) (Inputs, hcl.Diagnostics) {
+	inputs := Inputs{}
+	for _, entry := range environ {
+		key, text, _ := strings.Cut(entry, "=")
+		if name, ok := strings.CutPrefix(key, "TF_VAR_"); ok {
+			inputs[name] = input{text: text, origin: key}
+		}
+	}
+	var diags hcl.Diagnostics
+	for _, path := range automaticFiles(dir) {
+		diags = append(diags, c.readVarFile(inputs, path)...)
+	}
+	for _, arg := range args {
+		if arg.File {
+			diags = append(diags, c.readVarFile(inputs, varFilePath(dir, arg.Text))...)
+			continue
+		}
+		switch name, text, ok := strings.Cut(arg.Text, "="); {
+		case !ok || !hclsyntax.ValidIdentifier(name): // what was typed may be the value
+			diags = append(diags, diag.Errorf(nil, "Invalid -var argument", "Write -var NAME=VALUE, with no space around the equals sign.")...)
+		case c.Variables[name] == nil:
+			diags = append(diags, diag.Errorf(nil, "Value for undeclared variable", "-var sets %q, which no variable block declares.%s", name, c.suggestVariable(name))...)
+		default:
+			inputs[name] = input{text: text, origin: "-var " + name}
+		}
+	}
+	return inputs, diags
+}
+
+func automaticFiles(dir string) []string {
+	var plain, auto []string
+	entries, _ := os.ReadDir(dir) // Load has reported a failure
+	for _, entry := range entries {
+		switch name := strings.TrimSuffix(entry.Name(), ".json"); {
+		case entry.IsDir():
+		case name == "terraform.tfvars":
+			plain = append(plain, filepath.Join(dir, entry.Name()))
+		case strings.HasSuffix(name, ".auto.tfvars") && !strings.HasPrefix(name, "._"): // macOS keeps metadata in ._NAME
+			auto = append(auto, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return append(plain, auto...)
+}
+
+// varFilePath looks in dir, as Terraform does, and then where the user stands.
+func varFilePath(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	inDir := filepath.Join(dir, path)
+	if _, err := os.Stat(inDir); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return inDir
+}
+
+func (c *Config) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
+	if c.Sources[path] != nil {
+		return diag.Errorf(nil, "Invalid -var-file argument", "%s is a configuration file, not a file of values.", path)
+	}
+	src, diags := syntax.Read(path)
+	if diags.HasErrors() {
+		return diags
+	}
+	var file *hcl.File
+	if strings.HasSuffix(path, ".json") || bytes.HasPrefix(bytes.TrimSpace(src), []byte("{")) {
+		file, diags = syntax.ParseJSON(src, path, false)
+	} else {
+		file, diags = syntax.ParseNative(src, path)
+	}
+	var attrs hcl.Attributes
+	if !diags.HasErrors() {
+		attrs, diags = file.Body.JustAttributes()
+	}
+	diags = withoutQuotes(diags) // nothing says yet whose value is at fault
+	for _, attr := range inSourceOrder(attrs) {
+		switch {
+		case c.Variables[attr.Name] != nil:
+			inputs[attr.Name] = input{expr: attr.Expr, origin: path}
+		case len(diags) <= diag.MaxPlaces: // no more are shown, and each suggestion reads every name
+			diags = append(diags, diag.Warningf(&attr.NameRange, "Value for undeclared variable",
+				"No variable block declares %q, so its value is ignored.%s", attr.Name, c.suggestVariable(attr.Name))...)
+		}
+	}
+	return diags
+}
+
+func withoutQuotes(diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, d := range diags {
+		d.Summary, d.Detail = redact.Quoted(d.Summary), redact.Quoted(d.Detail)
+	}
+	return diags
+}
+
+func (c *Config) suggestVariable(name string) string {
+	return diag.DidYouMean(name, slices.Collect(maps.Keys(c.Variables)))
+}
+
+// Value gives a variable's value, of its type and unmarked, or cty.NilVal if it
+// has none.
+func (in Inputs) Value(v *Variable) (cty.Value, hcl.Diagnostics) {
+	given, ok := in[v.Name]
+	if !ok {
+		return v.Default, nil
+	}
+	at := v.Range
+	if given.expr != nil {
+		at = given.expr.Range()
+	}
+	val, diags := given.value(v)
+	if diags.HasErrors() {
+		return cty.NilVal, diags
+	}
+	if val.IsNull() && !v.nullable && v.Default != cty.NilVal {
+		return v.Default, nil
+	}
+	val, err := v.convert(val)
+	if err != nil {
+		return cty.NilVal, diag.Errorf(&at, "Invalid value for variable", "The value from %s does not suit var.%s: %s.", given.origin, v.Name, err)
+	}
+	return val, nil
+}
+
+func (in input) value(v *Variable) (cty.Value, hcl.Diagnostics) {
+	switch {
+	case in.expr != nil:
+		return v.evaluate(in.expr)
+	case !utf8.ValidString(in.text):
+		return cty.NilVal, diag.Errorf(&v.Range, "Invalid value for variable", "The value from %s is not valid UTF-8.", in.origin)
+	case v.literal:
+		return cty.StringVal(in.text), nil
+	}
+	var val cty.Value
+	expr, diags := syntax.ParseExpression([]byte(in.text), in.origin)
+	if !diags.HasErrors() {
+		val, diags = v.evaluate(expr)
+	}
+	if !diags.HasErrors() {
+		return val, nil
+	}
+	if v.Secret() {
+		diags = withoutQuotes(diags)
+	}
+	return cty.NilVal, diag.Errorf(&v.Range, "Invalid value for variable",
+		"The type of var.%s calls for an HCL expression, such as [\"a\"] or {k = \"v\"}, and the value from %s is not a valid one. %s: %s",
+		v.Name, in.origin, diags[0].Summary, diags[0].Detail)
+}

@@ -1,0 +1,250 @@
+package config
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/leaf/diag"
+)
+
+// Load reads the configuration in dir. The result is never nil, so that its
+// Sources can illustrate the errors.
+func Load(dir string) (*Config, hcl.Diagnostics) {
+	l := loader{
+		Config: &Config{
+			Sources:      map[string]*hcl.File{},
+			Requirements: map[string]*Requirement{},
+			Providers:    map[string]*Provider{},
+			Variables:    map[string]*Variable{},
+			Locals:       map[string]*hcl.Attribute{},
+			Resources:    map[string]*Resource{},
+			Outputs:      map[string]*Output{},
+			Foreign:      map[string]hcl.Range{},
+		},
+		byAddr: map[string]*block{},
+	}
+	primary, overrides, diags := listFiles(dir)
+	l.report(diags)
+	for _, path := range primary {
+		l.readFile(path, false)
+	}
+	if l.diags.HasErrors() {
+		overrides = nil // they would only miss their bases
+	}
+	for _, path := range overrides {
+		l.readFile(path, true)
+	}
+	for _, b := range l.blocks {
+		l.decode(b)
+	}
+	// The only values that these diagnostics could show are variables' defaults.
+	for _, d := range l.diags {
+		d.Expression, d.EvalContext = nil, nil
+	}
+	return l.Config, l.diags
+}
+
+// listFiles gives the paths of dir's configuration files, by name.
+func listFiles(dir string) (primary, overrides []string, diags hcl.Diagnostics) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, nil, diag.Errorf(nil, "Cannot read the configuration directory", "%s.", err)
+	}
+	present := map[string]bool{}
+	for _, entry := range entries {
+		present[entry.Name()] = true
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		native := strings.TrimSuffix(name, ".json")
+		ext := filepath.Ext(native)
+		stem := strings.TrimSuffix(native, ext)
+		hidden := ext == ".tf" && present[stem+".tofu"+name[len(native):]]
+		if ext != ".tf" && ext != ".tofu" || hidden || strings.HasPrefix(name, ".") {
+			continue
+		}
+		path := filepath.Join(dir, name)
+		switch info, err := os.Stat(path); {
+		case err == nil && info.IsDir():
+		case err == nil && !info.Mode().IsRegular(): // reading a pipe could block for ever
+			diags = append(diags, diag.Errorf(nil, "Cannot read file", "%s is not a regular file.", path)...)
+		case stem == "override" || strings.HasSuffix(stem, "_override"):
+			overrides = append(overrides, path)
+		default:
+			primary = append(primary, path)
+		}
+	}
+	if len(primary)+len(overrides)+len(diags) == 0 {
+		if abs, err := filepath.Abs(dir); err == nil {
+			dir = abs
+		}
+		diags = diag.Errorf(nil, "No configuration files",
+			"There is no .tf, .tf.json, .tofu or .tofu.json file in %s. Use -chdir=DIR to say where the configuration is.", dir)
+	}
+	return primary, overrides, diags
+}
+
+// block is a top-level block with the bodies that override it.
+type block struct {
+	*hcl.Block
+	addr   string
+	layers []hcl.Body // weakest first
+}
+
+type loader struct {
+	*Config
+	blocks []*block
+	byAddr map[string]*block
+	diags  hcl.Diagnostics
+}
+
+func (l *loader) report(diags hcl.Diagnostics) { l.diags = append(l.diags, diags...) }
+
+var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
+	{Type: "terraform"},
+	{Type: "locals"},
+	{Type: "provider", LabelNames: []string{"name"}},
+	{Type: "variable", LabelNames: []string{"name"}},
+	{Type: "output", LabelNames: []string{"name"}},
+	{Type: "module", LabelNames: []string{"name"}},
+	{Type: "ephemeral", LabelNames: []string{"type", "name"}},
+	{Type: "data", LabelNames: []string{"type", "name"}},
+	{Type: "resource", LabelNames: []string{"type", "name"}},
+}}
+
+func (l *loader) readFile(path string, override bool) {
+	src, diags := syntax.Read(path)
+	if l.report(diags); diags.HasErrors() {
+		return
+	}
+	var file *hcl.File
+	if strings.HasSuffix(path, ".json") {
+		file, diags = syntax.ParseJSON(src, path, true)
+	} else {
+		file, diags = syntax.ParseNative(src, path)
+	}
+	if l.report(diags); diags.HasErrors() {
+		l.Sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
+		return
+	}
+	l.Sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank
+
+	content, rest, diags := file.Body.PartialContent(fileSchema)
+	l.report(diags)
+	l.checkLeftovers(rest)
+	for _, b := range content.Blocks {
+		switch b.Type {
+		case "terraform":
+			l.addRequirements(b.Body, override)
+		case "locals":
+			l.addLocals(b.Body, override)
+		case "resource":
+			l.Foreign[strings.Join(b.Labels, ".")] = b.DefRange
+		case "module":
+			l.Foreign["module."+b.Labels[0]] = b.DefRange
+		default:
+			l.addBlock(b, override)
+		}
+	}
+}
+
+// checkLeftovers passes over unknown block types, since Terraform keeps adding
+// them, unless they look like a slip for one that matters here.
+func (l *loader) checkLeftovers(rest hcl.Body) {
+	var known []string
+	for _, header := range fileSchema.Blocks {
+		known = append(known, header.Type)
+	}
+	check := func(name string, at hcl.Range) {
+		if slices.Contains(known, name) || name == "moved" {
+			return
+		}
+		if meant := diag.Closest(name, known); meant != "" {
+			l.report(diag.Errorf(&at, "Unsupported block type", "There is no block type %q.%s", name, diag.Offer(meant)))
+		}
+	}
+	native, ok := rest.(*hclsyntax.Body)
+	if !ok {
+		attrs, _ := rest.JustAttributes() // a block type may repeat
+		for _, attr := range inSourceOrder(attrs) {
+			check(attr.Name, attr.NameRange)
+		}
+		return
+	}
+	for _, b := range native.Blocks {
+		check(b.Type, b.TypeRange)
+	}
+	for _, name := range slices.Sorted(maps.Keys(native.Attributes)) {
+		l.report(diag.Errorf(&native.Attributes[name].NameRange, "Unsupported argument",
+			"An argument named %q is not expected outside a block. Values for variables belong in a .tfvars file.", name))
+	}
+}
+
+func (l *loader) addBlock(b *hcl.Block, override bool) {
+	for i, label := range b.Labels {
+		if !hclsyntax.ValidIdentifier(label) {
+			l.report(diag.Errorf(&b.LabelRanges[i], "Invalid "+b.Type+" name",
+				"A name starts with a letter or an underscore, and has only letters, digits, underscores and dashes."))
+			return
+		}
+	}
+	addr := b.Type + "." + strings.Join(b.Labels, ".")
+	if b.Type == "provider" {
+		content, _, _ := b.Body.PartialContent(schemaOf([]string{"alias"})) // decoding repeats the errors
+		alias, diags := constantString(content.Attributes["alias"])
+		if l.report(diags); diags.HasErrors() {
+			return
+		}
+		if alias != "" {
+			addr += "." + alias
+		}
+	}
+	switch base := l.byAddr[addr]; {
+	case base != nil && override:
+		base.layers = append(base.layers, b.Body)
+	case base != nil:
+		l.report(duplicate(addr, b.DefRange, base.DefRange))
+	// A default provider configuration exists without being written.
+	case override && addr != "provider."+b.Labels[0]:
+		l.report(missingBase(addr, b.DefRange))
+	default:
+		l.byAddr[addr] = &block{Block: b, addr: addr, layers: []hcl.Body{b.Body}}
+		l.blocks = append(l.blocks, l.byAddr[addr])
+	}
+}
+
+func (l *loader) addLocals(body hcl.Body, override bool) {
+	attrs, diags := body.JustAttributes()
+	l.report(diags)
+	for _, attr := range inSourceOrder(attrs) {
+		switch base := l.Locals[attr.Name]; {
+		case base != nil && !override:
+			l.report(duplicate("local."+attr.Name, attr.NameRange, base.NameRange))
+		case base == nil && override:
+			l.report(missingBase("local."+attr.Name, attr.NameRange))
+		default:
+			l.Locals[attr.Name] = attr
+		}
+	}
+}
+
+func duplicate(what string, at, first hcl.Range) hcl.Diagnostics {
+	return diag.Errorf(&at, "Duplicate declaration", "%s is already declared at %s:%d.", what, first.Filename, first.Start.Line)
+}
+
+func missingBase(what string, at hcl.Range) hcl.Diagnostics {
+	return diag.Errorf(&at, "Nothing to override", "An override file can only change what another file declares, and none declares %s.", what)
+}
+
+func inSourceOrder(attrs hcl.Attributes) []*hcl.Attribute {
+	return slices.SortedFunc(maps.Values(attrs), func(a, b *hcl.Attribute) int {
+		return a.Range.Start.Byte - b.Range.Start.Byte
+	})
+}

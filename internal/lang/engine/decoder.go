@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hcldec"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/provider"
+)
+
+// decoder holds what decoding needs of a schema, worked out once for a block.
+type decoder struct {
+	schema *provider.Schema
+	spec   hcldec.Spec
+	legacy bool // some attribute may be written as blocks
+}
+
+func newDecoder(schema *provider.Schema) *decoder {
+	return &decoder{schema: schema, spec: schema.Spec(), legacy: hasBlockAttributes(schema)}
+}
+
+func (d *decoder) adapt(body hcl.Body) hcl.Body {
+	if !d.legacy {
+		return body
+	}
+	return legacyBody{Body: body, schema: d.schema}
+}
+
+// asBlocks reports whether attr may be written as nested blocks. Providers on
+// Terraform's older SDK describe some of their blocks as such attributes.
+func asBlocks(attr *provider.Attribute) bool {
+	return attr != nil && attr.Nested == nil && (attr.Type.IsListType() || attr.Type.IsSetType()) && attr.Type.ElementType().IsObjectType()
+}
+
+func hasBlockAttributes(schema *provider.Schema) bool {
+	for _, attr := range schema.Attributes {
+		if asBlocks(attr) {
+			return true
+		}
+	}
+	for _, block := range schema.Blocks {
+		if hasBlockAttributes(block.Schema) {
+			return true
+		}
+	}
+	return false
+}
+
+// legacyBody presents blocks as the attribute that they stand for.
+type legacyBody struct {
+	hcl.Body
+	schema *provider.Schema
+}
+
+func (b legacyBody) Content(wanted *hcl.BodySchema) (*hcl.BodyContent, hcl.Diagnostics) {
+	written := &hcl.BodySchema{Blocks: slices.Clone(wanted.Blocks)}
+	for _, attr := range wanted.Attributes {
+		if asBlocks(b.schema.Attributes[attr.Name]) && b.writtenAsBlocks(attr.Name) {
+			written.Blocks = append(written.Blocks, hcl.BlockHeaderSchema{Type: attr.Name})
+		} else {
+			written.Attributes = append(written.Attributes, attr)
+		}
+	}
+	content, diags := b.Body.Content(written)
+
+	adapted := &hcl.BodyContent{Attributes: hcl.Attributes{}, MissingItemRange: content.MissingItemRange}
+	for name, attr := range content.Attributes {
+		adapted.Attributes[name] = attr
+	}
+	for _, block := range content.Blocks {
+		if nested := b.schema.Blocks[block.Type]; nested != nil {
+			child := *block
+			child.Body = legacyBody{Body: block.Body, schema: nested.Schema}
+			adapted.Blocks = append(adapted.Blocks, &child)
+		} else if adapted.Attributes[block.Type] == nil {
+			expr := blocksExpr{
+				Expression: hcl.StaticExpr(cty.DynamicVal, block.DefRange),
+				blocks:     content.Blocks.OfType(block.Type),
+				element:    b.schema.Attributes[block.Type].Type.ElementType(),
+			}
+			adapted.Attributes[block.Type] = &hcl.Attribute{Name: block.Type, Expr: expr, Range: block.DefRange, NameRange: block.TypeRange}
+		}
+	}
+	return adapted, diags
+}
+
+// writtenAsBlocks is also true of a dynamic block that generates none, which
+// only shows in that the name is no attribute.
+func (b legacyBody) writtenAsBlocks(name string) bool {
+	content, _, _ := b.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: name}}})
+	if content.Attributes[name] != nil {
+		return false
+	}
+	if !b.schema.Attributes[name].Required {
+		return true
+	}
+	content, _, _ = b.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: name}}})
+	return len(content.Blocks) > 0
+}
+
+// Unknown passes on that a dynamic block's for_each is not yet known.
+func (b legacyBody) Unknown() bool {
+	inner, ok := b.Body.(hcldec.UnknownBody)
+	return ok && inner.Unknown()
+}
+
+// BodyValueMarks passes on the marks of a dynamic block's for_each.
+func (b legacyBody) BodyValueMarks() cty.ValueMarks {
+	if inner, ok := b.Body.(hcldec.MarkedBody); ok {
+		return inner.BodyValueMarks()
+	}
+	return nil
+}
+
+// blocksExpr is the value of blocks that stand for an attribute.
+type blocksExpr struct {
+	hcl.Expression // for the range
+	blocks         hcl.Blocks
+	element        cty.Type
+}
+
+func (e blocksExpr) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	schema := &provider.Schema{Attributes: map[string]*provider.Attribute{}}
+	for name, ty := range e.element.AttributeTypes() {
+		schema.Attributes[name] = &provider.Attribute{Type: ty, Optional: true}
+	}
+	spec := schema.Spec()
+	var elements []cty.Value
+	var diags hcl.Diagnostics
+	for _, block := range e.blocks {
+		body := legacyBody{Body: block.Body, schema: schema}
+		val, more := hcldec.Decode(body, spec, ctx)
+		if diags = append(diags, more...); body.Unknown() {
+			return cty.DynamicVal, diags
+		}
+		elements = append(elements, val)
+	}
+	return cty.TupleVal(elements), diags
+}
+
+// emptyBody stands for a provider block that was not written, at the place
+// that needs the provider.
+type emptyBody struct {
+	hcl.Body
+	at hcl.Range
+}
+
+func (b emptyBody) Content(schema *hcl.BodySchema) (*hcl.BodyContent, hcl.Diagnostics) {
+	var diags hcl.Diagnostics
+	for _, attr := range schema.Attributes {
+		if attr.Required {
+			diags = append(diags, diag.Errorf(&b.at, "Missing provider block", "This block's provider needs a provider block that sets %q.", attr.Name)...)
+		}
+	}
+	return &hcl.BodyContent{MissingItemRange: b.at}, diags
+}
+
+func (b emptyBody) MissingItemRange() hcl.Range { return b.at }

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/customdecode"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/provider"
+)
+
+// checkOutputs finds the outputs that hold an ephemeral value without saying
+// so. Nothing is opened for them, so it follows marks through unknown values.
+func (e *Engine) checkOutputs() hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	tracer := markTracer{Engine: e, locals: bindings{}}
+	for _, name := range sortedKeys(e.cfg.Outputs) {
+		if o := e.cfg.Outputs[name]; !o.Ephemeral && isEphemeral(tracer.value(o.Value, 0)) {
+			diags = append(diags, diag.Errorf(o.Value.Range().Ptr(), "Ephemeral value in an ordinary output",
+				"output.%s holds an ephemeral value, but does not have ephemeral = true.\n\n"+
+					"Terraform rejects such an output in a root module either way, so there remove it and pass -env %[1]s=EXPRESSION. "+
+					"In a folder of tflease's own, add ephemeral = true.", name)...)
+		}
+	}
+	return diags
+}
+
+func isEphemeral(val cty.Value) bool { return val.HasMarkDeep(provider.Ephemeral) }
+
+// markTracer evaluates just enough to tell where ephemeral values end up.
+type markTracer struct {
+	*Engine
+	locals bindings
+}
+
+func (m markTracer) value(expr hcl.Expression, depth int) cty.Value {
+	values, relevant := bindings{}, false
+	for _, t := range expr.Variables() {
+		addr, _ := splitReference(t)
+		val := cty.DynamicVal
+		switch root, name, _ := strings.Cut(addr, "."); {
+		case root == "ephemeral", root == "var" && m.cfg.Variables[name] != nil && m.cfg.Variables[name].Ephemeral:
+			val = val.Mark(provider.Ephemeral)
+		case root == "local" && m.cfg.Locals[name] != nil && depth < maxChain:
+			if _, seen := m.locals[name]; !seen {
+				m.locals[name] = val // for a cycle to find
+				m.locals[name] = m.value(m.cfg.Locals[name].Expr, depth+1)
+			}
+			val = m.locals[name]
+		case root != "var" && root != "local": // else it would hide those above
+			addr = root
+		}
+		values[addr] = val
+		relevant = relevant || isEphemeral(val)
+	}
+	if !relevant {
+		return cty.DynamicVal
+	}
+	s := m.newScope(context.Background(), values, nil)
+	s.ctx.Functions = map[string]function.Function{"try": firstThatWorks}
+	// Errors belong to the blocks that are needed, and are found there.
+	val, _ := s.eval(withSamples(m.reparse(expr)))
+	if config.CheckSize(val) != nil {
+		return cty.DynamicVal
+	}
+	return val
+}
+
+// firstThatWorks is try without its caution, which drops an unknown value's marks.
+var firstThatWorks = function.New(&function.Spec{
+	VarParam: &function.Parameter{Type: customdecode.ExpressionClosureType},
+	Type:     function.StaticReturnType(cty.DynamicPseudoType),
+	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		for _, arg := range args {
+			if val, diags := customdecode.ExpressionClosureFromVal(arg).Value(); !diags.HasErrors() {
+				return val, nil
+			}
+		}
+		return cty.DynamicVal, nil
+	},
+})
+
+// reparse gives a tree for expr, in native syntax, that is the caller's to change.
+func (m markTracer) reparse(expr hcl.Expression) hclsyntax.Expression {
+	at := expr.Range()
+	if _, native := expr.(hclsyntax.Expression); native {
+		// A heredoc needs the end of its last line.
+		return parse(slices.Concat(at.SliceBytes(m.cfg.Sources[at.Filename].Bytes), []byte("\n")), hclsyntax.ParseExpression)
+	}
+	if items, diags := hcl.ExprList(expr); !diags.HasErrors() {
+		tuple := &hclsyntax.TupleConsExpr{}
+		for _, item := range items {
+			tuple.Exprs = append(tuple.Exprs, m.reparse(item))
+		}
+		return tuple
+	}
+	if pairs, diags := hcl.ExprMap(expr); !diags.HasErrors() {
+		object := &hclsyntax.ObjectConsExpr{}
+		for _, pair := range pairs {
+			object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: m.reparse(pair.Key), ValueExpr: m.reparse(pair.Value)})
+		}
+		return object
+	}
+	val, _ := expr.Value(nil) // without a context, a string is given as it is
+	if val.Type() == cty.String {
+		return parse([]byte(val.AsString()), hclsyntax.ParseTemplate)
+	}
+	return &hclsyntax.LiteralValueExpr{Val: val}
+}
+
+// parse parses text that was found to be within the limits when it was loaded.
+func parse(src []byte, parser func([]byte, string, hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics)) hclsyntax.Expression {
+	expr, diags := parser(src, "", hcl.InitialPos)
+	if diags.HasErrors() {
+		return &hclsyntax.LiteralValueExpr{Val: cty.DynamicVal}
+	}
+	return expr
+}
+
+// withSamples changes expr wherever HCL, given an unknown value, would lose its
+// marks or those of the values beside it.
+func withSamples(expr hclsyntax.Expression) hcl.Expression {
+	var places []*hclsyntax.Expression
+	var samples []sampled
+	add := func(place *hclsyntax.Expression, needed func(cty.Value) bool, sample cty.Value) {
+		places, samples = append(places, place), append(samples, sampled{syntax.Enclose(*place), needed, sample})
+	}
+	unknown := func(val cty.Value) bool { return !val.IsKnown() }
+	addKey := func(place *hclsyntax.Expression) {
+		add(place, unknown, cty.StringVal("\x00"+strconv.Itoa(len(places))))
+	}
+
+	// Only an ephemeral operand gets a sample, since one could choose a branch
+	// that is not taken.
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node := node.(type) {
+		case *hclsyntax.ForExpr:
+			add(&node.CollExpr, unknown, cty.TupleVal([]cty.Value{cty.DynamicVal}))
+			if node.KeyExpr != nil {
+				addKey(&node.KeyExpr)
+			}
+		case *hclsyntax.ObjectConsExpr:
+			for i := range node.Items {
+				addKey(&node.Items[i].KeyExpr)
+			}
+		case *hclsyntax.TemplateJoinExpr:
+			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(provider.Ephemeral))
+		case *hclsyntax.UnaryOpExpr:
+			if node.Op == hclsyntax.OpNegate {
+				add(&node.Val, isEphemeral, cty.Zero)
+			} else {
+				add(&node.Val, isEphemeral, cty.True)
+			}
+		}
+		return nil
+	})
+	for i, place := range places {
+		*place = samples[i]
+	}
+	return syntax.Bound(expr)
+}
+
+// sampled gives a known value, with the same marks, where one is needed.
+type sampled struct {
+	*hclsyntax.ParenthesesExpr
+	needed func(cty.Value) bool
+	sample cty.Value
+}
+
+func (s sampled) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	val, diags := s.Expression.Value(ctx)
+	if s.needed(val) {
+		val = s.sample.WithSameMarks(val)
+	}
+	return val, diags
+}

@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/dynblock"
+	"github.com/hashicorp/hcl/v2/hcldec"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/redact"
+)
+
+// maxDynamicBlocks bounds the blocks that one body generates, since nested
+// dynamic blocks multiply.
+const maxDynamicBlocks = 100_000
+
+// bindings are values by dotted address.
+type bindings map[string]cty.Value
+
+// nested turns the addresses into objects within objects.
+func (b bindings) nested() map[string]cty.Value {
+	values, groups := map[string]cty.Value{}, map[string]bindings{}
+	for addr, val := range b {
+		first, rest, ok := strings.Cut(addr, ".")
+		if !ok {
+			values[first] = val
+			continue
+		}
+		if groups[first] == nil {
+			groups[first] = bindings{}
+		}
+		groups[first][rest] = val
+	}
+	for name, group := range groups {
+		values[name] = cty.ObjectVal(group.nested())
+	}
+	return values
+}
+
+// scope evaluates expressions, and is the only way from HCL's evaluator to a
+// diagnostic: it makes each one safe to print.
+type scope struct {
+	engine *Engine
+	stop   <-chan struct{}
+	ctx    *hcl.EvalContext
+	exprs  []config.Expression // those that may be evaluated in it
+}
+
+func (e *Engine) newScope(ctx context.Context, values bindings, exprs []config.Expression) scope {
+	return scope{engine: e, stop: ctx.Done(), ctx: e.globals, exprs: exprs}.with(values.nested())
+}
+
+// with gives a scope that has more names.
+func (s scope) with(names map[string]cty.Value) scope {
+	s.ctx = s.ctx.NewChild()
+	s.ctx.Variables = names
+	return s
+}
+
+func (s scope) eval(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
+	return s.guard(expr.Range(), func() (cty.Value, hcl.Diagnostics) { return expr.Value(s.ctx) })
+}
+
+// decode evaluates a block's arguments.
+func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
+	blocks := 0
+	limit := dynblock.OptCheckForEach(func(val cty.Value, expr hcl.Expression, _ *hcl.EvalContext) hcl.Diagnostics {
+		if val, _ = val.Unmark(); val.IsKnown() && !val.IsNull() && val.CanIterateElements() {
+			blocks += val.LengthInt()
+		}
+		if blocks > maxDynamicBlocks {
+			// An error would be repeated for every enclosing block.
+			panic(abort(diag.Errorf(expr.Range().Ptr(), "Too many dynamic blocks", "A block may generate at most %d nested blocks.", maxDynamicBlocks)))
+		}
+		return nil
+	})
+	return s.guard(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
+		val, diags := hcldec.Decode(d.adapt(dynblock.Expand(body, s.ctx, limit)), d.spec, s.ctx)
+		if err := config.CheckSize(val); err != nil {
+			return cty.DynamicVal, diag.Errorf(body.MissingItemRange().Ptr(), "Value too large", "The arguments of this block are past the limits: %s.", err)
+		}
+		return val, diags
+	})
+}
+
+// abort is a panic that ends an evaluation with the errors that it holds.
+type abort hcl.Diagnostics
+
+// guard evaluates until the scope is stopped. HCL's evaluator cannot be
+// interrupted, so it is then left to run on, and its result is dropped.
+func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (cty.Value, hcl.Diagnostics) {
+	var val cty.Value
+	var diags hcl.Diagnostics
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		val, diags = s.safely(at, evaluate)
+	}()
+	select {
+	case <-done:
+		return val, diags
+	case <-s.stop:
+		stopped := diag.Errorf(&at, "Interrupted", "The evaluation was stopped.")
+		stopped[0].Extra = &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultCancelled}
+		return cty.DynamicVal, stopped
+	}
+}
+
+func (s scope) safely(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (val cty.Value, diags hcl.Diagnostics) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case abort:
+			val, diags = cty.DynamicVal, hcl.Diagnostics(r)
+		default: // what cty panics with can quote a value
+			val, diags = cty.DynamicVal, diag.Errorf(&at, "Cannot evaluate expression",
+				"HCL's evaluator gave up here. It does so on arithmetic that has no result, and on a sensitive or ephemeral key in a JSON object.")
+		}
+	}()
+	val, diags = evaluate()
+	// A for expression or a dynamic block repeats its errors for each element.
+	diags = diags[:min(len(diags), maxErrors)]
+	for i, d := range diags {
+		safe := *d
+		safe.Expression, safe.EvalContext, safe.Extra = nil, nil, nil
+		switch {
+		case d.Summary == "Call to unknown function":
+			if call, ok := d.Expression.(*hclsyntax.FunctionCallExpr); ok {
+				safe.Detail = s.unknownFunction(call.Name)
+			}
+		// Errors about the form of a body quote only its source, but for the
+		// labels of blocks and the keys in their types.
+		case d.Expression == nil && !strings.HasPrefix(d.Summary, "Unconvertable") && !strings.HasPrefix(d.Summary, "Duplicate"):
+		case d.Summary == "Operation failed" && strings.Contains(d.Detail, "panic in function"): // with a stack trace
+			safe.Detail = "The operation is not defined for these operands."
+		case s.involvesSecret(d.Subject):
+			safe.Detail = redact.Evaluation(d)
+		default:
+			safe.Detail = s.engine.Scrub(d.Detail)
+		}
+		diags[i] = &safe
+	}
+	return val, diags
+}
+
+func (s scope) unknownFunction(name string) string {
+	if strings.HasPrefix(name, "provider::") {
+		return "tflease does not call the functions of providers."
+	}
+	return `There is no function named "` + name + `".` + diag.DidYouMean(name, sortedKeys(s.engine.globals.Functions))
+}
+
+// involvesSecret reports whether the outermost expression at a place uses a
+// marked value. The part that failed is not enough to look at: iteration takes
+// the marks off elements, and a function's error may quote any argument.
+func (s scope) involvesSecret(at *hcl.Range) bool {
+	here := slices.DeleteFunc(slices.Clone(s.exprs), func(expr config.Expression) bool {
+		return at == nil || !expr.Range().Overlaps(*at)
+	})
+	if len(here) == 0 || slices.ContainsFunc(here, func(expr config.Expression) bool { return len(expr.Iterators) > 0 }) {
+		here = s.exprs
+	}
+	for _, expr := range here {
+		// The function sensitive marks a value that no reference led to.
+		if file := s.engine.cfg.Sources[expr.Range().Filename]; file != nil && bytes.Contains(expr.Range().SliceBytes(file.Bytes), []byte("sensitive")) {
+			return true
+		}
+		for _, t := range expr.Variables() {
+			// A reference that fails is as secret as the last step that does not.
+			for ; len(t) > 0; t = t[:len(t)-1] {
+				if val, diags := t.TraverseAbs(s.ctx); !diags.HasErrors() {
+					if val.ContainsMarked() {
+						return true
+					}
+					break
+				}
+			}
+		}
+	}
+	return false
+}
+
+// evalAs gives the value of expr as a primitive type, not null, and apart from
+// its marks. what names it in errors.
+func (s scope) evalAs(expr hcl.Expression, ty cty.Type, what string) (cty.Value, cty.ValueMarks, hcl.Diagnostics) {
+	val, diags := s.eval(expr)
+	if diags.HasErrors() {
+		return cty.NilVal, nil, diags
+	}
+	val, marks := val.Unmark()
+	val, err := convert.Convert(val, ty)
+	if err != nil || val.IsNull() {
+		return cty.NilVal, nil, diag.Errorf(expr.Range().Ptr(), "Invalid "+what, "The %s must be a %s, and not null.", what, ty.FriendlyName())
+	}
+	return val, marks, diags
+}
+
+// check reports the conditions that are known to be false.
+func (s scope) check(conditions []config.Condition, summary string) hcl.Diagnostics {
+	var diags hcl.Diagnostics
+	for _, c := range conditions {
+		holds, _, more := s.evalAs(c.Condition, cty.Bool, "condition")
+		if diags = append(diags, more...); more.HasErrors() || !holds.IsKnown() || holds.True() {
+			continue
+		}
+		detail := "The condition is false."
+		switch message, marks, more := s.evalAs(c.Message, cty.String, "error message"); {
+		case more.HasErrors():
+			diags = append(diags, more...)
+		case len(marks) > 0:
+			detail += " Its error message is not shown, because it holds an ephemeral or sensitive value."
+		case message.IsKnown():
+			detail = s.engine.Scrub(strings.TrimSpace(message.AsString()))
+		}
+		diags = append(diags, diag.Errorf(c.Condition.Range().Ptr(), summary, "%s", detail)...)
+	}
+	return diags
+}
