@@ -47,6 +47,14 @@ type Staged interface {
 	Finish(err error)
 }
 
+// Retried is a [Closer] that wants the errors of the calls that were made again.
+type Retried interface {
+	Closer
+	// Retrying is called just before Close is called again, with the error of
+	// the call before. It must not panic or block.
+	Retrying(err error)
+}
+
 // A Task is one call for [Run] to make.
 type Task[K comparable] struct {
 	// Key names the task in errors and in DependsOn. Tasks may share a key.
@@ -60,6 +68,9 @@ type Task[K comparable] struct {
 	// Closer is not, the task ends when it is closed or at the deadline,
 	// without an error. It does not count against the limit.
 	Await <-chan struct{}
+	// Backend names the server that Close talks to. With [Config.Retries],
+	// failures slow down only the tasks that have the same name.
+	Backend string
 }
 
 // Config configures [Run]. Its zero value gives the defaults.
@@ -74,6 +85,9 @@ type Config struct {
 	Grace time.Duration
 	// Limit is how many calls run at once. Unless positive, it is 256.
 	Limit int
+	// Retries is how many times a Close that failed or timed out is called
+	// again. If it is positive, failures also lower the number of calls at once.
+	Retries int
 }
 
 // withDefaults returns c with the default in place of each setting that is unset.
