@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -54,7 +55,7 @@ func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Mess
 	}
 	err := p.send(ctx, m, request, into)
 	if err == nil {
-		return wire.Diagnostics(into.GetDiagnostics()), true
+		return wire.Diagnostics(into.GetDiagnostics(), providerFault), true
 	}
 	code := status.Code(err)
 	// The provider is sent our deadline, and may be the first to notice it.
@@ -108,6 +109,11 @@ func (p *Provider) ended() hcl.Diagnostics {
 		return diags
 	}
 	return fault(ephemeral.FaultMisuse, "Provider is stopped", "Stop has been called on %s.", p.name)
+}
+
+// providerFault is the Extra of a diagnostic that the provider sent.
+func providerFault(at cty.Path) any {
+	return &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultProvider, Path: at}
 }
 
 // extra returns the Extra that every diagnostic of this package has.

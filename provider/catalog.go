@@ -19,6 +19,14 @@ import (
 // maxSchemaDepth is far beyond the nesting of any real schema.
 const maxSchemaDepth = 64
 
+// schemas is what a provider declares. It does not change after Start.
+type schemas struct {
+	config          *Schema
+	hasMeta         bool
+	ephemeralTypes  catalog
+	dataSourceTypes catalog
+}
+
 // ConfigSchema returns the schema of the provider's own configuration.
 func (p *Provider) ConfigSchema() *Schema { return p.config }
 

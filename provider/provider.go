@@ -27,10 +27,7 @@ type Provider struct {
 	client *wire.Client
 	logs   *logQueue // nil without a logger
 
-	config          *Schema
-	hasMeta         bool
-	ephemeralTypes  catalog
-	dataSourceTypes catalog
+	schemas
 
 	// life ends once Stop has no more calls to make.
 	life    context.Context

@@ -23,6 +23,11 @@ type Config struct {
 	Dir        string   // the configuration's folder; "" is the working directory
 	PluginDirs []string // unpacked mirrors; relative ones start at the working directory
 	Environ    []string // as from os.Environ, which is not consulted
+
+	// Read and Parse read a text file and parse native HCL, within the limits
+	// that the configuration's own files have. New needs both.
+	Read  func(path string) ([]byte, hcl.Diagnostics)
+	Parse func(src []byte, filename string) (*hcl.File, hcl.Diagnostics)
 }
 
 // A Package is a provider on disk.
@@ -44,7 +49,7 @@ type Finder struct {
 func New(c Config) (*Finder, hcl.Diagnostics) {
 	f := &Finder{places: c.places(runtime.GOOS), lockPath: filepath.Join(c.Dir, lockFileName)}
 	var diags hcl.Diagnostics
-	f.locks, diags = readLocks(f.lockPath)
+	f.locks, diags = c.readLocks(f.lockPath)
 	for _, dir := range c.PluginDirs {
 		if _, err := readDir(dir); err != nil {
 			diags = diags.Append(&hcl.Diagnostic{

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/mod/sumdb/dirhash"
+
+	"github.com/tflease/tflease/internal/lang/syntax"
 )
 
 const (
@@ -31,7 +33,7 @@ func newSite(t testing.TB) *site {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	s := &site{t: t, root: root}
-	s.Dir = s.path("cönfig")
+	s.Dir, s.Read, s.Parse = s.path("cönfig"), syntax.Read, syntax.ParseNative
 	s.Environ = []string{"HOME=" + s.path("home"), "APPDATA=" + s.path("home"), "XDG_DATA_DIRS=" + s.path("share")}
 	return s
 }

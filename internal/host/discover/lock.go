@@ -10,7 +10,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
 
-	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
@@ -37,7 +36,7 @@ type lockFile struct {
 }
 
 // readLocks returns no entries if there is no lock file.
-func readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
+func (c Config) readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
 	invalid := func(at *hcl.Range, format string, a ...any) hcl.Diagnostics {
 		return diag.Errorf(at, "Invalid dependency lock file", "%s\n\nRepair %s, or remove it and run %s.",
 			fmt.Sprintf(format, a...), path, initCommands)
@@ -49,7 +48,7 @@ func readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
 	}
 
 	var content lockFile
-	if diags := decodeLockFile(path, &content); diags.HasErrors() {
+	if diags := c.decodeLockFile(path, &content); diags.HasErrors() {
 		return nil, invalid(diags[0].Subject, "%s: %s", diags[0].Summary, diags[0].Detail)
 	}
 	locks := map[Source]lock{}
@@ -75,12 +74,12 @@ func readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
 	return locks, nil
 }
 
-func decodeLockFile(path string, into *lockFile) hcl.Diagnostics {
-	src, diags := syntax.Read(path)
+func (c Config) decodeLockFile(path string, into *lockFile) hcl.Diagnostics {
+	src, diags := c.Read(path)
 	if diags.HasErrors() {
 		return diags
 	}
-	file, diags := syntax.ParseNative(src, path)
+	file, diags := c.Parse(src, path)
 	if diags.HasErrors() {
 		return diags
 	}

@@ -8,8 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"github.com/tflease/tflease/internal/lang/syntax"
 )
 
 // A place is one kind of folder that holds providers.
@@ -74,7 +72,7 @@ func (c Config) cacheDir(goos, home string) string {
 		if regularFile(file) != nil {
 			continue
 		}
-		src, _ := syntax.Read(file) // without it there is only one place fewer
+		src, _ := c.Read(file) // without it there is only one place fewer
 		if m := cacheSetting.FindSubmatch(src); m != nil {
 			return os.Expand(strings.ReplaceAll(string(m[1]), `\\`, `\`), c.Getenv)
 		}

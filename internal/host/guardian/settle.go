@@ -125,7 +125,7 @@ func (o orphan) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
 	if err := o.client.Call(ctx, wire.Close, o.request, &response); err != nil {
 		return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Provider call failed", Detail: err.Error()}}
 	}
-	return wire.Diagnostics(response.GetDiagnostics())
+	return wire.Diagnostics(response.GetDiagnostics(), nil)
 }
 
 func (b *books) stopPlugins(ctx context.Context) (problems []string) {

@@ -48,6 +48,8 @@ var (
 	Open               = Method{"OpenEphemeralResource", "OpenEphemeralResource"}
 	Renew              = Method{"RenewEphemeralResource", "RenewEphemeralResource"}
 	Close              = Method{"CloseEphemeralResource", "CloseEphemeralResource"}
+	CallFunction       = Method{"CallFunction", "CallFunction"}
+	UpgradeState       = Method{"UpgradeResourceState", "UpgradeResourceState"}
 )
 
 // String returns the call's name in protocol 6.
@@ -147,8 +149,7 @@ func (c *Client) streamPrints(ctx context.Context, each func([]byte)) error {
 	}
 }
 
-// Unmarshal decodes a message without keeping its unknown fields, which
-// include the schemas of all managed resources.
+// Unmarshal decodes a message without keeping its unknown fields.
 func Unmarshal(data []byte, m proto.Message) error {
 	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, m)
 }

@@ -3,13 +3,11 @@ package wire
 import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/tflease/tflease/ephemeral"
 )
 
-// Diagnostics converts a provider's diagnostics. Each one's Extra is an
-// [*ephemeral.DiagnosticExtra], with the attribute's path if there is one.
-func Diagnostics(from []*Diagnostic) (diags hcl.Diagnostics) {
+// Diagnostics converts a provider's diagnostics. If extra is not nil, it makes
+// each one's Extra from the path of the attribute concerned, which may be nil.
+func Diagnostics(from []*Diagnostic, extra func(cty.Path) any) (diags hcl.Diagnostics) {
 	for _, d := range from {
 		// A severity that we do not know must not pass for success.
 		severity := hcl.DiagError
@@ -20,12 +18,11 @@ func Diagnostics(from []*Diagnostic) (diags hcl.Diagnostics) {
 		if summary == "" {
 			summary = "Provider reported a problem"
 		}
-		diags = append(diags, &hcl.Diagnostic{
-			Severity: severity,
-			Summary:  summary,
-			Detail:   d.GetDetail(),
-			Extra:    &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultProvider, Path: d.GetAttribute().path()},
-		})
+		converted := &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: d.GetDetail()}
+		if extra != nil {
+			converted.Extra = extra(d.GetAttribute().path())
+		}
+		diags = append(diags, converted)
 	}
 	return diags
 }

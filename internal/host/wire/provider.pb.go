@@ -466,6 +466,7 @@ func (x *Deferred) GetReason() int32 {
 
 type Schema struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       int64                  `protobuf:"varint,1,opt,name=version" json:"version,omitempty"`
 	Block         *Block                 `protobuf:"bytes,2,opt,name=block" json:"block,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -499,6 +500,13 @@ func (x *Schema) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Schema.ProtoReflect.Descriptor instead.
 func (*Schema) Descriptor() ([]byte, []int) {
 	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Schema) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 func (x *Schema) GetBlock() *Block {
@@ -814,14 +822,17 @@ func (x *NestedType) GetNesting() int32 {
 	return 0
 }
 
-// Managed resources (field 2) are skipped, and each other type's Schema stays
-// encoded until it is needed: a large provider has thousands.
+// Each type's Schema stays encoded until it is needed: a large provider has
+// thousands.
 type SchemaResponse struct {
 	state                    protoimpl.MessageState `protogen:"open.v1"`
 	Provider                 *Schema                `protobuf:"bytes,1,opt,name=provider" json:"provider,omitempty"`
+	ResourceSchemas          map[string][]byte      `protobuf:"bytes,2,rep,name=resource_schemas,json=resourceSchemas" json:"resource_schemas,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	DataSourceSchemas        map[string][]byte      `protobuf:"bytes,3,rep,name=data_source_schemas,json=dataSourceSchemas" json:"data_source_schemas,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Diagnostics              []*Diagnostic          `protobuf:"bytes,4,rep,name=diagnostics" json:"diagnostics,omitempty"`
 	ProviderMeta             *Schema                `protobuf:"bytes,5,opt,name=provider_meta,json=providerMeta" json:"provider_meta,omitempty"`
+	ServerCapabilities       *ServerCapabilities    `protobuf:"bytes,6,opt,name=server_capabilities,json=serverCapabilities" json:"server_capabilities,omitempty"`
+	Functions                map[string]*Function   `protobuf:"bytes,7,rep,name=functions" json:"functions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	EphemeralResourceSchemas map[string][]byte      `protobuf:"bytes,8,rep,name=ephemeral_resource_schemas,json=ephemeralResourceSchemas" json:"ephemeral_resource_schemas,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields            protoimpl.UnknownFields
 	sizeCache                protoimpl.SizeCache
@@ -864,6 +875,13 @@ func (x *SchemaResponse) GetProvider() *Schema {
 	return nil
 }
 
+func (x *SchemaResponse) GetResourceSchemas() map[string][]byte {
+	if x != nil {
+		return x.ResourceSchemas
+	}
+	return nil
+}
+
 func (x *SchemaResponse) GetDataSourceSchemas() map[string][]byte {
 	if x != nil {
 		return x.DataSourceSchemas
@@ -885,9 +903,559 @@ func (x *SchemaResponse) GetProviderMeta() *Schema {
 	return nil
 }
 
+func (x *SchemaResponse) GetServerCapabilities() *ServerCapabilities {
+	if x != nil {
+		return x.ServerCapabilities
+	}
+	return nil
+}
+
+func (x *SchemaResponse) GetFunctions() map[string]*Function {
+	if x != nil {
+		return x.Functions
+	}
+	return nil
+}
+
 func (x *SchemaResponse) GetEphemeralResourceSchemas() map[string][]byte {
 	if x != nil {
 		return x.EphemeralResourceSchemas
+	}
+	return nil
+}
+
+type ServerCapabilities struct {
+	state                     protoimpl.MessageState `protogen:"open.v1"`
+	GetProviderSchemaOptional bool                   `protobuf:"varint,2,opt,name=get_provider_schema_optional,json=getProviderSchemaOptional" json:"get_provider_schema_optional,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
+}
+
+func (x *ServerCapabilities) Reset() {
+	*x = ServerCapabilities{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerCapabilities) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerCapabilities) ProtoMessage() {}
+
+func (x *ServerCapabilities) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerCapabilities.ProtoReflect.Descriptor instead.
+func (*ServerCapabilities) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ServerCapabilities) GetGetProviderSchemaOptional() bool {
+	if x != nil {
+		return x.GetProviderSchemaOptional
+	}
+	return false
+}
+
+type Function struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Parameters        []*Parameter           `protobuf:"bytes,1,rep,name=parameters" json:"parameters,omitempty"`
+	VariadicParameter *Parameter             `protobuf:"bytes,2,opt,name=variadic_parameter,json=variadicParameter" json:"variadic_parameter,omitempty"`
+	Return            *Return                `protobuf:"bytes,3,opt,name=return" json:"return,omitempty"`
+	Summary           string                 `protobuf:"bytes,4,opt,name=summary" json:"summary,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Function) Reset() {
+	*x = Function{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Function) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Function) ProtoMessage() {}
+
+func (x *Function) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Function.ProtoReflect.Descriptor instead.
+func (*Function) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Function) GetParameters() []*Parameter {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
+}
+
+func (x *Function) GetVariadicParameter() *Parameter {
+	if x != nil {
+		return x.VariadicParameter
+	}
+	return nil
+}
+
+func (x *Function) GetReturn() *Return {
+	if x != nil {
+		return x.Return
+	}
+	return nil
+}
+
+func (x *Function) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+type Parameter struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Name               string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	Type               []byte                 `protobuf:"bytes,2,opt,name=type" json:"type,omitempty"`
+	AllowNullValue     bool                   `protobuf:"varint,3,opt,name=allow_null_value,json=allowNullValue" json:"allow_null_value,omitempty"`
+	AllowUnknownValues bool                   `protobuf:"varint,4,opt,name=allow_unknown_values,json=allowUnknownValues" json:"allow_unknown_values,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Parameter) Reset() {
+	*x = Parameter{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parameter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parameter) ProtoMessage() {}
+
+func (x *Parameter) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
+func (*Parameter) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Parameter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Parameter) GetType() []byte {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+func (x *Parameter) GetAllowNullValue() bool {
+	if x != nil {
+		return x.AllowNullValue
+	}
+	return false
+}
+
+func (x *Parameter) GetAllowUnknownValues() bool {
+	if x != nil {
+		return x.AllowUnknownValues
+	}
+	return false
+}
+
+type Return struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          []byte                 `protobuf:"bytes,1,opt,name=type" json:"type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Return) Reset() {
+	*x = Return{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Return) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Return) ProtoMessage() {}
+
+func (x *Return) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Return.ProtoReflect.Descriptor instead.
+func (*Return) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Return) GetType() []byte {
+	if x != nil {
+		return x.Type
+	}
+	return nil
+}
+
+type CallFunctionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	Arguments     []*DynamicValue        `protobuf:"bytes,2,rep,name=arguments" json:"arguments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallFunctionRequest) Reset() {
+	*x = CallFunctionRequest{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallFunctionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallFunctionRequest) ProtoMessage() {}
+
+func (x *CallFunctionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallFunctionRequest.ProtoReflect.Descriptor instead.
+func (*CallFunctionRequest) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CallFunctionRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CallFunctionRequest) GetArguments() []*DynamicValue {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+type CallFunctionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        *DynamicValue          `protobuf:"bytes,1,opt,name=result" json:"result,omitempty"`
+	Error         *FunctionError         `protobuf:"bytes,2,opt,name=error" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallFunctionResponse) Reset() {
+	*x = CallFunctionResponse{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallFunctionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallFunctionResponse) ProtoMessage() {}
+
+func (x *CallFunctionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallFunctionResponse.ProtoReflect.Descriptor instead.
+func (*CallFunctionResponse) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CallFunctionResponse) GetResult() *DynamicValue {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *CallFunctionResponse) GetError() *FunctionError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type FunctionError struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Text             string                 `protobuf:"bytes,1,opt,name=text" json:"text,omitempty"`
+	FunctionArgument *int64                 `protobuf:"varint,2,opt,name=function_argument,json=functionArgument" json:"function_argument,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *FunctionError) Reset() {
+	*x = FunctionError{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FunctionError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FunctionError) ProtoMessage() {}
+
+func (x *FunctionError) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FunctionError.ProtoReflect.Descriptor instead.
+func (*FunctionError) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *FunctionError) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *FunctionError) GetFunctionArgument() int64 {
+	if x != nil && x.FunctionArgument != nil {
+		return *x.FunctionArgument
+	}
+	return 0
+}
+
+type RawState struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Json          []byte                 `protobuf:"bytes,1,opt,name=json" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RawState) Reset() {
+	*x = RawState{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RawState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RawState) ProtoMessage() {}
+
+func (x *RawState) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RawState.ProtoReflect.Descriptor instead.
+func (*RawState) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *RawState) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
+type UpgradeStateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TypeName      string                 `protobuf:"bytes,1,opt,name=type_name,json=typeName" json:"type_name,omitempty"`
+	Version       int64                  `protobuf:"varint,2,opt,name=version" json:"version,omitempty"`
+	RawState      *RawState              `protobuf:"bytes,3,opt,name=raw_state,json=rawState" json:"raw_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpgradeStateRequest) Reset() {
+	*x = UpgradeStateRequest{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradeStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradeStateRequest) ProtoMessage() {}
+
+func (x *UpgradeStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradeStateRequest.ProtoReflect.Descriptor instead.
+func (*UpgradeStateRequest) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *UpgradeStateRequest) GetTypeName() string {
+	if x != nil {
+		return x.TypeName
+	}
+	return ""
+}
+
+func (x *UpgradeStateRequest) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *UpgradeStateRequest) GetRawState() *RawState {
+	if x != nil {
+		return x.RawState
+	}
+	return nil
+}
+
+type UpgradeStateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UpgradedState *DynamicValue          `protobuf:"bytes,1,opt,name=upgraded_state,json=upgradedState" json:"upgraded_state,omitempty"`
+	Diagnostics   []*Diagnostic          `protobuf:"bytes,2,rep,name=diagnostics" json:"diagnostics,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpgradeStateResponse) Reset() {
+	*x = UpgradeStateResponse{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradeStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradeStateResponse) ProtoMessage() {}
+
+func (x *UpgradeStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradeStateResponse.ProtoReflect.Descriptor instead.
+func (*UpgradeStateResponse) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *UpgradeStateResponse) GetUpgradedState() *DynamicValue {
+	if x != nil {
+		return x.UpgradedState
+	}
+	return nil
+}
+
+func (x *UpgradeStateResponse) GetDiagnostics() []*Diagnostic {
+	if x != nil {
+		return x.Diagnostics
 	}
 	return nil
 }
@@ -901,7 +1469,7 @@ type ValidateProviderRequest struct {
 
 func (x *ValidateProviderRequest) Reset() {
 	*x = ValidateProviderRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	mi := &file_tflease_wire_provider_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1481,7 @@ func (x *ValidateProviderRequest) String() string {
 func (*ValidateProviderRequest) ProtoMessage() {}
 
 func (x *ValidateProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	mi := &file_tflease_wire_provider_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1494,7 @@ func (x *ValidateProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateProviderRequest.ProtoReflect.Descriptor instead.
 func (*ValidateProviderRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{13}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ValidateProviderRequest) GetConfig() *DynamicValue {
@@ -945,7 +1513,7 @@ type ValidateProviderResponse struct {
 
 func (x *ValidateProviderResponse) Reset() {
 	*x = ValidateProviderResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	mi := &file_tflease_wire_provider_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1525,7 @@ func (x *ValidateProviderResponse) String() string {
 func (*ValidateProviderResponse) ProtoMessage() {}
 
 func (x *ValidateProviderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	mi := &file_tflease_wire_provider_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1538,7 @@ func (x *ValidateProviderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateProviderResponse.ProtoReflect.Descriptor instead.
 func (*ValidateProviderResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{14}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ValidateProviderResponse) GetDiagnostics() []*Diagnostic {
@@ -989,7 +1557,7 @@ type ClientCapabilities struct {
 
 func (x *ClientCapabilities) Reset() {
 	*x = ClientCapabilities{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	mi := &file_tflease_wire_provider_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1569,7 @@ func (x *ClientCapabilities) String() string {
 func (*ClientCapabilities) ProtoMessage() {}
 
 func (x *ClientCapabilities) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	mi := &file_tflease_wire_provider_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1582,7 @@ func (x *ClientCapabilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientCapabilities.ProtoReflect.Descriptor instead.
 func (*ClientCapabilities) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{15}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ClientCapabilities) GetWriteOnlyAttributesAllowed() bool {
@@ -1035,7 +1603,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	mi := &file_tflease_wire_provider_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1615,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	mi := &file_tflease_wire_provider_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1628,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{16}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ConfigureRequest) GetTerraformVersion() string {
@@ -1095,7 +1663,7 @@ type ConfigRequest struct {
 
 func (x *ConfigRequest) Reset() {
 	*x = ConfigRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	mi := &file_tflease_wire_provider_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1675,7 @@ func (x *ConfigRequest) String() string {
 func (*ConfigRequest) ProtoMessage() {}
 
 func (x *ConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	mi := &file_tflease_wire_provider_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1688,7 @@ func (x *ConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigRequest.ProtoReflect.Descriptor instead.
 func (*ConfigRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{17}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ConfigRequest) GetTypeName() string {
@@ -1147,7 +1715,7 @@ type DiagnosticsResponse struct {
 
 func (x *DiagnosticsResponse) Reset() {
 	*x = DiagnosticsResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	mi := &file_tflease_wire_provider_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1727,7 @@ func (x *DiagnosticsResponse) String() string {
 func (*DiagnosticsResponse) ProtoMessage() {}
 
 func (x *DiagnosticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	mi := &file_tflease_wire_provider_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1740,7 @@ func (x *DiagnosticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnosticsResponse.ProtoReflect.Descriptor instead.
 func (*DiagnosticsResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{18}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DiagnosticsResponse) GetDiagnostics() []*Diagnostic {
@@ -1193,7 +1761,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	mi := &file_tflease_wire_provider_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1773,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	mi := &file_tflease_wire_provider_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1786,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{19}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadRequest) GetTypeName() string {
@@ -1253,7 +1821,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	mi := &file_tflease_wire_provider_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1833,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	mi := &file_tflease_wire_provider_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1846,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{20}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadResponse) GetState() *DynamicValue {
@@ -1315,7 +1883,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	mi := &file_tflease_wire_provider_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1895,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	mi := &file_tflease_wire_provider_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1908,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{21}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *OpenResponse) GetDiagnostics() []*Diagnostic {
@@ -1389,7 +1957,7 @@ type LeaseRequest struct {
 
 func (x *LeaseRequest) Reset() {
 	*x = LeaseRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	mi := &file_tflease_wire_provider_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1969,7 @@ func (x *LeaseRequest) String() string {
 func (*LeaseRequest) ProtoMessage() {}
 
 func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	mi := &file_tflease_wire_provider_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1982,7 @@ func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRequest.ProtoReflect.Descriptor instead.
 func (*LeaseRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{22}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *LeaseRequest) GetTypeName() string {
@@ -1442,7 +2010,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[23]
+	mi := &file_tflease_wire_provider_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +2022,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[23]
+	mi := &file_tflease_wire_provider_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +2035,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{23}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RenewResponse) GetDiagnostics() []*Diagnostic {
@@ -1501,7 +2069,7 @@ type StdioData struct {
 
 func (x *StdioData) Reset() {
 	*x = StdioData{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[24]
+	mi := &file_tflease_wire_provider_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +2081,7 @@ func (x *StdioData) String() string {
 func (*StdioData) ProtoMessage() {}
 
 func (x *StdioData) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[24]
+	mi := &file_tflease_wire_provider_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +2094,7 @@ func (x *StdioData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioData.ProtoReflect.Descriptor instead.
 func (*StdioData) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{24}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *StdioData) GetData() []byte {
@@ -1567,8 +2135,9 @@ const file_tflease_wire_provider_proto_rawDesc = "" +
 	"\n" +
 	"\bselector\"\"\n" +
 	"\bDeferred\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\x05R\x06reason\"3\n" +
-	"\x06Schema\x12)\n" +
+	"\x06reason\x18\x01 \x01(\x05R\x06reason\"M\n" +
+	"\x06Schema\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\x12)\n" +
 	"\x05block\x18\x02 \x01(\v2\x13.tflease.wire.BlockR\x05block\"\xbe\x01\n" +
 	"\x05Block\x127\n" +
 	"\n" +
@@ -1605,19 +2174,62 @@ const file_tflease_wire_provider_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x01 \x03(\v2\x17.tflease.wire.AttributeR\n" +
 	"attributes\x12\x18\n" +
-	"\anesting\x18\x03 \x01(\x05R\anesting\"\xab\x04\n" +
+	"\anesting\x18\x03 \x01(\x05R\anesting\"\xc1\a\n" +
 	"\x0eSchemaResponse\x120\n" +
-	"\bprovider\x18\x01 \x01(\v2\x14.tflease.wire.SchemaR\bprovider\x12c\n" +
+	"\bprovider\x18\x01 \x01(\v2\x14.tflease.wire.SchemaR\bprovider\x12\\\n" +
+	"\x10resource_schemas\x18\x02 \x03(\v21.tflease.wire.SchemaResponse.ResourceSchemasEntryR\x0fresourceSchemas\x12c\n" +
 	"\x13data_source_schemas\x18\x03 \x03(\v23.tflease.wire.SchemaResponse.DataSourceSchemasEntryR\x11dataSourceSchemas\x12:\n" +
 	"\vdiagnostics\x18\x04 \x03(\v2\x18.tflease.wire.DiagnosticR\vdiagnostics\x129\n" +
-	"\rprovider_meta\x18\x05 \x01(\v2\x14.tflease.wire.SchemaR\fproviderMeta\x12x\n" +
-	"\x1aephemeral_resource_schemas\x18\b \x03(\v2:.tflease.wire.SchemaResponse.EphemeralResourceSchemasEntryR\x18ephemeralResourceSchemas\x1aD\n" +
+	"\rprovider_meta\x18\x05 \x01(\v2\x14.tflease.wire.SchemaR\fproviderMeta\x12Q\n" +
+	"\x13server_capabilities\x18\x06 \x01(\v2 .tflease.wire.ServerCapabilitiesR\x12serverCapabilities\x12I\n" +
+	"\tfunctions\x18\a \x03(\v2+.tflease.wire.SchemaResponse.FunctionsEntryR\tfunctions\x12x\n" +
+	"\x1aephemeral_resource_schemas\x18\b \x03(\v2:.tflease.wire.SchemaResponse.EphemeralResourceSchemasEntryR\x18ephemeralResourceSchemas\x1aB\n" +
+	"\x14ResourceSchemasEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aD\n" +
 	"\x16DataSourceSchemasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aK\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aT\n" +
+	"\x0eFunctionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.tflease.wire.FunctionR\x05value:\x028\x01\x1aK\n" +
 	"\x1dEphemeralResourceSchemasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"M\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"U\n" +
+	"\x12ServerCapabilities\x12?\n" +
+	"\x1cget_provider_schema_optional\x18\x02 \x01(\bR\x19getProviderSchemaOptional\"\xd3\x01\n" +
+	"\bFunction\x127\n" +
+	"\n" +
+	"parameters\x18\x01 \x03(\v2\x17.tflease.wire.ParameterR\n" +
+	"parameters\x12F\n" +
+	"\x12variadic_parameter\x18\x02 \x01(\v2\x17.tflease.wire.ParameterR\x11variadicParameter\x12,\n" +
+	"\x06return\x18\x03 \x01(\v2\x14.tflease.wire.ReturnR\x06return\x12\x18\n" +
+	"\asummary\x18\x04 \x01(\tR\asummary\"\x8f\x01\n" +
+	"\tParameter\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\fR\x04type\x12(\n" +
+	"\x10allow_null_value\x18\x03 \x01(\bR\x0eallowNullValue\x120\n" +
+	"\x14allow_unknown_values\x18\x04 \x01(\bR\x12allowUnknownValues\"\x1c\n" +
+	"\x06Return\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\fR\x04type\"c\n" +
+	"\x13CallFunctionRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x128\n" +
+	"\targuments\x18\x02 \x03(\v2\x1a.tflease.wire.DynamicValueR\targuments\"}\n" +
+	"\x14CallFunctionResponse\x122\n" +
+	"\x06result\x18\x01 \x01(\v2\x1a.tflease.wire.DynamicValueR\x06result\x121\n" +
+	"\x05error\x18\x02 \x01(\v2\x1b.tflease.wire.FunctionErrorR\x05error\"W\n" +
+	"\rFunctionError\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x122\n" +
+	"\x11function_argument\x18\x02 \x01(\x03B\x05\xaa\x01\x02\b\x01R\x10functionArgument\"\x1e\n" +
+	"\bRawState\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\"\x81\x01\n" +
+	"\x13UpgradeStateRequest\x12\x1b\n" +
+	"\ttype_name\x18\x01 \x01(\tR\btypeName\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\x123\n" +
+	"\traw_state\x18\x03 \x01(\v2\x16.tflease.wire.RawStateR\brawState\"\x95\x01\n" +
+	"\x14UpgradeStateResponse\x12A\n" +
+	"\x0eupgraded_state\x18\x01 \x01(\v2\x1a.tflease.wire.DynamicValueR\rupgradedState\x12:\n" +
+	"\vdiagnostics\x18\x02 \x03(\v2\x18.tflease.wire.DiagnosticR\vdiagnostics\"M\n" +
 	"\x17ValidateProviderRequest\x122\n" +
 	"\x06config\x18\x01 \x01(\v2\x1a.tflease.wire.DynamicValueR\x06config\"V\n" +
 	"\x18ValidateProviderResponse\x12:\n" +
@@ -1670,7 +2282,7 @@ func file_tflease_wire_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_tflease_wire_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tflease_wire_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_tflease_wire_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_tflease_wire_provider_proto_goTypes = []any{
 	(Diagnostic_Severity)(0),         // 0: tflease.wire.Diagnostic.Severity
 	(*Empty)(nil),                    // 1: tflease.wire.Empty
@@ -1686,20 +2298,32 @@ var file_tflease_wire_provider_proto_goTypes = []any{
 	(*NestedBlock)(nil),              // 11: tflease.wire.NestedBlock
 	(*NestedType)(nil),               // 12: tflease.wire.NestedType
 	(*SchemaResponse)(nil),           // 13: tflease.wire.SchemaResponse
-	(*ValidateProviderRequest)(nil),  // 14: tflease.wire.ValidateProviderRequest
-	(*ValidateProviderResponse)(nil), // 15: tflease.wire.ValidateProviderResponse
-	(*ClientCapabilities)(nil),       // 16: tflease.wire.ClientCapabilities
-	(*ConfigureRequest)(nil),         // 17: tflease.wire.ConfigureRequest
-	(*ConfigRequest)(nil),            // 18: tflease.wire.ConfigRequest
-	(*DiagnosticsResponse)(nil),      // 19: tflease.wire.DiagnosticsResponse
-	(*ReadRequest)(nil),              // 20: tflease.wire.ReadRequest
-	(*ReadResponse)(nil),             // 21: tflease.wire.ReadResponse
-	(*OpenResponse)(nil),             // 22: tflease.wire.OpenResponse
-	(*LeaseRequest)(nil),             // 23: tflease.wire.LeaseRequest
-	(*RenewResponse)(nil),            // 24: tflease.wire.RenewResponse
-	(*StdioData)(nil),                // 25: tflease.wire.StdioData
-	nil,                              // 26: tflease.wire.SchemaResponse.DataSourceSchemasEntry
-	nil,                              // 27: tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
+	(*ServerCapabilities)(nil),       // 14: tflease.wire.ServerCapabilities
+	(*Function)(nil),                 // 15: tflease.wire.Function
+	(*Parameter)(nil),                // 16: tflease.wire.Parameter
+	(*Return)(nil),                   // 17: tflease.wire.Return
+	(*CallFunctionRequest)(nil),      // 18: tflease.wire.CallFunctionRequest
+	(*CallFunctionResponse)(nil),     // 19: tflease.wire.CallFunctionResponse
+	(*FunctionError)(nil),            // 20: tflease.wire.FunctionError
+	(*RawState)(nil),                 // 21: tflease.wire.RawState
+	(*UpgradeStateRequest)(nil),      // 22: tflease.wire.UpgradeStateRequest
+	(*UpgradeStateResponse)(nil),     // 23: tflease.wire.UpgradeStateResponse
+	(*ValidateProviderRequest)(nil),  // 24: tflease.wire.ValidateProviderRequest
+	(*ValidateProviderResponse)(nil), // 25: tflease.wire.ValidateProviderResponse
+	(*ClientCapabilities)(nil),       // 26: tflease.wire.ClientCapabilities
+	(*ConfigureRequest)(nil),         // 27: tflease.wire.ConfigureRequest
+	(*ConfigRequest)(nil),            // 28: tflease.wire.ConfigRequest
+	(*DiagnosticsResponse)(nil),      // 29: tflease.wire.DiagnosticsResponse
+	(*ReadRequest)(nil),              // 30: tflease.wire.ReadRequest
+	(*ReadResponse)(nil),             // 31: tflease.wire.ReadResponse
+	(*OpenResponse)(nil),             // 32: tflease.wire.OpenResponse
+	(*LeaseRequest)(nil),             // 33: tflease.wire.LeaseRequest
+	(*RenewResponse)(nil),            // 34: tflease.wire.RenewResponse
+	(*StdioData)(nil),                // 35: tflease.wire.StdioData
+	nil,                              // 36: tflease.wire.SchemaResponse.ResourceSchemasEntry
+	nil,                              // 37: tflease.wire.SchemaResponse.DataSourceSchemasEntry
+	nil,                              // 38: tflease.wire.SchemaResponse.FunctionsEntry
+	nil,                              // 39: tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
 }
 var file_tflease_wire_provider_proto_depIdxs = []int32{
 	0,  // 0: tflease.wire.Diagnostic.severity:type_name -> tflease.wire.Diagnostic.Severity
@@ -1712,32 +2336,45 @@ var file_tflease_wire_provider_proto_depIdxs = []int32{
 	9,  // 7: tflease.wire.NestedBlock.block:type_name -> tflease.wire.Block
 	10, // 8: tflease.wire.NestedType.attributes:type_name -> tflease.wire.Attribute
 	8,  // 9: tflease.wire.SchemaResponse.provider:type_name -> tflease.wire.Schema
-	26, // 10: tflease.wire.SchemaResponse.data_source_schemas:type_name -> tflease.wire.SchemaResponse.DataSourceSchemasEntry
-	4,  // 11: tflease.wire.SchemaResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	8,  // 12: tflease.wire.SchemaResponse.provider_meta:type_name -> tflease.wire.Schema
-	27, // 13: tflease.wire.SchemaResponse.ephemeral_resource_schemas:type_name -> tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
-	3,  // 14: tflease.wire.ValidateProviderRequest.config:type_name -> tflease.wire.DynamicValue
-	4,  // 15: tflease.wire.ValidateProviderResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	3,  // 16: tflease.wire.ConfigureRequest.config:type_name -> tflease.wire.DynamicValue
-	16, // 17: tflease.wire.ConfigureRequest.client_capabilities:type_name -> tflease.wire.ClientCapabilities
-	3,  // 18: tflease.wire.ConfigRequest.config:type_name -> tflease.wire.DynamicValue
-	4,  // 19: tflease.wire.DiagnosticsResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	3,  // 20: tflease.wire.ReadRequest.config:type_name -> tflease.wire.DynamicValue
-	3,  // 21: tflease.wire.ReadRequest.provider_meta:type_name -> tflease.wire.DynamicValue
-	3,  // 22: tflease.wire.ReadResponse.state:type_name -> tflease.wire.DynamicValue
-	4,  // 23: tflease.wire.ReadResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	7,  // 24: tflease.wire.ReadResponse.deferred:type_name -> tflease.wire.Deferred
-	4,  // 25: tflease.wire.OpenResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	2,  // 26: tflease.wire.OpenResponse.renew_at:type_name -> tflease.wire.Timestamp
-	3,  // 27: tflease.wire.OpenResponse.result:type_name -> tflease.wire.DynamicValue
-	7,  // 28: tflease.wire.OpenResponse.deferred:type_name -> tflease.wire.Deferred
-	4,  // 29: tflease.wire.RenewResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	2,  // 30: tflease.wire.RenewResponse.renew_at:type_name -> tflease.wire.Timestamp
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	36, // 10: tflease.wire.SchemaResponse.resource_schemas:type_name -> tflease.wire.SchemaResponse.ResourceSchemasEntry
+	37, // 11: tflease.wire.SchemaResponse.data_source_schemas:type_name -> tflease.wire.SchemaResponse.DataSourceSchemasEntry
+	4,  // 12: tflease.wire.SchemaResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	8,  // 13: tflease.wire.SchemaResponse.provider_meta:type_name -> tflease.wire.Schema
+	14, // 14: tflease.wire.SchemaResponse.server_capabilities:type_name -> tflease.wire.ServerCapabilities
+	38, // 15: tflease.wire.SchemaResponse.functions:type_name -> tflease.wire.SchemaResponse.FunctionsEntry
+	39, // 16: tflease.wire.SchemaResponse.ephemeral_resource_schemas:type_name -> tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
+	16, // 17: tflease.wire.Function.parameters:type_name -> tflease.wire.Parameter
+	16, // 18: tflease.wire.Function.variadic_parameter:type_name -> tflease.wire.Parameter
+	17, // 19: tflease.wire.Function.return:type_name -> tflease.wire.Return
+	3,  // 20: tflease.wire.CallFunctionRequest.arguments:type_name -> tflease.wire.DynamicValue
+	3,  // 21: tflease.wire.CallFunctionResponse.result:type_name -> tflease.wire.DynamicValue
+	20, // 22: tflease.wire.CallFunctionResponse.error:type_name -> tflease.wire.FunctionError
+	21, // 23: tflease.wire.UpgradeStateRequest.raw_state:type_name -> tflease.wire.RawState
+	3,  // 24: tflease.wire.UpgradeStateResponse.upgraded_state:type_name -> tflease.wire.DynamicValue
+	4,  // 25: tflease.wire.UpgradeStateResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 26: tflease.wire.ValidateProviderRequest.config:type_name -> tflease.wire.DynamicValue
+	4,  // 27: tflease.wire.ValidateProviderResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 28: tflease.wire.ConfigureRequest.config:type_name -> tflease.wire.DynamicValue
+	26, // 29: tflease.wire.ConfigureRequest.client_capabilities:type_name -> tflease.wire.ClientCapabilities
+	3,  // 30: tflease.wire.ConfigRequest.config:type_name -> tflease.wire.DynamicValue
+	4,  // 31: tflease.wire.DiagnosticsResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 32: tflease.wire.ReadRequest.config:type_name -> tflease.wire.DynamicValue
+	3,  // 33: tflease.wire.ReadRequest.provider_meta:type_name -> tflease.wire.DynamicValue
+	3,  // 34: tflease.wire.ReadResponse.state:type_name -> tflease.wire.DynamicValue
+	4,  // 35: tflease.wire.ReadResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	7,  // 36: tflease.wire.ReadResponse.deferred:type_name -> tflease.wire.Deferred
+	4,  // 37: tflease.wire.OpenResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	2,  // 38: tflease.wire.OpenResponse.renew_at:type_name -> tflease.wire.Timestamp
+	3,  // 39: tflease.wire.OpenResponse.result:type_name -> tflease.wire.DynamicValue
+	7,  // 40: tflease.wire.OpenResponse.deferred:type_name -> tflease.wire.Deferred
+	4,  // 41: tflease.wire.RenewResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	2,  // 42: tflease.wire.RenewResponse.renew_at:type_name -> tflease.wire.Timestamp
+	15, // 43: tflease.wire.SchemaResponse.FunctionsEntry.value:type_name -> tflease.wire.Function
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_tflease_wire_provider_proto_init() }
@@ -1756,7 +2393,7 @@ func file_tflease_wire_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tflease_wire_provider_proto_rawDesc), len(file_tflease_wire_provider_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

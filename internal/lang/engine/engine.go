@@ -117,7 +117,7 @@ func (e *Engine) workspace() string {
 }
 
 func (e *Engine) where() discover.Config {
-	return discover.Config{Dir: e.req.Dir, PluginDirs: e.req.PluginDirs, Environ: e.req.Environ}
+	return discover.Config{Dir: e.req.Dir, PluginDirs: e.req.PluginDirs, Environ: e.req.Environ, Read: syntax.Read, Parse: syntax.ParseNative}
 }
 
 // Sources gives the text that diagnostics point into, by file name, including
