@@ -11,10 +11,6 @@ import (
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
-// terraformVersion is what providers are told that they run under. Some refuse
-// a version that is too old for ephemeral resources.
-const terraformVersion = "1.13.0"
-
 // ValidateConfig asks the provider to check a configuration for itself, which
 // may hold unknown values. It changes nothing.
 func (p *Provider) ValidateConfig(ctx context.Context, config cty.Value, body hcl.Body) hcl.Diagnostics {
@@ -57,7 +53,7 @@ func (p *Provider) configure(ctx context.Context, config cty.Value) hcl.Diagnost
 		return diags
 	}
 	more, _ := p.call(ctx, wire.Configure, &wire.ConfigureRequest{
-		TerraformVersion:   terraformVersion,
+		TerraformVersion:   p.opts.terraformVersion,
 		Config:             c.encoded,
 		ClientCapabilities: &wire.ClientCapabilities{WriteOnlyAttributesAllowed: true},
 	}, &wire.DiagnosticsResponse{})

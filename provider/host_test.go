@@ -82,7 +82,8 @@ func (h hostPlan) run() {
 		must(0, os.WriteFile(filepath.Join(must(guardian.MkdirPrivate("")).Path, "key"), []byte("secret"), 0o600))
 	}
 	if h.Command != nil {
-		must(guardian.StartCommand(exec.Command(h.Command[0], append(h.Command[1:], string(h.Journal))...), patience))
+		_, _, err := guardian.StartCommand(exec.Command(h.Command[0], append(h.Command[1:], string(h.Journal))...), patience)
+		must(0, err)
 	}
 	fmt.Println("ready")
 	_, _ = fmt.Scanln()

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -18,6 +19,11 @@ type options struct {
 	env    []string
 	logger *slog.Logger
 
+	terraformVersion string
+	closeRetries     int
+	closeConcurrency int
+	freshProcess     bool
+
 	startTimeout    time.Duration
 	callTimeout     time.Duration
 	openGrace       time.Duration
@@ -30,13 +36,14 @@ type options struct {
 
 func newOptions(opts []Option) options {
 	o := options{
-		startTimeout:    time.Minute,
-		callTimeout:     5 * time.Minute,
-		openGrace:       5 * time.Second,
-		closeTimeout:    bound.Close,
-		shutdownTimeout: bound.Shutdown,
-		stopTimeout:     5 * time.Second,
-		dial:            new(net.Dialer).DialContext,
+		terraformVersion: "1.13.0",
+		startTimeout:     time.Minute,
+		callTimeout:      5 * time.Minute,
+		openGrace:        5 * time.Second,
+		closeTimeout:     bound.Close,
+		shutdownTimeout:  bound.Shutdown,
+		stopTimeout:      5 * time.Second,
+		dial:             new(net.Dialer).DialContext,
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -64,6 +71,39 @@ func WithEnv(env ...string) Option {
 // nothing. By default the provider is asked not to log.
 func WithLogger(logger *slog.Logger) Option {
 	return func(o *options) { o.logger = logger }
+}
+
+// WithTerraformVersion sets the version of Terraform that the provider is told
+// it runs under. The default, which an empty version leaves, is "1.13.0". Some
+// providers refuse a version that is too old for ephemeral resources.
+func WithTerraformVersion(version string) Option {
+	return func(o *options) { o.terraformVersion = cmp.Or(version, o.terraformVersion) }
+}
+
+// WithFreshProcess has the leases of a provider that has died closed by a fresh
+// process of the same binary, configured alike. That also covers the death of
+// the guardian, which takes its providers with it.
+//
+// The protocol does not promise that this works, since private data may point
+// into the dead process, so each such Close returns a warning. The leases can
+// no longer be renewed, and [Provider.Stop] returns the crash as an error.
+func WithFreshProcess() Option {
+	return func(o *options) { o.freshProcess = true }
+}
+
+// WithCloseRetries sets how often the guardian and [Provider.Stop] repeat a
+// Close that failed or timed out. Above zero, failures also lower the number of
+// calls that they make at once. The default is zero. A tracker has a setting of
+// its own.
+func WithCloseRetries(n int) Option {
+	return func(o *options) { o.closeRetries = max(n, 0) }
+}
+
+// WithCloseConcurrency sets how many Close calls the guardian and
+// [Provider.Stop] make at once. The default, which zero or less leaves, is 256.
+// Where providers differ, the lowest that was set counts.
+func WithCloseConcurrency(n int) Option {
+	return func(o *options) { o.closeConcurrency = max(n, 0) }
 }
 
 // WithStartTimeout bounds [Start]: the handshake and reading the schema. The

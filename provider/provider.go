@@ -82,6 +82,11 @@ func Start(ctx context.Context, path string, opts ...Option) (*Provider, hcl.Dia
 	return p, diags
 }
 
+// Attach connects to a plugin that is already running.
+func Attach(_ context.Context, name, _, _ string, _ int, _ ...Option) (*Provider, hcl.Diagnostics) {
+	return nil, fault(ephemeral.FaultMisuse, "Cannot attach to provider", "%s: this is not supported yet.", name)
+}
+
 // Conn returns the plugin's gRPC connection, for the calls that this package
 // does not make. Only their own contexts and Stop bound them. The caller must
 // not close it.

@@ -71,7 +71,7 @@ func Find(args []string) (Command, error) {
 // calls release.
 func (c Command) start(env []string) (proc *os.Process, release func(), err error) {
 	cmd := &exec.Cmd{Path: c.path, Args: c.args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	release, err = guardian.StartCommand(cmd, orphanGrace)
+	_, release, err = guardian.StartCommand(cmd, orphanGrace)
 	return cmd.Process, release, c.blame(err)
 }
 

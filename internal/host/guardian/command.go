@@ -16,10 +16,10 @@ import (
 //
 // The command's environment gains TFLEASE_COMMAND_ID, by which the guardian
 // finds it if the host dies before passing on its process ID.
-func StartCommand(cmd *exec.Cmd, grace time.Duration) (release func(), err error) {
+func StartCommand(cmd *exec.Cmd, grace time.Duration) (marker string, release func(), err error) {
 	l, err := acquire()
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	o := order{Kind: guardCommand, ID: lastID.Add(1), Command: commandRecord{Marker: "TFLEASE_COMMAND_ID=" + rand.Text(), Grace: grace}}
 	release = sync.OnceFunc(func() {
@@ -32,9 +32,9 @@ func StartCommand(cmd *exec.Cmd, grace time.Duration) (release func(), err error
 	}
 	if err != nil {
 		release()
-		return nil, err
+		return "", nil, err
 	}
 	o.Command.Process = proc.Identify(cmd.Process.Pid)
 	_ = l.send(o) // The command is running, and the plugins report the loss.
-	return release, nil
+	return o.Command.Marker, release, nil
 }

@@ -145,7 +145,7 @@ func TestPrivateDir(t *testing.T) {
 	if _, err := MkdirPrivate(dir.Path); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("under the removed folder: %v", err)
 	}
-	if _, err := StartCommand(exec.Command(filepath.Join(dir.Path, "missing.exe")), 0); !errors.Is(err, os.ErrNotExist) {
+	if _, _, err := StartCommand(exec.Command(filepath.Join(dir.Path, "missing.exe")), 0); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a missing command: %v", err)
 	}
 	if shared.link != nil {
