@@ -146,8 +146,7 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 	}
 	values := make([]Value, len(e.wanted))
 	for i, n := range e.wanted {
-		val, _ := w.results[n].value.UnmarkDeep()
-		values[i] = Value{Name: n.output.Name, File: n.toFile, Value: val, Range: n.output.Value.Range()}
+		values[i] = Value{Name: n.output.Name, File: n.toFile, Value: w.results[n].value, Range: n.output.Value.Range()}
 	}
 	e.watch(w.lessors())
 	return values, diags
@@ -228,6 +227,20 @@ func (e *Engine) Validate(ctx context.Context) hcl.Diagnostics {
 		w.run(validating)
 	}
 	return append(diags, w.diagnostics()...)
+}
+
+// Secrets gives the secrets met so far.
+func (e *Engine) Secrets() *redact.Secrets { return &e.secrets }
+
+// Blocks lists every ephemeral block, in order.
+func (e *Engine) Blocks() []addrs.ConfigResource {
+	var blocks []addrs.ConfigResource
+	for _, addr := range sortedKeys(e.cfg.Resources) {
+		if r := e.cfg.Resources[addr]; !r.Data {
+			blocks = append(blocks, addrs.ConfigResource{Resource: resourceAddr(r)})
+		}
+	}
+	return blocks
 }
 
 // Scrub replaces the secrets met so far in text that came from a provider. It

@@ -213,7 +213,8 @@ func TestProviderLost(t *testing.T) {
 	if diags.HasErrors() {
 		t.Fatal(diags)
 	}
-	pid, _ := values[0].Value.AsBigFloat().Int64()
+	plain, _ := values[0].Value.Unmark()
+	pid, _ := plain.AsBigFloat().Int64()
 	process, err := os.FindProcess(int(pid))
 	if err == nil {
 		err = process.Kill()

@@ -49,7 +49,8 @@ func outcome(t *testing.T, req Request) string {
 		values, more := e.Open(t.Context())
 		diags = append(diags, more...)
 		for _, v := range values {
-			encoded, err := ctyjson.SimpleJSONValue{Value: v.Value}.MarshalJSON()
+			plain, _ := v.Value.UnmarkDeep()
+			encoded, err := ctyjson.SimpleJSONValue{Value: plain}.MarshalJSON()
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -17,23 +17,38 @@ const DefaultParallelism = 10
 
 // Request says which configuration to load and what is wanted of it.
 type Request struct {
-	Dir         string // where the configuration is; empty for the working directory
-	PluginDirs  []string
-	Vars        []config.VarArg // in command-line order
-	Environ     []string        // as from os.Environ
-	Exports     []Export
-	Targets     []string // addresses of blocks to open whether or not a value needs them
-	Parallelism int      // zero for DefaultParallelism
+	Dir        string // where the configuration is; empty for the working directory
+	PluginDirs []string
+	Vars       []config.VarArg // in command-line order
+	Environ    []string        // as from os.Environ
+	Exports    []Export
+	Targets    []string // addresses of blocks to open whether or not a value needs them
+	Outputs    []string // globs that pick among the ephemeral outputs; none picks all
+	Probe      string   // the address of the instance that [Engine.Probe] is about
+	State      string   // a state file to read in place of the backend's state
+	// PrivateDir gives a folder that only the user can read, and that is removed
+	// after the run. It is called only if a remote state needs one.
+	PrivateDir  func() (string, error)
+	Builtin     Builtin
+	Parallelism int // zero for DefaultParallelism
 	Tracker     []ephemeral.Option
 	Provider    []provider.Option
 	Hooks       Hooks
 }
 
+// Builtin says how to start the provider named tflease. Without a Path, that
+// provider is looked for like any other.
+type Builtin struct {
+	Path    string
+	Options []provider.Option
+}
+
 // Export asks for the value of an expression under a name.
 type Export struct {
-	Name string
-	Expr string
-	File bool // from -file, not -env
+	Name   string
+	Expr   string
+	File   bool // from -file, not -env
+	Spread bool // from -env-from, which has no Name
 }
 
 // Hooks report progress. Each may be nil, and is called from many goroutines.
@@ -54,10 +69,11 @@ type Hooks struct {
 
 // Value is the result of an Export or of an ephemeral output.
 type Value struct {
-	Name  string
-	File  bool
-	Value cty.Value // wholly known and unmarked, but to be treated as secret
-	Range hcl.Range // of its expression
+	Name   string
+	File   bool
+	Spread bool
+	Value  cty.Value // wholly known, with its ephemeral and sensitive marks
+	Range  hcl.Range // of its expression
 }
 
 // Type is an ephemeral resource type that a provider offers.
