@@ -146,7 +146,8 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 	}
 	values := make([]Value, len(e.wanted))
 	for i, n := range e.wanted {
-		values[i] = Value{Name: n.output.Name, File: n.toFile, Value: w.results[n].value, Range: n.output.Value.Range()}
+		val, _ := w.results[n].value.UnmarkDeep()
+		values[i] = Value{Name: n.output.Name, File: n.toFile, Value: val, Range: n.output.Value.Range()}
 	}
 	e.watch(w.lessors())
 	return values, diags
