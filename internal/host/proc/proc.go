@@ -19,6 +19,10 @@ const (
 	drainTimeout = 250 * time.Millisecond
 )
 
+// GuardianArg is the argument by which ps, and process 1, tell a guardian from
+// its host.
+const GuardianArg = "(guardian)"
+
 // A Spec says what to run.
 type Spec struct {
 	Path, Dir string

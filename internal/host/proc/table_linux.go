@@ -15,6 +15,7 @@ type entry struct {
 	ID
 	parent, session int
 	dead            bool // and waiting to be reaped
+	stopped         bool
 }
 
 func lookUp(pid int) (entry, bool) {
@@ -34,6 +35,7 @@ func lookUp(pid int) (entry, bool) {
 	e.Start, _ = strconv.ParseUint(fields[start], 10, 64)
 	// The main thread shows as a zombie while the others are still running.
 	e.dead = fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1"
+	e.stopped = fields[state] == "T"
 	return e, true
 }
 
@@ -48,10 +50,10 @@ func names(path string) []string {
 	return names
 }
 
-func lookUpAll(pids []string) []entry {
+func lookUpAll(pids []string, skip map[int]bool) []entry {
 	var table []entry
 	for _, text := range pids {
-		if pid, err := strconv.Atoi(text); err == nil {
+		if pid, err := strconv.Atoi(text); err == nil && !skip[pid] {
 			if e, ok := lookUp(pid); ok {
 				table = append(table, e)
 			}
@@ -60,7 +62,7 @@ func lookUpAll(pids []string) []entry {
 	return table
 }
 
-func everyProcess() []entry { return lookUpAll(names("/proc")) }
+func everyProcess() []entry { return lookUpAll(names("/proc"), nil) }
 
 // listsChildren reports whether the kernel was built with the files that save
 // reading the whole table.
@@ -69,16 +71,19 @@ var listsChildren = sync.OnceValue(func() bool {
 	return err == nil
 })
 
-func children(pid int) []entry {
+func children(pid int) []entry { return childrenExcept(pid, nil) }
+
+// childrenExcept does not spend a read on the children whose number is in skip.
+func childrenExcept(pid int, skip map[int]bool) []entry {
 	if !listsChildren() {
-		return slices.DeleteFunc(everyProcess(), func(e entry) bool { return e.parent != pid })
+		return slices.DeleteFunc(everyProcess(), func(e entry) bool { return e.parent != pid || skip[e.PID] })
 	}
 	var pids []string
 	for _, thread := range names(fmt.Sprintf("/proc/%d/task", pid)) {
 		list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/children", pid, thread))
 		pids = append(pids, strings.Fields(string(list))...)
 	}
-	return lookUpAll(pids)
+	return lookUpAll(pids, skip)
 }
 
 func descendants(pid int) []entry { return withDescendants(children(pid)) }
@@ -90,9 +95,59 @@ func withDescendants(found []entry) []entry {
 	return found
 }
 
-func hasMarker(pid int, marker string) bool {
-	env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-	return marker != "" && slices.Contains(strings.Split(string(env), "\x00"), marker)
+// A table is one reading of some processes.
+type table struct {
+	entries  []entry
+	environs map[int][]string // read when first needed
+}
+
+func (t *table) hasMarker(pid int, marker string) bool {
+	if marker == "" {
+		return false
+	}
+	if _, read := t.environs[pid]; !read {
+		if t.environs == nil {
+			t.environs = make(map[int][]string)
+		}
+		t.environs[pid] = readList(pid, "environ")
+	}
+	return slices.Contains(t.environs[pid], marker)
+}
+
+// subtrees returns the entries that are claimed and their descendants, with
+// every parent before its children.
+func (t *table) subtrees(claimed func(entry) bool) []entry {
+	present := make(map[int]bool, len(t.entries))
+	for _, e := range t.entries {
+		present[e.PID] = true
+	}
+	var tops, found []entry
+	childrenOf := make(map[int][]entry)
+	for _, e := range t.entries {
+		if present[e.parent] {
+			childrenOf[e.parent] = append(childrenOf[e.parent], e)
+		} else {
+			tops = append(tops, e)
+		}
+	}
+	var visit func(entries []entry, underClaimed bool)
+	visit = func(entries []entry, underClaimed bool) {
+		for _, e := range entries {
+			take := underClaimed || claimed(e)
+			if take {
+				found = append(found, e)
+			}
+			visit(childrenOf[e.PID], take)
+		}
+	}
+	visit(tops, false)
+	return found
+}
+
+// readList reads one of a process's files of NUL-terminated strings.
+func readList(pid int, name string) []string {
+	list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	return strings.Split(string(list), "\x00")
 }
 
 func startTime(pid int) uint64 {
@@ -112,7 +167,7 @@ func FindMarked(marker string) ID {
 	var oldest entry
 	for _, e := range everyProcess() {
 		older := oldest.PID == 0 || e.Start < oldest.Start || e.PID == oldest.parent
-		if older && hasMarker(e.PID, marker) {
+		if older && new(table).hasMarker(e.PID, marker) {
 			oldest = e
 		}
 	}

@@ -1,59 +1,13 @@
 package proc
 
 import (
-	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// family is what this process knows of its children.
-var family = struct {
-	sync.Mutex
-	adopting bool
-	plugins  map[int]bool // the children that os/exec will reap
-}{plugins: make(map[int]bool)}
-
-// Adopt makes this process the parent of every orphan among its descendants,
-// for the rest of its life, and reaps them. It must start no child but through
-// [Start], because once no plugin is left, all its descendants are killed.
-func Adopt() {
-	if unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != nil {
-		return // Sweeps then search the whole table, as they do in a host.
-	}
-	family.Lock()
-	defer family.Unlock()
-	family.adopting = true
-	exits := make(chan os.Signal, 1)
-	signal.Notify(exits, syscall.SIGCHLD)
-	go func() {
-		for range exits {
-			family.Lock()
-			if len(family.plugins) > 0 { // Otherwise the last sweep reaps.
-				reapOrphans()
-			}
-			family.Unlock()
-		}
-	}()
-}
-
-// orphans returns the children that are not plugins. It is called with family
-// locked.
-func orphans() []entry {
-	return slices.DeleteFunc(children(os.Getpid()), func(e entry) bool { return family.plugins[e.PID] })
-}
-
-// reapOrphans is called with family locked.
-func reapOrphans() {
-	for _, e := range orphans() {
-		_, _ = unix.Wait4(e.PID, nil, unix.WNOHANG, nil)
-	}
-}
 
 // A tree is a plugin and its descendants.
 type tree struct {
@@ -90,9 +44,13 @@ func (t *tree) reaped() {
 // is not known.
 func Sweep(root ID, marker string) []int {
 	t := &tree{root: root, marker: marker, known: map[ID]bool{root: true}}
-	if slices.ContainsFunc(everyProcess(), func(e entry) bool { return e.session == root.PID && t.claims(e) }) {
+	now := time.Now()
+	family.Lock()
+	c := censusSince(now)
+	if slices.ContainsFunc(c.entries, func(e entry) bool { return e.session == root.PID && t.claims(c.table, e) }) {
 		t.session = root.PID
 	}
+	family.Unlock()
 	return t.sweep()
 }
 
@@ -120,9 +78,16 @@ func (t *tree) sweep() []int {
 }
 
 func (t *tree) killMembers() (left []int) {
+	now := time.Now()
 	family.Lock()
 	defer family.Unlock()
-	for _, e := range t.members() {
+	c := censusSince(now)
+	members := c.entries
+	if !c.unowned {
+		members = c.subtrees(func(e entry) bool { return t.claims(c.table, e) })
+	}
+	for _, e := range members {
+		t.known[e.ID] = true
 		// Only an adopter can wait for the dead to be reaped: it does that itself.
 		if !e.dead || family.adopting {
 			e.Signal(unix.SIGKILL)
@@ -130,41 +95,14 @@ func (t *tree) killMembers() (left []int) {
 		}
 	}
 	if family.adopting && len(left) > 0 {
-		reapOrphans()
+		c.reap()
 	}
 	return left
 }
 
-// members is called with family locked.
-func (t *tree) members() []entry {
-	var table []entry
-	switch {
-	case !family.adopting:
-		table = everyProcess()
-	case len(family.plugins) > 0:
-		table = withDescendants(orphans()) // What is under another plugin is that one's.
-	default:
-		return descendants(os.Getpid()) // They are no other plugin's.
-	}
-	var members []entry
-	childrenOf := make(map[int][]entry)
-	for _, e := range table {
-		if t.claims(e) {
-			members = append(members, e)
-		} else {
-			childrenOf[e.parent] = append(childrenOf[e.parent], e)
-		}
-	}
-	for i := 0; i < len(members); i++ {
-		t.known[members[i].ID] = true
-		members = append(members, childrenOf[members[i].PID]...)
-	}
-	return members
-}
-
-func (t *tree) claims(e entry) bool {
+func (t *tree) claims(in *table, e entry) bool {
 	if e.Start < t.root.Start {
 		return false
 	}
-	return t.known[e.ID] || t.session != 0 && e.session == t.session || hasMarker(e.PID, t.marker)
+	return t.known[e.ID] || t.session != 0 && e.session == t.session || in.hasMarker(e.PID, t.marker)
 }

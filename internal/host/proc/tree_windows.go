@@ -86,3 +86,6 @@ func Alive(pid int) bool {
 
 // FindMarked finds nothing: only Linux shows other processes' environments.
 func FindMarked(string) ID { return ID{} }
+
+// terminate kills, because Windows cannot ask a process to end.
+func (id ID) terminate() { id.Signal(syscall.SIGKILL) }
