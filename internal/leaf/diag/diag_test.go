@@ -1,9 +1,9 @@
 package diag
 
 import (
-"testing"
+	"testing"
 
-"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2"
 )
 
 func TestCap(t *testing.T) {

@@ -1,11 +1,8 @@
 package redact
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"net/url"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -25,9 +22,10 @@ const (
 type Secrets struct {
 	mu sync.Mutex
 	// Most runs print no foreign text, so values wait here until one does.
-	pending []addition
-	texts   map[string]bool
-	lengths map[string][]int // of the texts, by their first minLength bytes
+	pending      []addition
+	pendingTexts []string
+	texts        map[string]bool
+	lengths      map[string][]int // of the texts, by their first minLength bytes
 }
 
 type addition struct{ val, public cty.Value }
@@ -38,6 +36,21 @@ func (s *Secrets) Add(val, public cty.Value) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending = append(s.pending, addition{val, public})
+}
+
+// AddText records secrets that are not values, such as private data.
+func (s *Secrets) AddText(texts ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pendingTexts = append(s.pendingTexts, texts...)
+}
+
+// Texts returns every secret in each form in which Scrub looks for it.
+func (s *Secrets) Texts() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.index()
+	return slices.Sorted(maps.Keys(s.texts))
 }
 
 // Scrub replaces each secret in text, also where it is escaped or encoded.
@@ -90,25 +103,17 @@ func (s *Secrets) index() {
 			}
 		})
 	}
-	s.pending = nil
+	for _, text := range s.pendingTexts {
+		s.addSecret(text)
+	}
+	s.pending, s.pendingTexts = nil, nil
 }
 
 func (s *Secrets) addSecret(secret string) {
 	if len(secret) < minLength || s.texts[secret] {
 		return
 	}
-	inGo := strconv.Quote(secret)
-	inJSON, _ := json.Marshal(secret) // a string always encodes
-	forms := []string{
-		secret, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1]),
-		url.QueryEscape(secret), url.PathEscape(secret),
-		base64.RawStdEncoding.EncodeToString([]byte(secret)), base64.RawURLEncoding.EncodeToString([]byte(secret)),
-	}
-	// A message may trim a secret, or indent the lines of a key.
-	for line := range strings.Lines(secret) {
-		forms = append(forms, strings.TrimSpace(line))
-	}
-	for _, form := range forms {
+	for _, form := range forms(secret) {
 		if len(form) < minLength {
 			continue
 		}
@@ -116,6 +121,9 @@ func (s *Secrets) addSecret(secret string) {
 		if start := form[:minLength]; !slices.Contains(s.lengths[start], len(form)) {
 			s.lengths[start] = append(s.lengths[start], len(form))
 		}
+	}
+	for _, part := range jsonStrings(secret) {
+		s.addSecret(part)
 	}
 }
 
