@@ -15,6 +15,7 @@ import (
 
 	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/cli/environ"
+	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/lang/engine"
 )
 
@@ -77,7 +78,9 @@ func (s *session) run(command child.Command) {
 		return
 	default:
 	}
-	proc, err := s.signals.Start(command, env)
+	proc, err := s.signals.Start(command, child.Launch{Env: env, Guard: func(cmd *exec.Cmd) (string, func(), error) {
+		return guardian.StartCommand(cmd, s.opts.KillAfter)
+	}})
 	if err != nil {
 		s.notStarted(err)
 		return

@@ -2,6 +2,7 @@ package child
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,14 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"time"
+	"slices"
 
-	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/host/proc"
 )
-
-// orphanGrace is how long the leases stay open for a command that was told to
-// terminate because this process died.
-const orphanGrace = time.Second
 
 // Command is a program that has been found, with its arguments.
 type Command struct {
@@ -67,12 +64,38 @@ func Find(args []string) (Command, error) {
 	return Command{path: path, args: args}, nil
 }
 
-// start has the guardian terminate the command if this process dies before it
-// calls release.
-func (c Command) start(env []string) (proc *os.Process, release func(), err error) {
-	cmd := &exec.Cmd{Path: c.path, Args: c.args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	_, release, err = guardian.StartCommand(cmd, orphanGrace)
-	return cmd.Process, release, c.blame(err)
+// WithArgs returns the same program with other arguments after its name.
+func (c Command) WithArgs(args []string) Command {
+	return Command{path: c.path, args: slices.Concat(c.args[:1], args)}
+}
+
+// Launch says how to start a command.
+type Launch struct {
+	Env []string
+	// Stdout and Stderr are this process's own if nil.
+	Stdout, Stderr *os.File
+	// Guard starts cmd so that it is ended if this process dies before release
+	// is called. marker is the entry that it added to cmd's environment.
+	Guard func(cmd *exec.Cmd) (marker string, release func(), err error)
+}
+
+// started is a command that is running under guard.
+type started struct {
+	process *os.Process
+	job     proc.Job
+	release func()
+}
+
+func (c Command) start(l Launch) (started, error) {
+	cmd := &exec.Cmd{
+		Path: c.path, Args: c.args, Env: l.Env,
+		Stdin: os.Stdin, Stdout: cmp.Or(l.Stdout, os.Stdout), Stderr: cmp.Or(l.Stderr, os.Stderr),
+	}
+	marker, release, err := l.Guard(cmd)
+	if err != nil {
+		return started{}, c.blame(err)
+	}
+	return started{cmd.Process, proc.Job{Root: proc.Identify(cmd.Process.Pid), Marker: marker}, release}, nil
 }
 
 // blame makes an *Error of a failure to start, unless it was the guardian's.

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/tflease/tflease/internal/host/guardian"
 )
 
 // sighted returns a running command whose witness has got a SIGWINCH. The test
@@ -61,8 +59,8 @@ func TestGuardianFailureIsNotTheCommands(t *testing.T) {
 	c := Command{path: "/bin/tool", args: []string{"tool"}}
 	missing := func(path string) error { return &fs.PathError{Op: "fork/exec", Path: path, Err: syscall.ENOENT} }
 	for err, want := range map[error]bool{
-		missing(c.path):  true,
-		guardian.ErrLost: false,
+		missing(c.path):                     true,
+		errors.New("the guardian was lost"): false,
 		fmt.Errorf("starting the guardian: %w", missing("/proc/self/exe")): false,
 	} {
 		if _, got := errors.AsType[*Error](c.blame(err)); got != want {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // Process is the running command. Wait both signals and reaps it, so a signal
@@ -19,16 +21,18 @@ import (
 type Process struct {
 	signals *Signals
 	pid     int
+	job     proc.Job
 	release func() // from the guardian
 	tty     terminal
 
-	arrivals  []arrival                    // waiting to settle, oldest first
+	arrivals  []arrival                    // in their echo window, oldest first
 	sightings map[syscall.Signal]*sighting // by the witness
 
 	stoppedBy   syscall.Signal // 0 while the command runs
 	stopAsked   bool           // a SIGTSTP has arrived and the command may yet obey
 	followed    bool           // this process has stopped for the present stop
 	hadTerminal bool           // the command's own group had the terminal when it stopped
+	terminated  bool
 }
 
 type arrival struct {
@@ -51,10 +55,10 @@ type sighting struct {
 	matched bool // with a delivery to this process
 }
 
-// Start runs the command with the given environment and this process's standard
-// files. If a signal has asked this process to end, it starts nothing and the
-// error is an *Interrupt. A fault of the command is an *Error.
-func (s *Signals) Start(c Command, env []string) (*Process, error) {
+// Start runs the command, and may be called again once Wait has returned. If a
+// signal has asked this process to end, it starts nothing and the error is an
+// *Interrupt. A fault of the command is an *Error.
+func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 	s.notify(unix.SIGTSTP, unix.SIGWINCH, unix.SIGCONT)
 	// The first answer shows that the witness has set its traps.
 	seen, _ := s.witness.ask()
@@ -65,27 +69,28 @@ func (s *Signals) Start(c Command, env []string) (*Process, error) {
 		return nil, s.idle(seen[i]) // our own copy is on its way
 	}
 
-	proc, release, err := c.start(env)
+	s.stopIgnoring()
+	run, err := c.start(l)
 	if errors.Is(err, unix.ENOEXEC) && isText(head(c.path)) {
 		// A script without "#!", which a shell and execvp(3) both run this way.
-		proc, release, err = Command{"/bin/sh", slices.Concat([]string{"sh", "--", c.path}, c.args[1:])}.start(env)
+		run, err = Command{"/bin/sh", slices.Concat([]string{"sh", "--", c.path}, c.args[1:])}.start(l)
 	}
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{signals: s, pid: proc.Pid, release: release, sightings: map[syscall.Signal]*sighting{}}
+	p := &Process{signals: s, pid: run.process.Pid, job: run.job, release: run.release, sightings: map[syscall.Signal]*sighting{}}
 	p.catchUp()
 	// Under "stty tostop" a message of ours would stop the job, even while the
 	// command has the terminal for a group of its own. Nothing inherits this now.
-	signal.Ignore(unix.SIGTTOU)
-	_ = proc.Release() // its Wait does not report stops
+	s.ignore(unix.SIGTTOU)
+	_ = run.process.Release() // its Wait does not report stops
 	p.tty = openTerminal()
 	return p, nil
 }
 
 // catchUp passes on what came during the fork. It may have missed the command,
 // whatever the witness says, and the command has had no time to install a
-// handler. It still has to settle, or its sighting would hide a later signal.
+// handler. It is traced all the same, or its sighting would hide a later signal.
 func (p *Process) catchUp() {
 	for len(p.signals.c) > 0 {
 		sig := (<-p.signals.c).(syscall.Signal)
@@ -94,17 +99,18 @@ func (p *Process) catchUp() {
 	}
 }
 
-// Wait relays signals and follows the command's stops until it has ended. Call
-// it once.
+// Wait relays signals and follows the command's stops until it has ended, and
+// after Control.Terminate until its descendants have too. Call it once.
 func (p *Process) Wait(ctl Control) (Status, error) {
 	changed := make(chan os.Signal, 1)
 	signal.Notify(changed, unix.SIGCHLD)
 	defer signal.Stop(changed)
 
-	var kill <-chan time.Time
+	var jobEnded <-chan struct{}
 	for resumed := false; ; {
 		status, ended, err := p.poll()
 		if ended || err != nil {
+			p.awaitDescendants(jobEnded)
 			p.finish(status)
 			return status, err
 		}
@@ -117,28 +123,59 @@ func (p *Process) Wait(ctl Control) (Status, error) {
 			p.followStop(ctl.Suspending)
 			continue
 		}
-		var settled <-chan time.Time
+		var windowOver <-chan time.Time
 		if len(p.arrivals) > 0 {
-			settled = time.After(time.Until(p.arrivals[0].at.Add(settle)))
+			windowOver = time.After(time.Until(p.arrivals[0].at.Add(echoWindow)))
 		}
 		select {
 		case <-changed:
 		case received := <-p.signals.c:
 			p.receive(arrival{sig: received.(syscall.Signal), at: time.Now()})
 			resumed = received == unix.SIGCONT
-		case <-settled:
+		case <-windowOver:
 			p.relay(p.arrivals[0])
 			p.arrivals = p.arrivals[1:]
+		case sig := <-ctl.Send:
+			_ = unix.Kill(p.pid, sig)
 		case <-ctl.Terminate:
-			ctl.Terminating()
-			ctl.Terminate, kill = nil, time.After(ctl.KillAfter)
-			_ = unix.Kill(p.pid, unix.SIGTERM)
+			ctl.Terminate = nil
+			jobEnded = p.terminate(ctl)
 			resumed = true // a stopped command cannot obey
-		case <-kill:
-			_ = unix.Kill(p.pid, unix.SIGKILL)
 		}
 	}
 }
+
+// terminate begins to end the command and its descendants. The channel is
+// closed when they are gone, and is nil if the command has ended by itself.
+func (p *Process) terminate(ctl Control) <-chan struct{} {
+	if !p.job.Root.Running() {
+		return nil
+	}
+	ctl.Terminating()
+	p.terminated = true
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		p.job.End(ctl.KillAfter)
+	}()
+	return ended
+}
+
+// awaitDescendants waits for a channel from terminate, if there is one.
+func (p *Process) awaitDescendants(ended <-chan struct{}) {
+	for ended != nil {
+		select {
+		case <-ended:
+			return
+		case received := <-p.signals.c:
+			p.signals.count(received.(syscall.Signal))
+		}
+	}
+}
+
+// Terminated reports, after Wait, whether Control.Terminate came while the
+// command was still running.
+func (p *Process) Terminated() bool { return p.terminated }
 
 func (p *Process) receive(a arrival) {
 	p.signals.count(a.sig)
@@ -210,7 +247,7 @@ func (p *Process) trace(a arrival) origin {
 	case s != nil && !s.matched:
 		s.matched = true
 		return sentToGroup
-	case s != nil && a.at.Sub(s.at) <= settle:
+	case s != nil && a.at.Sub(s.at) <= echoWindow:
 		return sentAgain
 	default:
 		return sentToUs
@@ -269,12 +306,12 @@ func (p *Process) resume() {
 // finish prepares this process for closing the leases.
 func (p *Process) finish(status Status) {
 	p.release()
-	signal.Ignore(unix.SIGTTIN) // the terminal must not stop the clean-up
+	p.signals.ignore(unix.SIGTTIN) // the terminal must not stop the clean-up
 	if p.tty.foreground() == p.pid {
 		p.tty.give(processGroup(0)) // a shell that was killed has not given it back
 	}
 	p.tty.close()
-	if p.wasSignalled() || isInterrupt(status.Signal) {
+	if p.wasSignalled() || isInterrupt(status.Signal) && !p.terminated {
 		p.signals.swallowEchoes()
 	}
 }

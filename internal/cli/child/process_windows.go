@@ -30,26 +30,32 @@ func signalName(sig syscall.Signal) string {
 // PassOnInterrupt does nothing on Windows.
 func (*Signals) PassOnInterrupt(Status) {}
 
+// ParseSignal knows no signal, because Windows cannot send any.
+func ParseSignal(string) (syscall.Signal, bool) { return 0, false }
+
 // Process is the running command.
 type Process struct {
-	signals *Signals
-	proc    *os.Process
-	release func() // from the guardian
+	started
+	signals    *Signals
+	terminated bool
 }
 
-// Start runs the command with the given environment and this process's standard
-// files. If a signal has asked this process to end, it starts nothing and the
-// error is an *Interrupt. A fault of the command is an *Error.
-func (s *Signals) Start(c Command, env []string) (*Process, error) {
+// Start runs the command, and may be called again once Wait has returned. If a
+// signal has asked this process to end, it starts nothing and the error is an
+// *Interrupt. A fault of the command is an *Error.
+func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 	if i := s.pending(); i != nil {
 		return nil, i
 	}
-	proc, release, err := c.start(env)
+	run, err := c.start(l)
 	if err != nil {
 		return nil, err
 	}
-	return &Process{signals: s, proc: proc, release: release}, nil
+	return &Process{started: run, signals: s}, nil
 }
+
+// Terminated reports, after Wait, whether Control.Terminate ended the command.
+func (p *Process) Terminated() bool { return p.terminated }
 
 // Wait blocks until the command has ended. Call it once. Windows has no way to
 // ask a process to terminate, so Control.Terminate kills it.
@@ -59,7 +65,7 @@ func (p *Process) Wait(ctl Control) (Status, error) {
 	waited := make(chan error, 1)
 	go func() {
 		var err error
-		state, err = p.proc.Wait()
+		state, err = p.process.Wait()
 		waited <- err
 	}()
 	for {
@@ -69,7 +75,7 @@ func (p *Process) Wait(ctl Control) (Status, error) {
 		case <-ctl.Terminate:
 			ctl.Terminating()
 			ctl.Terminate = nil
-			_ = p.proc.Kill()
+			p.terminated = p.process.Kill() == nil
 		case err := <-waited:
 			if err != nil {
 				return Status{}, err

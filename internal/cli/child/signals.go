@@ -16,10 +16,10 @@ import (
 	"time"
 )
 
-// settle is how far apart two deliveries of a signal may be and still count as
+// echoWindow is how far apart two deliveries of a signal may be and still count as
 // one. timeout(1) signals its child and then the group, and wrappers such as
 // sudo repeat a Ctrl-C that the terminal has already delivered.
-const settle = 100 * time.Millisecond
+const echoWindow = 100 * time.Millisecond
 
 // Signals receives the signals sent to this process, before, while and after
 // the command runs. One goroutine at a time may use it and its Process.
@@ -29,6 +29,8 @@ type Signals struct {
 	// interrupts counts the requests to end that have arrived, in any phase.
 	interrupts int
 	sawSIGINT  bool
+	// ignoring lists the signals that this process has chosen to ignore.
+	ignoring []syscall.Signal
 }
 
 // Catch makes the process survive the signals that would end it, apart from
@@ -65,6 +67,10 @@ func (s *Signals) notify(sigs ...syscall.Signal) {
 		}
 	}
 }
+
+// Interrupted reports whether a signal has asked this process or the command to
+// end. SIGHUP does not count, because many commands take it to mean "reload".
+func (s *Signals) Interrupted() bool { return s.interrupts > 0 }
 
 // Interrupt is a signal that asks the process to end.
 type Interrupt struct {
@@ -125,7 +131,7 @@ func (s *Signals) pending() *Interrupt {
 // swallowEchoes discards further deliveries of the signal that just took
 // effect, which would otherwise look like a user who has lost patience.
 func (s *Signals) swallowEchoes() {
-	for timeout := time.After(settle); ; {
+	for timeout := time.After(echoWindow); ; {
 		select {
 		case sig := <-s.c:
 			s.count(sig.(syscall.Signal))
@@ -162,8 +168,10 @@ func (s Status) ExitCode() int {
 
 // Control is what Process.Wait needs from its caller.
 type Control struct {
-	// Terminate, once closed, has the command told to terminate, and killed if
-	// it is still there after KillAfter.
+	// Send passes each signal to the command, and not to its descendants.
+	Send <-chan syscall.Signal
+	// Terminate, once closed, has the command and its descendants told to
+	// terminate, and killed if they are still there after KillAfter.
 	Terminate <-chan struct{}
 	KillAfter time.Duration
 	// Terminating is called just before that request.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -34,6 +35,28 @@ func actAsDefault(sig syscall.Signal) {
 	if sig == unix.SIGTSTP {
 		suspend(sig)
 	}
+}
+
+// ignore sets sig aside until the next command starts.
+func (s *Signals) ignore(sig syscall.Signal) {
+	if !ignored(sig) {
+		signal.Ignore(sig)
+		s.ignoring = append(s.ignoring, sig)
+	}
+}
+
+// stopIgnoring keeps a restarted command from inheriting what ignore did.
+func (s *Signals) stopIgnoring() {
+	for _, sig := range s.ignoring {
+		restoreDefault(sig)
+	}
+	s.ignoring = nil
+}
+
+// ParseSignal returns the signal that has a name such as "SIGHUP" or "hup".
+func ParseSignal(name string) (syscall.Signal, bool) {
+	sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+	return sig, sig != 0
 }
 
 func signalName(sig syscall.Signal) string { return unix.SignalName(sig) }

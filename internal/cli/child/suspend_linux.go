@@ -1,6 +1,7 @@
 package child
 
 import (
+	"os"
 	"os/signal"
 	"runtime"
 	"syscall"
@@ -26,6 +27,13 @@ func ignored(sig syscall.Signal) bool {
 	const sigIgn = 1
 	var d disposition
 	return signal.Ignored(sig) || sigaction(sig, nil, &d) && d[0] == sigIgn
+}
+
+// restoreDefault undoes signal.Ignore, which signal.Reset does not. The handler
+// that it sets on the way is what makes os/signal forget the ignoring.
+func restoreDefault(sig syscall.Signal) {
+	signal.Notify(make(chan os.Signal, 1), sig)
+	sigaction(sig, new(disposition), nil)
 }
 
 // suspend stops this process and returns once it is continued. sig is one of

@@ -3,6 +3,7 @@
 package child
 
 import (
+	"os"
 	"os/signal"
 	"syscall"
 
@@ -10,6 +11,9 @@ import (
 )
 
 func ignored(sig syscall.Signal) bool { return signal.Ignored(sig) }
+
+// restoreDefault undoes signal.Ignore for the command, which inherits no handler.
+func restoreDefault(sig syscall.Signal) { signal.Notify(make(chan os.Signal, 1), sig) }
 
 // suspend stops this process until it is continued. It has to use SIGSTOP,
 // because os/signal cannot give SIGTSTP its default action back. A session
