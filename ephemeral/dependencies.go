@@ -4,7 +4,19 @@ import (
 	"slices"
 
 	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/internal/core/intern"
 )
+
+var sharedLists intern.Lists[addrs.ConfigResource]
+
+// ShareDependsOn returns a copy of list that must never be changed. Any number
+// of registrations can use it as their DependsOn at a constant cost each.
+//
+// Equal lists share their memory in any case. But the tracker has to read an
+// ordinary list at every registration, since its owner may have changed it.
+func ShareDependsOn(list []addrs.ConfigResource) []addrs.ConfigResource {
+	return sharedLists.Copy(list)
+}
 
 // A dependency is a link in the tracker's copy of a DependsOn list. Siblings
 // share theirs, so an instance pays one pointer for it.

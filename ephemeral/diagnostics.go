@@ -32,6 +32,9 @@ type DiagnosticExtra struct {
 	Count int
 	// Wrapped is the Extra that the Impl gave.
 	Wrapped any
+	// Detail is the diagnostic's Detail without the address before it, for a
+	// runtime that shows the address in its own way.
+	Detail string
 }
 
 // UnwrapDiagnosticExtra returns Wrapped, for [hcl.DiagnosticExtra].
@@ -132,6 +135,7 @@ func (inst *instance) describe(diags hcl.Diagnostics) hcl.Diagnostics {
 		if extra.Kind == FaultPanic {
 			c.Detail = redactValue(c.Detail, inst.value)
 		}
+		extra.Detail = c.Detail
 		if c.Detail == "" {
 			c.Detail = addr.String()
 		} else {

@@ -28,15 +28,24 @@ type Event struct {
 	Addr addrs.AbsResourceInstance
 	// Time is when it happened, on the tracker's clock.
 	Time time.Time
-	// Elapsed is how long the Renew or Close call took, if the event is its outcome.
+	// Elapsed is how long the Renew, Reopen or Close call took, if the event is its outcome.
 	Elapsed time.Duration
-	// RenewAt is the time of the next attempt, if any, for EventRegistered,
-	// EventRenewed and EventRetrying.
+	// RenewAt is the time of the next renewal, if any, for EventRegistered,
+	// EventRenewed, EventRetrying and EventReplaced. For EventReplaceRetrying
+	// it is the time of the next attempt to replace.
 	RenewAt time.Time
+	// ExpiresAt is the expiry, if known, for EventRegistered, EventRenewed,
+	// EventRetrying and EventReplaced.
+	ExpiresAt time.Time
 	// Diagnostics belong to this step. The call that closes the instance returns them too.
 	Diagnostics hcl.Diagnostics
 	// Dropped is how many events were missed, for EventDropped.
 	Dropped int
+	// Generation says which of the instance's leases this is about: 0 for the
+	// one that was registered, 1 for its successor, and so on.
+	Generation int
+	// Old is set if a successor has taken that generation's place.
+	Old bool
 }
 
 // EventKind says what happened in an [Event].
@@ -52,11 +61,17 @@ const (
 	EventClosing                     // its Close call starts
 	EventClosed                      // that call ended or was abandoned
 	EventDropped                     // the observer missed events
+
+	EventCloseRetrying   // a Close call failed, and the next one starts
+	EventReplacing       // a Reopen call starts
+	EventReplaced        // it succeeded; the event describes the successor
+	EventReplaceRetrying // it failed, and will be tried again
 )
 
 // String returns the kind in lower case, as in "renewed".
 func (k EventKind) String() string {
-	return nameOf(k, "registered", "renewing", "renewed", "retrying", "lost", "closing", "closed", "dropped")
+	return nameOf(k, "registered", "renewing", "renewed", "retrying", "lost", "closing", "closed", "dropped",
+		"close retrying", "replacing", "replaced", "replace retrying")
 }
 
 // SlogObserver returns an Observer that logs each event to logger, or to
@@ -86,6 +101,12 @@ func SlogObserver(logger *slog.Logger) Observer {
 		if !e.RenewAt.IsZero() {
 			record.AddAttrs(slog.Time("renew_at", e.RenewAt))
 		}
+		if !e.ExpiresAt.IsZero() {
+			record.AddAttrs(slog.Time("expires_at", e.ExpiresAt))
+		}
+		if e.Generation > 0 || e.Old {
+			record.AddAttrs(slog.Int("generation", e.Generation), slog.Bool("old", e.Old))
+		}
 		if len(e.Diagnostics) > 0 {
 			texts := make([]string, len(e.Diagnostics))
 			for i, d := range e.Diagnostics {
@@ -99,11 +120,11 @@ func SlogObserver(logger *slog.Logger) Observer {
 
 func (e *Event) level() slog.Level {
 	switch {
-	case e.Kind == EventLost || e.Kind == EventClosed && e.Diagnostics.HasErrors():
+	case e.Kind == EventLost && !e.Old || e.Kind == EventClosed && e.Diagnostics.HasErrors():
 		return slog.LevelError
 	case e.Kind == EventDropped || len(e.Diagnostics) > 0:
 		return slog.LevelWarn
-	case e.Kind == EventRenewing || e.Kind == EventClosing:
+	case e.Kind == EventRenewing || e.Kind == EventClosing || e.Kind == EventReplacing:
 		return slog.LevelDebug
 	}
 	return slog.LevelInfo

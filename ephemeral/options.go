@@ -21,6 +21,9 @@ type settings struct {
 	observer Observer
 	renewal  renewal.Config
 	closer   closer.Config
+
+	replaceAfterRetries int
+	drainTimeout        time.Duration
 }
 
 // WithClock sets the source of all time. Timeouts run on it too: on a mock
@@ -54,6 +57,15 @@ func WithRetryBackoff(first, longest time.Duration) Option {
 	return func(s *settings) { s.renewal.Backoff, s.renewal.MaxBackoff = first, longest }
 }
 
+// WithOutageRetries makes renewal outlast an outage. A failed renewal is tried
+// again until the instance's ExpiresAt or, if it has none, until limit has passed
+// since the first failure, even when [WithRetries] allows no more. An Impl that
+// keeps returning a RenewAt in the past gets one warning and a growing interval.
+// Zero or less, the default, turns both off.
+func WithOutageRetries(limit time.Duration) Option {
+	return func(s *settings) { s.renewal.Outage = limit }
+}
+
 // WithJitterSource seeds the jitter of retries. The source is read once; an
 // instance's waits then depend only on how many were registered before it.
 func WithJitterSource(src rand.Source) Option {
@@ -82,6 +94,27 @@ func WithShutdownTimeout(d time.Duration) Option {
 // WithCloseConcurrency sets how many Close calls one [Resources.Close] or
 // [Resources.CloseInstances] makes at once. Zero or less is the default of 256.
 func WithCloseConcurrency(n int) Option { return func(s *settings) { s.closer.Limit = n } }
+
+// WithCloseRetries sets how many more times a Close that failed or timed out is
+// called, within the shutdown timeout. With retries, the tracker also makes
+// fewer calls at once to a back end that fails under load, and such failures use
+// up no retry. The default is none; 3 suits most runtimes.
+//
+// Close must then be safe to call again, even while a call that timed out is
+// still running. An Impl may name its back end with a method Backend() string.
+// Otherwise the name is its resource type up to the first underscore.
+func WithCloseRetries(n int) Option { return func(s *settings) { s.closer.Retries = n } }
+
+// WithReplaceAfterRetries sets how many retries of a renewal must fail in a row
+// before an instance with a Reopen function stops relying on renewal. It is then
+// replaced at once if it has no ExpiresAt, and otherwise ahead of that time.
+// Zero or less is the default of 3.
+func WithReplaceAfterRetries(n int) Option { return func(s *settings) { s.replaceAfterRetries = n } }
+
+// WithDrainTimeout sets how long the old generations of a complete [Wave] stay
+// open if it is not released. It cannot be turned off: zero or less is the
+// default of 5 minutes.
+func WithDrainTimeout(d time.Duration) Option { return func(s *settings) { s.drainTimeout = d } }
 
 // none turns a setting off in a Config, where zero is the default.
 const none time.Duration = -1

@@ -57,7 +57,18 @@ type ResourceInstanceRegistration struct {
 	Private []byte
 	// DependsOn lists the resources that [Resources.Close] keeps open until
 	// this instance is closed. Cycles and unknown resources are ignored.
+	// It is copied, unless it comes from [ShareDependsOn].
 	DependsOn []addrs.ConfigResource
+	// Reopen, if set, opens a successor when this lease nears its end or is
+	// lost, or when a resource in DependsOn has been replaced. It should read
+	// such inputs with [Resources.InstanceValue]. See [Wave] for what follows.
+	//
+	// The successor keeps this registration's DependsOn and Reopen, and its
+	// ConfigBody unless it has one. After an error, the tracker closes the Impl
+	// that came with it, if any, and tries again later. Two calls for one
+	// instance never overlap. ctx is cancelled by the renew timeout, by a close
+	// of the instance, and with the context of the registration.
+	Reopen func(ctx context.Context) (ResourceInstanceRegistration, hcl.Diagnostics)
 }
 
 // Resources tracks the ephemeral instances of one run. It is safe for

@@ -58,6 +58,11 @@ type Config struct {
 	MinInterval time.Duration
 	// Retries is how many failures in a row are tried again.
 	Retries int
+	// Outage, if positive, allows retries beyond that number: until ExpiresAt
+	// or, for a lease without one, for this long after the first failure. It
+	// also slows down a Renewer that keeps returning a RenewAt in the past: the
+	// interval doubles up to MaxBackoff, and there is one warning.
+	Outage time.Duration
 	// Backoff is the wait before the first retry, and doubles for each further
 	// one up to MaxBackoff. Jitter takes up to half off each wait, and none is
 	// longer than half the time left until ExpiresAt or shorter than
@@ -83,6 +88,8 @@ type Event struct {
 	Elapsed time.Duration
 	// RenewAt is the time of the next attempt, for EventRenewed and EventRetrying.
 	RenewAt time.Time
+	// ExpiresAt is the lease's expiry, if known, for EventRenewed and EventRetrying.
+	ExpiresAt time.Time
 	// Diagnostics belong to this step. [Lease.Stop] returns them too.
 	Diagnostics hcl.Diagnostics
 }
