@@ -1,6 +1,9 @@
 package redact
 
 import (
+	"encoding/base64"
+	"encoding/hex"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,5 +49,45 @@ func TestQuoted(t *testing.T) {
 	got := Quoted(`element "a\"b\\": attribute "c" is required`)
 	if want := `element "...": attribute "..." is required`; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestScrubFindsUsualEncodings(t *testing.T) {
+	const password = "it's a s3cret+word!"
+	long := strings.Repeat("0123456789abcdefghij", 6)
+	var s Secrets
+	s.AddText(password, long, `{"user": "app", "nested": {"key": "inside-a-document"}, "none": null}`)
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	for in, want := range map[string]string{
+		`+ login 'it'\''s a s3cret+word!'`:              "+ login '*'",
+		"pg://u:it%27s%20a%20s3cret+word%21@":           "pg://u:*@",
+		"it%27s%20a%20s3cret%2Bword%21":                 "*",
+		hex.EncodeToString([]byte(password)):            "*",
+		encode("abc:" + password):                       "YWJjOm*E=",
+		encode("abcd:" + password):                      "YWJjZDp*",
+		encode(password + "\n"):                         "*o=",
+		encode(long)[:76] + "\n" + encode(long)[76:152]: "*\n*",
+		"app has inside-a-document":                     "app has *",
+	} {
+		if got := strings.ReplaceAll(s.Scrub(in), Placeholder, "*"); got != want {
+			t.Errorf("Scrub(%q) = %q, want %q", in, got, want)
+		}
+	}
+}
+
+func TestScopeIsForgotten(t *testing.T) {
+	var s Secrets
+	s.AddText("in both")
+	before := s.Texts()
+	scope, forget := s.Scope()
+	scope.AddText("in both", "in the scope")
+	if got := s.Scrub("in the scope"); got != Placeholder {
+		t.Errorf("the scope's secret gives %q", got)
+	}
+	scope.AddText("never searched for")
+	forget()
+	scope.AddText("too late")
+	if got := s.Texts(); !slices.Equal(got, before) || s.Scrub("in both") != Placeholder {
+		t.Errorf("after forgetting, the texts are %q, want %q", got, before)
 	}
 }

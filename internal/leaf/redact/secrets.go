@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,54 +18,90 @@ const (
 	wordLength = 8
 )
 
-// Secrets is a growing set of values to keep out of text. The zero value is
-// empty, and it is safe for concurrent use.
+// Secrets is a set of values to keep out of text. The zero value is empty, and
+// it is safe for concurrent use.
 type Secrets struct {
-	mu sync.Mutex
-	// Most runs print no foreign text, so values wait here until one does.
+	whole *Secrets // of which this is a scope, and whose lock guards it
+
+	// Most runs print no foreign text, so secrets wait here until one does.
 	pending      []addition
 	pendingTexts []string
-	texts        map[string]bool
-	lengths      map[string][]int // of the texts, by their first minLength bytes
+	indexed      map[string]bool
+	forgotten    bool
+
+	// The rest is used only in the whole set.
+	mu      sync.Mutex
+	waiting map[*Secrets]bool      // the scopes that have secrets pending
+	texts   map[string]int         // how many secrets have each form
+	lengths map[string]map[int]int // how many forms have each length, by their first minLength bytes
 }
 
 type addition struct{ val, public cty.Value }
 
+// lock locks the whole set and returns it.
+func (s *Secrets) lock() *Secrets {
+	whole := cmp.Or(s.whole, s)
+	whole.mu.Lock()
+	if whole.texts == nil {
+		whole.waiting, whole.texts, whole.lengths = map[*Secrets]bool{}, map[string]int{}, map[string]map[int]int{}
+	}
+	return whole
+}
+
+// Scope returns a view of s whose additions last until forget is called, so that
+// a long run need not keep every secret that it ever had.
+func (s *Secrets) Scope() (scope *Secrets, forget func()) {
+	scope = &Secrets{whole: cmp.Or(s.whole, s)}
+	return scope, func() {
+		whole := scope.lock()
+		defer whole.mu.Unlock()
+		for secret := range scope.indexed {
+			whole.count(secret, -1)
+		}
+		delete(whole.waiting, scope)
+		scope.pending, scope.pendingTexts, scope.indexed, scope.forgotten = nil, nil, nil, true
+	}
+}
+
 // Add records the strings and numbers of val that are under a mark, apart from
 // those that public holds unmarked. public may be cty.NilVal.
 func (s *Secrets) Add(val, public cty.Value) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pending = append(s.pending, addition{val, public})
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	if !s.forgotten {
+		s.pending, whole.waiting[s] = append(s.pending, addition{val, public}), true
+	}
 }
 
 // AddText records secrets that are not values, such as private data.
 func (s *Secrets) AddText(texts ...string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pendingTexts = append(s.pendingTexts, texts...)
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	if !s.forgotten {
+		s.pendingTexts, whole.waiting[s] = append(s.pendingTexts, texts...), true
+	}
 }
 
 // Texts returns every secret in each form in which Scrub looks for it.
 func (s *Secrets) Texts() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.index()
-	return slices.Sorted(maps.Keys(s.texts))
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	whole.index()
+	return slices.Sorted(maps.Keys(whole.texts))
 }
 
 // Scrub replaces each secret in text, also where it is escaped or encoded.
 func (s *Secrets) Scrub(text string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.index()
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	whole.index()
 
 	var out strings.Builder
 	done := 0 // text before this is written or hidden
 	for i := 0; i+minLength <= len(text); i++ {
-		for _, n := range s.lengths[text[i:i+minLength]] {
+		for n := range whole.lengths[text[i:i+minLength]] {
 			end := i + n
-			if end <= done || end > len(text) || !s.texts[text[i:end]] {
+			if end <= done || end > len(text) || whole.texts[text[i:end]] == 0 {
 				continue
 			}
 			if n < wordLength && (isWordByte(text, i-1) || isWordByte(text, end)) {
@@ -88,42 +125,64 @@ func isWordByte(text string, i int) bool {
 	return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
 }
 
+// index makes the pending secrets of every scope searchable.
 func (s *Secrets) index() {
-	if s.texts == nil {
-		s.texts, s.lengths = map[string]bool{}, map[string][]int{}
-	}
-	for _, a := range s.pending {
-		public := map[string]bool{}
-		if a.public != cty.NilVal {
-			leaves(a.public, false, func(text string, marked bool) { public[text] = public[text] || !marked })
-		}
-		leaves(a.val, false, func(text string, marked bool) {
-			if marked && !public[text] {
-				s.addSecret(text)
+	for scope := range s.waiting {
+		for _, a := range scope.pending {
+			public := map[string]bool{}
+			if a.public != cty.NilVal {
+				leaves(a.public, false, func(text string, marked bool) { public[text] = public[text] || !marked })
 			}
-		})
+			leaves(a.val, false, func(text string, marked bool) {
+				if marked && !public[text] {
+					s.indexFor(scope, text)
+				}
+			})
+		}
+		for _, text := range scope.pendingTexts {
+			s.indexFor(scope, text)
+		}
+		scope.pending, scope.pendingTexts = nil, nil
 	}
-	for _, text := range s.pendingTexts {
-		s.addSecret(text)
-	}
-	s.pending, s.pendingTexts = nil, nil
+	clear(s.waiting)
 }
 
-func (s *Secrets) addSecret(secret string) {
-	if len(secret) < minLength || s.texts[secret] {
+func (s *Secrets) indexFor(scope *Secrets, secret string) {
+	if len(secret) < minLength || scope.indexed[secret] {
 		return
 	}
+	if scope.indexed == nil {
+		scope.indexed = map[string]bool{}
+	}
+	scope.indexed[secret] = true
+	s.count(secret, 1)
+	for _, part := range jsonStrings(secret) {
+		s.indexFor(scope, part)
+	}
+}
+
+// count adds each form of a secret to the index, or with -1 takes it out.
+func (s *Secrets) count(secret string, change int) {
 	for _, form := range forms(secret) {
 		if len(form) < minLength {
 			continue
 		}
-		s.texts[form] = true
-		if start := form[:minLength]; !slices.Contains(s.lengths[start], len(form)) {
-			s.lengths[start] = append(s.lengths[start], len(form))
+		start := form[:minLength]
+		if s.lengths[start] == nil {
+			s.lengths[start] = map[int]int{}
+		}
+		adjust(s.texts, form, change)
+		adjust(s.lengths[start], len(form), change)
+		if len(s.lengths[start]) == 0 {
+			delete(s.lengths, start)
 		}
 	}
-	for _, part := range jsonStrings(secret) {
-		s.addSecret(part)
+}
+
+func adjust[K comparable](counts map[K]int, key K, change int) {
+	counts[key] += change
+	if counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 
