@@ -16,6 +16,9 @@ func (f files) write(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range f {
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700); err != nil {
+			t.Fatal(err)
+		}
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -35,15 +38,11 @@ func text(diags hcl.Diagnostics) string {
 func valueOf(t *testing.T, f files, environ []string, args ...VarArg) string {
 	t.Helper()
 	dir := f.write(t)
-	cfg, diags := Load(dir)
-	if diags.HasErrors() {
-		return text(diags)
-	}
-	inputs, diags := cfg.ReadInputs(dir, environ, args)
+	cfg, diags := Read(dir, environ, args)
 	if len(diags) > 0 {
 		return text(diags)
 	}
-	val, diags := inputs.Value(cfg.Variables["v"])
+	val, diags := cfg.Inputs.Value(cfg.Variables["v"])
 	if len(diags) > 0 {
 		return text(diags)
 	}
@@ -123,7 +122,7 @@ func TestSecretInputsAreNotQuoted(t *testing.T) {
 
 func TestSecretDefaultsAreBlanked(t *testing.T) {
 	dir := files{"main.tf": `variable "v" { default = "hunter2" }`, "override.tf": `variable "v" { sensitive = true }`}.write(t)
-	cfg, _ := Load(dir)
+	cfg, _ := Read(dir, nil, nil)
 	if got := string(cfg.Sources[filepath.Join(dir, "main.tf")].Bytes); got != `variable "v" { default = ********* }` {
 		t.Errorf("the source is %s", got)
 	}

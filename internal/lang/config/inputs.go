@@ -36,10 +36,10 @@ type input struct {
 	origin string
 }
 
-// ReadInputs gathers values for variables. Later ones replace earlier ones:
+// readInputs gathers values for variables. Later ones replace earlier ones:
 // TF_VAR_ in environ, dir's terraform.tfvars and terraform.tfvars.json, its
 // .auto.tfvars files by name, and args.
-func (c *Config) ReadInputs(dir string, environ []string, args []VarArg) (Inputs, hcl.Diagnostics) {
+func (t *Tree) readInputs(dir string, environ []string, args []VarArg) (Inputs, hcl.Diagnostics) {
 	inputs := Inputs{}
 	for _, entry := range environ {
 		key, text, _ := strings.Cut(entry, "=")
@@ -49,18 +49,18 @@ func (c *Config) ReadInputs(dir string, environ []string, args []VarArg) (Inputs
 	}
 	var diags hcl.Diagnostics
 	for _, path := range automaticFiles(dir) {
-		diags = append(diags, c.readVarFile(inputs, path)...)
+		diags = append(diags, t.readVarFile(inputs, path)...)
 	}
 	for _, arg := range args {
 		if arg.File {
-			diags = append(diags, c.readVarFile(inputs, varFilePath(dir, arg.Text))...)
+			diags = append(diags, t.readVarFile(inputs, varFilePath(dir, arg.Text))...)
 			continue
 		}
 		switch name, text, ok := strings.Cut(arg.Text, "="); {
 		case !ok || !hclsyntax.ValidIdentifier(name): // what was typed may be the value
 			diags = append(diags, diag.Errorf(nil, "Invalid -var argument", "Write -var NAME=VALUE, with no space around the equals sign.")...)
-		case c.Variables[name] == nil:
-			diags = append(diags, diag.Errorf(nil, "Value for undeclared variable", "-var sets %q, which no variable block declares.%s", name, c.suggestVariable(name))...)
+		case t.Variables[name] == nil:
+			diags = append(diags, diag.Errorf(nil, "Value for undeclared variable", "-var sets %q, which no variable block declares.%s", name, t.suggestVariable(name))...)
 		default:
 			inputs[name] = input{text: text, origin: "-var " + name}
 		}
@@ -70,7 +70,7 @@ func (c *Config) ReadInputs(dir string, environ []string, args []VarArg) (Inputs
 
 func automaticFiles(dir string) []string {
 	var plain, auto []string
-	entries, _ := os.ReadDir(dir) // Load has reported a failure
+	entries, _ := os.ReadDir(dir) // loading the module has reported a failure
 	for _, entry := range entries {
 		switch name := strings.TrimSuffix(entry.Name(), ".json"); {
 		case entry.IsDir():
@@ -89,6 +89,9 @@ func varFilePath(dir, path string) string {
 		return path
 	}
 	inDir := filepath.Join(dir, path)
+	if slices.Contains(strings.Split(filepath.ToSlash(path), "/"), "..") {
+		inDir = dir + string(filepath.Separator) + path // Join would step back over a symbolic link
+	}
 	if _, err := os.Stat(inDir); errors.Is(err, fs.ErrNotExist) {
 		if _, err := os.Stat(path); err == nil {
 			return path
@@ -97,8 +100,8 @@ func varFilePath(dir, path string) string {
 	return inDir
 }
 
-func (c *Config) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
-	if c.Sources[path] != nil {
+func (t *Tree) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
+	if t.Sources[path] != nil {
 		return diag.Errorf(nil, "Invalid -var-file argument", "%s is a configuration file, not a file of values.", path)
 	}
 	src, diags := syntax.Read(path)
@@ -118,11 +121,11 @@ func (c *Config) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
 	diags = withoutQuotes(diags) // nothing says yet whose value is at fault
 	for _, attr := range inSourceOrder(attrs) {
 		switch {
-		case c.Variables[attr.Name] != nil:
+		case t.Variables[attr.Name] != nil:
 			inputs[attr.Name] = input{expr: attr.Expr, origin: path}
 		case len(diags) <= diag.MaxPlaces: // no more are shown, and each suggestion reads every name
 			diags = append(diags, diag.Warningf(&attr.NameRange, "Value for undeclared variable",
-				"No variable block declares %q, so its value is ignored.%s", attr.Name, c.suggestVariable(attr.Name))...)
+				"No variable block declares %q, so its value is ignored.%s", attr.Name, t.suggestVariable(attr.Name))...)
 		}
 	}
 	return diags
@@ -135,8 +138,14 @@ func withoutQuotes(diags hcl.Diagnostics) hcl.Diagnostics {
 	return diags
 }
 
-func (c *Config) suggestVariable(name string) string {
-	return diag.DidYouMean(name, slices.Collect(maps.Keys(c.Variables)))
+func (t *Tree) suggestVariable(name string) string {
+	return diag.DidYouMean(name, slices.Collect(maps.Keys(t.Variables)))
+}
+
+// Given reports whether a value was given for v.
+func (in Inputs) Given(v *Variable) bool {
+	_, ok := in[v.Name]
+	return ok
 }
 
 // Value gives a variable's value, of its type and unmarked, or cty.NilVal if it
@@ -154,10 +163,7 @@ func (in Inputs) Value(v *Variable) (cty.Value, hcl.Diagnostics) {
 	if diags.HasErrors() {
 		return cty.NilVal, diags
 	}
-	if val.IsNull() && !v.nullable && v.Default != cty.NilVal {
-		return v.Default, nil
-	}
-	val, err := v.convert(val)
+	val, err := v.Convert(val)
 	if err != nil {
 		return cty.NilVal, diag.Errorf(&at, "Invalid value for variable", "The value from %s does not suit var.%s: %s.", given.origin, v.Name, err)
 	}

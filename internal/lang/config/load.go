@@ -14,23 +14,11 @@ import (
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
-// Load reads the configuration in dir. The result is never nil, so that its
-// Sources can illustrate the errors.
-func Load(dir string) (*Config, hcl.Diagnostics) {
-	l := loader{
-		Config: &Config{
-			Sources:      map[string]*hcl.File{},
-			Requirements: map[string]*Requirement{},
-			Providers:    map[string]*Provider{},
-			Variables:    map[string]*Variable{},
-			Locals:       map[string]*hcl.Attribute{},
-			Resources:    map[string]*Resource{},
-			Outputs:      map[string]*Output{},
-			Foreign:      map[string]hcl.Range{},
-		},
-		byAddr: map[string]*block{},
-	}
-	primary, overrides, diags := listFiles(dir)
+// loadModule reads the module in dir, and adds its files to sources. The result
+// is never nil.
+func loadModule(dir string, root bool, sources map[string]*hcl.File) (*Module, hcl.Diagnostics) {
+	l := loader{Module: newModule(), sources: sources, byAddr: map[string]*block{}}
+	primary, overrides, diags := listFiles(dir, root)
 	l.report(diags)
 	for _, path := range primary {
 		l.readFile(path, false)
@@ -48,11 +36,14 @@ func Load(dir string) (*Config, hcl.Diagnostics) {
 	for _, d := range l.diags {
 		d.Expression, d.EvalContext = nil, nil
 	}
-	return l.Config, l.diags
+	return l.Module, l.diags
 }
 
+// ownSuffix ends the names of the root's files that Terraform does not read.
+const ownSuffix = ".tflease.hcl"
+
 // listFiles gives the paths of dir's configuration files, by name.
-func listFiles(dir string) (primary, overrides []string, diags hcl.Diagnostics) {
+func listFiles(dir string, root bool) (primary, overrides []string, diags hcl.Diagnostics) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, nil, diag.Errorf(nil, "Cannot read the configuration directory", "%s.", err)
@@ -63,11 +54,11 @@ func listFiles(dir string) (primary, overrides []string, diags hcl.Diagnostics) 
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		native := strings.TrimSuffix(name, ".json")
-		ext := filepath.Ext(native)
-		stem := strings.TrimSuffix(native, ext)
-		hidden := ext == ".tf" && present[stem+".tofu"+name[len(native):]]
-		if ext != ".tf" && ext != ".tofu" || hidden || strings.HasPrefix(name, ".") {
+		stem, ok := moduleFile(name, present)
+		if root && !ok {
+			stem, ok = strings.CutSuffix(name, ownSuffix)
+		}
+		if !ok || strings.HasPrefix(name, ".") {
 			continue
 		}
 		path := filepath.Join(dir, name)
@@ -81,28 +72,39 @@ func listFiles(dir string) (primary, overrides []string, diags hcl.Diagnostics) 
 			primary = append(primary, path)
 		}
 	}
-	if len(primary)+len(overrides)+len(diags) == 0 {
-		if abs, err := filepath.Abs(dir); err == nil {
+	if root && len(primary)+len(overrides)+len(diags) == 0 {
+		if abs, err := realPath(dir); err == nil {
 			dir = abs
 		}
 		diags = diag.Errorf(nil, "No configuration files",
-			"There is no .tf, .tf.json, .tofu or .tofu.json file in %s. Use -chdir=DIR to say where the configuration is.", dir)
+			"There is no .tf, .tf.json, .tofu, .tofu.json or .tflease.hcl file in %s. Use -chdir=DIR to say where the configuration is.", dir)
 	}
 	return primary, overrides, diags
+}
+
+// moduleFile gives a file's name without its extensions, and whether it is a
+// part of the module. A .tofu file hides the .tf file of its name.
+func moduleFile(name string, present map[string]bool) (stem string, ok bool) {
+	native := strings.TrimSuffix(name, ".json")
+	ext := filepath.Ext(native)
+	stem = strings.TrimSuffix(native, ext)
+	return stem, ext == ".tofu" || ext == ".tf" && !present[stem+".tofu"+name[len(native):]]
 }
 
 // block is a top-level block with the bodies that override it.
 type block struct {
 	*hcl.Block
-	addr   string
+	alias  string     // of a provider block
 	layers []hcl.Body // weakest first
+	faults hcl.Diagnostics
 }
 
 type loader struct {
-	*Config
-	blocks []*block
-	byAddr map[string]*block
-	diags  hcl.Diagnostics
+	*Module
+	sources map[string]*hcl.File
+	blocks  []*block
+	byAddr  map[string]*block
+	diags   hcl.Diagnostics
 }
 
 func (l *loader) report(diags hcl.Diagnostics) { l.diags = append(l.diags, diags...) }
@@ -131,10 +133,10 @@ func (l *loader) readFile(path string, override bool) {
 		file, diags = syntax.ParseNative(src, path)
 	}
 	if l.report(diags); diags.HasErrors() {
-		l.Sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
+		l.sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
 		return
 	}
-	l.Sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank
+	l.sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank
 
 	content, rest, diags := file.Body.PartialContent(fileSchema)
 	l.report(diags)
@@ -143,12 +145,9 @@ func (l *loader) readFile(path string, override bool) {
 		switch b.Type {
 		case "terraform":
 			l.addRequirements(b.Body, override)
+			l.addStateSettings(b.Body, src)
 		case "locals":
 			l.addLocals(b.Body, override)
-		case "resource":
-			l.Foreign[strings.Join(b.Labels, ".")] = b.DefRange
-		case "module":
-			l.Foreign["module."+b.Labels[0]] = b.DefRange
 		default:
 			l.addBlock(b, override)
 		}
@@ -188,12 +187,19 @@ func (l *loader) checkLeftovers(rest hcl.Body) {
 }
 
 func (l *loader) addBlock(b *hcl.Block, override bool) {
+	added := &block{Block: b, layers: []hcl.Body{b.Body}}
+	// What is wrong with a managed resource or a module call does not stop a run
+	// that has no use for it.
+	deferred := b.Type == "resource" || b.Type == "module"
 	for i, label := range b.Labels {
-		if !hclsyntax.ValidIdentifier(label) {
+		if hclsyntax.ValidIdentifier(label) {
+			continue
+		}
+		if !deferred { // and else nothing can refer to it
 			l.report(diag.Errorf(&b.LabelRanges[i], "Invalid "+b.Type+" name",
 				"A name starts with a letter or an underscore, and has only letters, digits, underscores and dashes."))
-			return
 		}
+		return
 	}
 	addr := b.Type + "." + strings.Join(b.Labels, ".")
 	if b.Type == "provider" {
@@ -202,21 +208,27 @@ func (l *loader) addBlock(b *hcl.Block, override bool) {
 		if l.report(diags); diags.HasErrors() {
 			return
 		}
-		if alias != "" {
-			addr += "." + alias
-		}
+		added.alias, addr = alias, "provider."+ProviderName{b.Labels[0], alias}.String()
 	}
-	switch base := l.byAddr[addr]; {
+
+	base := l.byAddr[addr]
+	// A default provider configuration exists without being written.
+	orphan := base == nil && override && addr != "provider."+b.Labels[0]
+	switch {
 	case base != nil && override:
 		base.layers = append(base.layers, b.Body)
+	case base != nil && deferred:
+		base.faults = duplicate(addr, b.DefRange, base.DefRange)
 	case base != nil:
 		l.report(duplicate(addr, b.DefRange, base.DefRange))
-	// A default provider configuration exists without being written.
-	case override && addr != "provider."+b.Labels[0]:
+	case orphan && !deferred:
 		l.report(missingBase(addr, b.DefRange))
 	default:
-		l.byAddr[addr] = &block{Block: b, addr: addr, layers: []hcl.Body{b.Body}}
-		l.blocks = append(l.blocks, l.byAddr[addr])
+		if orphan {
+			added.faults = missingBase(addr, b.DefRange)
+		}
+		l.byAddr[addr] = added
+		l.blocks = append(l.blocks, added)
 	}
 }
 

@@ -1,16 +1,12 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
@@ -41,7 +37,7 @@ func (l *loader) decodeVariable(b *block) {
 			content, _, _ := layer.PartialContent(variableSchema)
 			if attr := content.Attributes["default"]; attr != nil {
 				at := attr.Expr.Range()
-				blank(at.SliceBytes(l.Sources[at.Filename].Bytes))
+				blank(at.SliceBytes(l.sources[at.Filename].Bytes))
 			}
 		}
 	}
@@ -133,38 +129,4 @@ func (v *Variable) evaluate(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
 		}
 	}
 	return val, diags
-}
-
-// convert gives a value v's type. Its error is safe to show.
-func (v *Variable) convert(val cty.Value) (cty.Value, error) {
-	if val.IsNull() && !v.nullable {
-		return cty.NilVal, errors.New("it is null, and the variable has nullable = false")
-	}
-	if v.defaults != nil && !val.IsNull() {
-		val = v.defaults.Apply(val)
-	}
-	val, err := convert.Convert(val, v.Type)
-	if err == nil {
-		return val, CheckSize(val)
-	}
-	var text strings.Builder
-	if pathErr, ok := errors.AsType[cty.PathError](err); ok {
-		for _, step := range pathErr.Path {
-			switch step := step.(type) {
-			case cty.GetAttrStep:
-				fmt.Fprintf(&text, "attribute %q: ", step.Name)
-			case cty.IndexStep:
-				if key := step.Key; key.IsKnown() && key.Type() == cty.String {
-					fmt.Fprintf(&text, "element %q: ", key.AsString())
-				} else if key.IsKnown() && key.Type() == cty.Number {
-					fmt.Fprintf(&text, "element %s: ", key.AsBigFloat().String())
-				}
-			}
-		}
-	}
-	text.WriteString(err.Error())
-	if v.Secret() {
-		return cty.NilVal, errors.New(redact.Quoted(text.String()))
-	}
-	return cty.NilVal, errors.New(text.String())
 }
