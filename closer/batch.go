@@ -1,25 +1,24 @@
 package closer
 
 import (
+	"container/list"
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tflease/tflease/internal/core/alarm"
-	"github.com/tflease/tflease/internal/core/confine"
 )
 
 // A phase is how much a batch has given up to end on time.
 type phase uint8
 
 const (
-	orderly   phase = iota
-	rushed          // order and limit have given way
-	graceless       // so has the grace
-	overdue         // calls are made, but not waited for
+	orderly phase = iota
+	rushed        // order and limit have given way
+	noGrace       // nor does Prepare get to wait
+	overdue       // first calls are made, but not waited for
 )
 
 // phaseStarts returns when each phase begins.
@@ -28,14 +27,21 @@ func phaseStarts(cfg Config) [overdue + 1]time.Duration {
 	reserve := min(alarm.Add(cfg.CallTimeout, grace), cfg.Timeout/2)
 	// Where the reserve is too short for both, the call keeps at least half.
 	lastCall := min(cfg.CallTimeout, max(reserve-grace, reserve/2))
-	return [...]time.Duration{rushed: cfg.Timeout - reserve, graceless: cfg.Timeout - lastCall, overdue: cfg.Timeout}
+	return [...]time.Duration{rushed: cfg.Timeout - reserve, noGrace: cfg.Timeout - lastCall, overdue: cfg.Timeout}
+}
+
+// A job is what a batch needs of a [Task], whatever the type of its key.
+type job struct {
+	closer  Closer
+	await   <-chan struct{}
+	backend string
 }
 
 // A batch is one Run.
 type batch struct {
 	ctx context.Context
 	cfg Config
-	job func(task int) (Closer, <-chan struct{})
+	job func(task int) job
 
 	// The group has no limit of its own, because an abandoned call must give
 	// up its place while its goroutine lives on.
@@ -44,25 +50,32 @@ type batch struct {
 	overdue  chan struct{}
 	done     chan struct{}
 
-	mu            sync.Mutex // never held during Close or Prepare
-	alarm         *alarm.Alarm
-	order         *order
-	phase         phase
-	calls, graces waits
-	busy          int  // places taken
-	spare         bool // a worker is on its way to the ready tasks
-	left          int
-	abandoned     bool
-	errs          []error
+	mu    sync.Mutex // never held during a method of a Closer
+	alarm *alarm.Alarm
+	order *order
+	queue queue
+	phase phase
+
+	// All calls may last equally long, and so may all graces. In each list the
+	// oldest therefore ends first.
+	calls    list.List // of *call
+	graces   list.List // of *grace
+	backoffs backoffs
+
+	unfinished []turn // ended tasks whose Finish is still to be called
+	finishing  bool   // some goroutine is calling Finish
+	spare      bool   // a worker is on its way to the queue
+	left       int    // tasks that have not ended
+	abandoned  bool   // some worker may never return
+	errs       []error
 }
 
-func newBatch(ctx context.Context, cfg Config, tasks int, job func(int) (Closer, <-chan struct{})) *batch {
+func newBatch(ctx context.Context, cfg Config, tasks int, job func(int) job) *batch {
 	b := &batch{
 		ctx: ctx, cfg: cfg, job: job, left: tasks, errs: make([]error, tasks),
+		queue:   queue{limit: cfg.Limit, lanes: map[laneName]*lane{}},
 		overdue: make(chan struct{}), done: make(chan struct{}),
 	}
-	b.calls.init()
-	b.graces.init()
 	b.alarm = alarm.New(cfg.Clock, &b.mu, func() {
 		defer b.mu.Unlock()
 		b.expire()
@@ -81,6 +94,7 @@ func (b *batch) run(plan func() *order) []error {
 		defer timer.Stop()
 	}
 	b.order = plan()
+	b.enqueueReady()
 	b.recruit()
 	b.mu.Unlock()
 
@@ -104,177 +118,132 @@ func (b *batch) enter(p phase) {
 	}
 	b.phase = p
 	b.order.giveWay()
+	b.enqueueReady()
+	b.queue.giveWay()
 	if p == overdue {
 		close(b.overdue)
+		b.dropRetries()
 	}
 	b.expire()
 }
 
-// expire ends the graces and abandons the calls whose time is up.
+// expire acts on the graces, calls and backoffs whose time is up.
 func (b *batch) expire() {
 	now := b.alarm.Now().Elapsed
-	upTo := func(p phase) time.Duration {
-		if b.phase >= p {
-			return alarm.Never
-		}
-		return now
-	}
-	b.graces.expire(upTo(graceless), func(w *wait) { close(w.over) })
-	b.calls.expire(upTo(overdue), func(w *wait) {
-		if w.returned.Load() {
-			return
-		}
-		err := &timeoutError{limit: b.cfg.CallTimeout}
-		if w.until > now {
-			err = &timeoutError{limit: b.cfg.Timeout, whole: true}
-		}
-		w.cancel(err)
-		w.cancel, b.abandoned = nil, true
-		b.end(w.task, err)
-	})
-	b.alarm.RingBy(min(b.calls.earliest(), b.graces.earliest()))
+	b.alarm.RingBy(min(b.expireGraces(now), b.expireCalls(now), b.expireBackoffs(now)))
+	b.finish()
 	b.recruit()
 }
 
-func (b *batch) canStart() bool {
-	return len(b.order.ready) > 0 && (b.busy < b.cfg.Limit || b.phase >= rushed)
+// enqueueReady moves the tasks that order lets start to the queue.
+func (b *batch) enqueueReady() {
+	for len(b.order.ready) > 0 {
+		task := b.order.take()
+		var name laneName
+		if b.cfg.Retries > 0 {
+			j := b.job(task)
+			name = laneName{j.backend, j.closer == nil}
+		}
+		b.queue.addFirst(name, task)
+	}
 }
 
 // recruit starts a spare worker if a task could start. Each worker recruits
 // before it calls out, so a call that blocks holds up no other, while quick
 // calls share a few goroutines.
 func (b *batch) recruit() {
-	if !b.spare && b.canStart() {
+	if !b.spare && b.queue.canStart() {
 		b.spare = true
 		b.workers.Go(b.work)
 	}
 }
 
+// unlocked calls f with the lock released.
+func (b *batch) unlocked(f func()) {
+	b.recruit()
+	b.mu.Unlock()
+	f()
+	b.mu.Lock()
+}
+
 func (b *batch) work() error {
-	wait := b.grace
+	wait := b.waitInGrace
 	b.mu.Lock()
 	b.spare = false
-	for b.canStart() {
-		task := b.order.take()
-		closer, await := b.job(task)
-		if closer == nil {
-			b.await(task, await)
+	for b.queue.canStart() {
+		t := b.queue.take()
+		j := b.job(t.task)
+		if j.closer == nil {
+			b.queue.release(t)
+			b.await(j.await)
+			b.ended(t.task)
 			continue
 		}
-		b.busy++
-		b.recruit()
-		if staged, ok := closer.(Staged); ok {
-			b.mu.Unlock()
-			staged.Prepare(wait)
-			b.mu.Lock()
+		if staged, ok := j.closer.(Staged); ok && t.retry == nil {
+			b.unlocked(func() { staged.Prepare(wait) })
 		}
-		b.call(task, closer)
+		if retried, ok := j.closer.(Retried); ok && t.retry != nil {
+			b.unlocked(func() { retried.Retrying(t.retry.err) })
+		}
+		b.call(t, j.closer)
 	}
 	b.mu.Unlock()
 	return nil
 }
 
-// await is a task with no call. Like call, it releases the lock meanwhile.
-func (b *batch) await(task int, done <-chan struct{}) {
-	if done != nil {
-		b.recruit()
-		b.mu.Unlock()
+// await waits for a close that someone else is making, if there is one.
+func (b *batch) await(done <-chan struct{}) {
+	if done == nil {
+		return
+	}
+	b.unlocked(func() {
 		select {
 		case <-done:
 		case <-b.overdue:
 		}
-		b.mu.Lock()
-	}
-	b.end(task, nil)
+	})
 }
 
-func (b *batch) grace(idle <-chan struct{}) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if idle == nil || b.cfg.Grace < 0 || b.phase >= graceless {
+// conclude makes err the result of t's task. The caller goes on to call finish.
+func (b *batch) conclude(t turn, err error) {
+	b.errs[t.task] = err
+	if _, ok := b.job(t.task).closer.(Staged); ok {
+		b.unfinished = append(b.unfinished, t)
 		return
 	}
-	w := &wait{over: make(chan struct{})}
-	b.begin(&b.graces, w, b.cfg.Grace)
-	b.mu.Unlock()
-	select {
-	case <-idle:
-	case <-w.over:
-	}
-	b.mu.Lock()
-	w.remove()
+	b.queue.release(t)
+	b.ended(t.task)
 }
 
-func (b *batch) begin(list *waits, w *wait, length time.Duration) {
-	w.until = alarm.Add(b.alarm.Now().Elapsed, length)
-	list.push(w)
-	b.alarm.RingBy(w.until)
-}
-
-func (b *batch) call(task int, closer Closer) {
-	ctx, cancel := context.WithCancelCause(b.ctx)
-	w := &wait{task: task, cancel: cancel}
-	b.entering.Add(1)
-	b.begin(&b.calls, w, b.cfg.CallTimeout)
-	if b.phase == overdue {
-		b.alarm.RingBy(0)
+// finish makes the Finish calls that are due, unless another goroutine is at
+// it. That keeps them apart without a lock that anyone would wait for.
+func (b *batch) finish() {
+	if b.finishing {
+		return
 	}
-	b.mu.Unlock()
-
-	// settle takes the lock.
-	settle := func(err error) {
-		w.returned.Store(true)
-		cancel(nil)
-		b.mu.Lock()
-		if w.cancel != nil {
-			w.remove()
-			b.end(task, err)
+	b.finishing = true
+	for len(b.unfinished) > 0 {
+		due := b.unfinished
+		b.unlocked(func() {
+			for _, t := range due {
+				b.job(t.task).closer.(Staged).Finish(b.errs[t.task])
+			}
+		})
+		for _, t := range due {
+			b.queue.release(t)
+			b.ended(t.task)
 		}
+		b.unfinished = append(b.unfinished[:0], b.unfinished[len(due):]...)
 	}
-	var err error
-	crash := confine.Call(func() {
-		b.entering.Done()
-		err = closer.Close(ctx)
-	}, func(crash *confine.Crash) {
-		settle(&crashError{crash})
-		b.recruit()
-		b.mu.Unlock()
-	})
-	if crash != nil {
-		err = &crashError{crash}
-	}
-	settle(err)
+	b.finishing = false
 }
 
-func (b *batch) end(task int, err error) {
-	if closer, _ := b.job(task); closer != nil {
-		b.busy--
-		if staged, ok := closer.(Staged); ok {
-			staged.Finish(err)
-		}
-	}
-	b.errs[task] = err
+// ended lets a task's dependencies start, and Run return after the last task.
+func (b *batch) ended(task int) {
 	b.order.ended(task)
-	if b.left--; b.left == 0 {
+	b.enqueueReady()
+	b.left--
+	if b.left == 0 {
 		close(b.done)
 	}
 }
-
-type timeoutError struct {
-	limit time.Duration
-	whole bool
-}
-
-func (e *timeoutError) Error() string {
-	if e.whole {
-		return fmt.Sprintf("Close had not returned when the %s for all closing were up", e.limit)
-	}
-	return fmt.Sprintf("Close did not return within %s", e.limit)
-}
-
-func (e *timeoutError) Unwrap() []error { return []error{ErrTimeout, context.DeadlineExceeded} }
-
-type crashError struct{ crash *confine.Crash }
-
-func (e *crashError) Error() string   { return "Close " + e.crash.Error() }
-func (e *crashError) Unwrap() []error { return []error{ErrPanic, e.crash} }

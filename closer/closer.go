@@ -5,6 +5,9 @@
 // time, each under its own timeout. As the deadline nears, order and limit
 // give way, so every call is made whatever the others do.
 //
+// With [Config.Retries], a call that fails is made again, and a back end that
+// throttles or queues is sent fewer calls at once.
+//
 // The bound is on Run's waiting. Go cannot end a call that ignores its
 // context: such a call is abandoned, and its goroutine lives on until it returns.
 package closer
@@ -23,8 +26,8 @@ import (
 
 // A Closer closes one thing.
 type Closer interface {
-	// Close is called exactly once. ctx has no deadline: a timeout cancels it
-	// with a cause that wraps [ErrTimeout].
+	// Close is called exactly once, unless [Config.Retries] is set. ctx has no
+	// deadline: a timeout cancels it with a cause that wraps [ErrTimeout].
 	Close(ctx context.Context) error
 }
 
@@ -39,11 +42,12 @@ func (f Func) Close(ctx context.Context) error { return f(ctx) }
 // and must not block except in wait.
 type Staged interface {
 	Closer
-	// Prepare is called when the task's turn comes, before Close. It may call
-	// wait once, which returns when idle is closed or the grace is over.
+	// Prepare is called when the task's turn comes, before the first Close. It
+	// may call wait once, which returns when idle is closed or the grace is over.
 	Prepare(wait func(idle <-chan struct{}))
-	// Finish is called once Close has ended or been abandoned, before the
-	// task's dependencies start and before Run returns.
+	// Finish is called once the last Close has ended or been abandoned, before
+	// the task's dependencies start and before Run returns. The Finish calls of
+	// one Run never overlap, and the Timeout cannot cut them short.
 	Finish(err error)
 }
 
@@ -61,8 +65,10 @@ type Task[K comparable] struct {
 	Key K
 	// DependsOn holds the keys of the tasks that start only after this one has
 	// ended. Unknown keys, and those that lead back to this task, are ignored.
+	// A slice that many tasks share costs time and memory only once.
 	DependsOn []K
-	// Closer is what to call. Nil is nothing.
+	// Closer is what to call. A task without one only passes order on, so it
+	// can give a group of other tasks a second key.
 	Closer Closer
 	// Await stands for a close that someone else is making. If it is set, and
 	// Closer is not, the task ends when it is closed or at the deadline,
@@ -86,7 +92,15 @@ type Config struct {
 	// Limit is how many calls run at once. Unless positive, it is 256.
 	Limit int
 	// Retries is how many times a Close that failed or timed out is called
-	// again. If it is positive, failures also lower the number of calls at once.
+	// again, within the Timeout. The wait before a retry doubles from 250 ms to
+	// 2 s. A retry may overlap an abandoned call, whose result is ignored. An
+	// error that wraps [ErrPanic] is not retried, and one whose HasErrors method
+	// reports false, such as hcl.Diagnostics that only warn, is no failure.
+	//
+	// If Retries is positive, failures also lower the number of calls that a
+	// [Task.Backend] gets at once, down to one, and successes raise it again. A
+	// failure uses up a retry only if the call had its back end to itself, since
+	// any other may have come from overload.
 	Retries int
 }
 
@@ -129,16 +143,16 @@ func (e *Error[K]) Unwrap() error { return e.Err }
 //
 // A call that fails, panics or hangs stops no other, and one that overruns
 // gives up its place. When the time left is CallTimeout plus Grace, or half
-// the Timeout if that is less, every remaining task starts.
+// the Timeout if that is less, every remaining task starts, ahead of any retry.
 //
-// Run returns nil, or the [errors.Join] of an [*Error] for each failure, in
-// the order of tasks.
+// Run returns nil, or the [errors.Join] of an [*Error] for each task whose
+// last call failed, in the order of tasks.
 func Run[K comparable](ctx context.Context, cfg Config, tasks []Task[K]) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	job := func(i int) (Closer, <-chan struct{}) { return tasks[i].Closer, tasks[i].Await }
-	b := newBatch(context.WithoutCancel(ctx), cfg.withDefaults(), len(tasks), job)
+	jobOf := func(i int) job { return job{tasks[i].Closer, tasks[i].Await, tasks[i].Backend} }
+	b := newBatch(context.WithoutCancel(ctx), cfg.withDefaults(), len(tasks), jobOf)
 	var errs []error
 	for i, err := range b.run(func() *order { return newOrder(tasks) }) {
 		if err != nil {

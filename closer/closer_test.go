@@ -80,8 +80,15 @@ func TestOrderAgainstReachability(t *testing.T) {
 		for i := range tasks {
 			tasks[i].Key = random.IntN(keys)
 			for range random.IntN(3) {
-				to := random.IntN(keys)
-				tasks[i].DependsOn, reaches[tasks[i].Key][to] = append(tasks[i].DependsOn, to), true
+				tasks[i].DependsOn = append(tasks[i].DependsOn, random.IntN(keys))
+			}
+			// Some slices are long enough to be recognised when they are shared.
+			tasks[i].DependsOn = slices.Repeat(tasks[i].DependsOn, 1+7*random.IntN(2))
+			if random.IntN(3) == 0 {
+				tasks[i].DependsOn = tasks[random.IntN(i+1)].DependsOn
+			}
+			for _, to := range tasks[i].DependsOn {
+				reaches[tasks[i].Key][to] = true
 			}
 		}
 		for n := range keys * keys * keys {
@@ -126,7 +133,7 @@ func TestCallsAreMadeEvenAfterTheDeadline(t *testing.T) {
 }
 
 func batchOf(t *testing.T, cfg Config, c Closer, tasks int) *batch {
-	return newBatch(t.Context(), cfg.withDefaults(), tasks, func(int) (Closer, <-chan struct{}) { return c, nil })
+	return newBatch(t.Context(), cfg.withDefaults(), tasks, func(int) job { return job{closer: c} })
 }
 
 // Holding the lock keeps a call that has returned from saying so, as a loaded machine may.
@@ -141,7 +148,7 @@ func TestReturnBeatsTimeout(t *testing.T) {
 		<-entered
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for close(proceed); !b.calls.root.next.returned.Load(); {
+		for close(proceed); !b.calls.Front().Value.(*call).returned.Load(); {
 			runtime.Gosched()
 		}
 		mock.Add(15 * time.Second)
@@ -150,4 +157,49 @@ func TestReturnBeatsTimeout(t *testing.T) {
 	if errs := b.run(func() *order { return newOrder(make([]Task[int], 1)) }); errs[0] != nil {
 		t.Error(errs[0])
 	}
+}
+
+func TestSharedDependsOnIsStoredOnce(t *testing.T) {
+	const n = 3000
+	o := newOrder(allOnAll(n))
+	if len(o.keysOf.items) != n || len(o.ready) != n {
+		t.Fatalf("%d dependencies are stored and %d tasks are ready, want %d of each", len(o.keysOf.items), len(o.ready), n)
+	}
+	for left := n; left > 0; left-- {
+		if len(o.ready) != left {
+			t.Fatalf("%d tasks are ready while %d dependents are left", len(o.ready), left)
+		}
+		o.ended(o.take())
+	}
+	if len(o.ready) != n {
+		t.Errorf("%d tasks are ready after all dependents, want %d", len(o.ready), n)
+	}
+}
+
+type staged struct {
+	Func
+	finish func(error)
+}
+
+func (staged) Prepare(func(<-chan struct{})) {}
+func (s staged) Finish(err error)            { s.finish(err) }
+
+// C11: a Finish that takes long delays neither a timeout nor the last calls.
+func TestSlowFinishHoldsUpNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, finished := time.Now(), 0 // unguarded, since Finish calls never overlap
+		var called, cancelled time.Duration
+		err := Run(t.Context(), Config{Limit: 1}, []Task[int]{
+			{Closer: staged{instant, func(error) { time.Sleep(time.Minute); finished++ }}},
+			{Closer: staged{func(ctx context.Context) error {
+				called = time.Since(start)
+				<-ctx.Done()
+				cancelled = time.Since(start)
+				return nil
+			}, func(error) { finished++ }}},
+		})
+		if called != 19*time.Second || cancelled != 29*time.Second || finished != 2 || !errors.Is(err, ErrTimeout) {
+			t.Errorf("called at %v and cancelled at %v, with %d finished: %v", called, cancelled, finished, err)
+		}
+	})
 }
