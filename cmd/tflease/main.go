@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tflease/tflease/internal/builtin"
 	"github.com/tflease/tflease/internal/cli"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/provider"
@@ -19,6 +20,7 @@ import (
 
 func main() {
 	provider.Guard()
+	builtin.Main()
 	os.Exit(dispatch(os.Args[1:]))
 }
 
