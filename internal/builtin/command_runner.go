@@ -110,9 +110,12 @@ func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdout
 	}
 
 	printed, overflowed := stdout.contents()
+	if use == ignoreStdout {
+		printed, overflowed = nil, false
+	}
 	var failure string
 	switch succeeded := cmd.ProcessState != nil && cmd.ProcessState.Success(); {
-	case use == keepStdout && overflowed:
+	case overflowed:
 		failure = fmt.Sprintf("%s printed more than 1 MiB, which is the limit.", args[0])
 	case succeeded:
 		return printed, nil
@@ -120,9 +123,6 @@ func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdout
 		failure = fmt.Sprintf("%s was killed with its children: %v.", args[0], context.Cause(ctx))
 	default:
 		failure = fmt.Sprintf("%s ended with %v.", args[0], cmd.ProcessState)
-	}
-	if use == ignoreStdout {
-		printed = nil // It is no secret, and may be the error itself.
 	}
 	if tail := lastLines(stderr, r.secrets(stdin, printed)); tail != "" {
 		failure += " The end of its stderr:\n\n" + tail
