@@ -13,9 +13,12 @@ AWS_PROVIDER   := terraform-provider-aws=6.46.0
 
 DURATION := 1m
 
+# The commit whose programs must keep working.
+RELEASED := 2326e64
+
 each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
-.PHONY: help demo test lint integration servers sim fuzz mutants bench api record generate dist
+.PHONY: help demo test lint integration servers sim fuzz mutants bench api record versions released generate dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
@@ -69,6 +72,14 @@ api: $(APIDIFF) ## Fail if the public API differs from its record
 
 record: $(APIDIFF) ## Record additions to the public API
 	tools/api.sh $(APIDIFF) record
+
+versions: ## Try the ceilings, the newest dependencies and OpenTofu's fork of hcl
+	tools/versions.sh ceilings
+	tools/versions.sh fork
+	tools/versions.sh newest
+
+released: ## Run the last release's examples and script tests against this code
+	tools/released.sh $(RELEASED)
 
 generate: ## Remake the protocol's Go code from its .proto file
 	go -C tools/generate run .

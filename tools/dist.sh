@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: dist.sh DIR
-# Builds an archive with a static tflease for each system, and their checksums.
+# Builds an archive with static builds of tflease and its provider for each system,
+# and their checksums.
 set -eu
 mkdir -p "$1"
 out=$(cd "$1" && pwd)
@@ -13,7 +14,7 @@ for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64; d
 	name=tflease_${version}_${target%/*}_${target#*/}
 	mkdir "$work/$name"
 	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} \
-		go build -buildvcs=true -trimpath -ldflags '-s -w' -o "$work/$name/" ./cmd/tflease
+		go build -buildvcs=true -trimpath -ldflags '-s -w' -o "$work/$name/" ./cmd/...
 	cp -R LICENSE README.md docs "$work/$name"
 	tar -C "$work" -czf "$out/$name.tar.gz" "$name"
 done
