@@ -27,8 +27,10 @@ type Signals struct {
 	c       chan os.Signal
 	witness *witness
 	// interrupts counts the requests to end that have arrived, in any phase.
-	interrupts int
-	sawSIGINT  bool
+	interrupts    int
+	lastInterrupt time.Time
+	sawSIGINT     bool
+	sawSIGTERM    bool
 	// ignoring lists the signals that this process has chosen to ignore.
 	ignoring []syscall.Signal
 }
@@ -68,9 +70,12 @@ func (s *Signals) notify(sigs ...syscall.Signal) {
 	}
 }
 
-// Interrupted reports whether a signal has asked this process or the command to
-// end. SIGHUP does not count, because many commands take it to mean "reload".
-func (s *Signals) Interrupted() bool { return s.interrupts > 0 }
+// Interrupted reports whether the command should stay ended: SIGTERM has arrived
+// at any time, or SIGINT or SIGQUIT since the given one. An earlier Ctrl-C may
+// only have cancelled a query, and many commands take SIGHUP to mean "reload".
+func (s *Signals) Interrupted(since time.Time) bool {
+	return s.sawSIGTERM || s.interrupts > 0 && !s.lastInterrupt.Before(since)
+}
 
 // Interrupt is a signal that asks the process to end.
 type Interrupt struct {
@@ -144,8 +149,10 @@ func (s *Signals) swallowEchoes() {
 func (s *Signals) count(sig syscall.Signal) {
 	if isInterrupt(sig) {
 		s.interrupts++
+		s.lastInterrupt = time.Now()
 	}
 	s.sawSIGINT = s.sawSIGINT || sig == syscall.SIGINT
+	s.sawSIGTERM = s.sawSIGTERM || sig == syscall.SIGTERM
 }
 
 func isInterrupt(sig syscall.Signal) bool {
