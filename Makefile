@@ -65,7 +65,7 @@ mutants: ## Show that the simulator catches each deliberate fault
 
 bench: servers ## Measure beside the peers; ONLY=REGEXP selects experiments
 	@tools/conda.sh "$(TOOLS)/conda-aws" $(AWS_PROVIDER)
-	@go -C examples run ./bench -tools "$(TOOLS)" -only '$(ONLY)'
+	@go -C examples run ./bench -tools "$(TOOLS)" -release $(RELEASED) -only '$(ONLY)'
 
 api: $(APIDIFF) ## Fail if the public API differs from its record
 	tools/api.sh $(APIDIFF) check

@@ -4,22 +4,30 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
 
+// An outcome is what a program that succeeded printed and cost.
+type outcome struct {
+	stdout []byte
+	cpu    time.Duration // its own, and that of the descendants that it waited for
+}
+
 // runProgram runs a program to its end, calling watch, if set, every 5 ms meanwhile.
-func runProgram(ctx context.Context, dir string, env []string, watch func(pid int), args ...string) ([]byte, error) {
+func runProgram(ctx context.Context, dir string, env []string, watch func(pid int), args ...string) (outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, env, &stdout, &stderr, 5*time.Second
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		return outcome{}, err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
@@ -33,15 +41,16 @@ func runProgram(ctx context.Context, dir string, env []string, watch func(pid in
 			watch(cmd.Process.Pid)
 		case err := <-ended:
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w\n%s%s", strings.Join(args, " "), err, &stdout, &stderr)
+				return outcome{}, fmt.Errorf("%s: %w\n%s%s", strings.Join(args, " "), err, &stdout, &stderr)
 			}
-			return stdout.Bytes(), nil
+			return outcome{stdout.Bytes(), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}, nil
 		}
 	}
 }
 
 func output(ctx context.Context, dir string, env []string, args ...string) ([]byte, error) {
-	return runProgram(ctx, dir, env, nil, args...)
+	result, err := runProgram(ctx, dir, env, nil, args...)
+	return result.stdout, err
 }
 
 // peaks holds the peak memory of a host's processes, by their ids. The
@@ -73,6 +82,8 @@ func (p peaks) watch(pid int) {
 		}
 	}
 }
+
+func (p peaks) largest() float64 { return slices.Max(append(slices.Collect(maps.Values(p)), 0)) }
 
 func (p peaks) total() (sum float64) {
 	for _, peak := range p {

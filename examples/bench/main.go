@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -27,6 +28,8 @@ type figures map[string]float64
 type experiment struct {
 	name  string
 	sides []side
+	// samples, if set, caps the number of samples of an experiment that is slow.
+	samples int
 	// report turns the medians, in the order of sides, into lines of the table.
 	report func(medians []figures) []line
 }
@@ -37,6 +40,7 @@ func main() {
 	provider.Guard()
 	log.SetFlags(0)
 	tools := flag.String("tools", "../.tools", "the `folder` into which make installs the peers")
+	release := flag.String("release", "HEAD", "the `commit` to compare with")
 	samples := flag.Int("samples", 5, "samples of each side")
 	only := flag.String("only", "", "run the experiments whose name matches this `regexp`")
 	probeName := flag.String("probe", "", "take one in-process sample by `name`, and print it as JSON")
@@ -47,14 +51,14 @@ func main() {
 	if *probeName != "" {
 		err = runProbe(*probeName, *profile)
 	} else {
-		err = run(*tools, *only, max(*samples, 1))
+		err = run(*tools, *release, *only, max(*samples, 1))
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(tools, only string, samples int) error {
+func run(tools, release, only string, samples int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	selected, err := regexp.Compile(only)
@@ -66,13 +70,13 @@ func run(tools, only string, samples int) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	whole, err := wholeProcess(ctx, tools, dir)
+	l, err := newLab(ctx, tools, release, dir)
 	if err != nil {
 		return err
 	}
 
 	var lines []line
-	for _, e := range append(inProcess(), whole...) {
+	for _, e := range slices.Concat(l.inProcess(), []experiment{masking()}, l.wholeProcess(ctx), l.withVault(ctx), l.growth()) {
 		if !selected.MatchString(e.name) {
 			continue
 		}
@@ -90,7 +94,7 @@ func run(tools, only string, samples int) error {
 
 func (e *experiment) medians(ctx context.Context, samples int) ([]figures, error) {
 	taken := make([][]figures, len(e.sides))
-	for range samples {
+	for range min(samples, cmp.Or(e.samples, samples)) {
 		for i, sample := range e.sides {
 			f, err := sample(ctx)
 			if err != nil {

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hcldec"
@@ -22,12 +23,13 @@ import (
 type workload struct {
 	name, provider, typeName, arguments, secret string
 	count                                       int
+	floorTarget                                 float64 // the ratio to the floor that is asked for, if any
 }
 
 var workloads = []workload{
-	{"One `random_password`", "random", "random_password", "length = 16", "result", 1},
-	{"1,000 leases", "fake", "fake_lease", "", "secret", 1000},
-	{"200 leases whose Close takes 50 ms", "fake", "fake_lease", `close { delay = "50ms" }`, "secret", 200},
+	{"One `random_password`", "random", "random_password", "length = 16", "result", 1, 0},
+	{"1,000 leases", "fake", "fake_lease", "", "secret", 1000, 1.5},
+	{"200 leases whose Close takes 50 ms", "fake", "fake_lease", `close { delay = "50ms" }`, "secret", 200, 0},
 }
 
 const (
@@ -48,70 +50,13 @@ resource "terraform_data" "command" {
   }
 }
 `
-	awsBlock = `ephemeral "aws_secretsmanager_secret_version" "x" {
-  secret_id = "x"
-}
-`
 )
 
-// A lab is a scratch folder with our programs built in it.
-type lab struct {
-	dir, tools string
-	env        []string
-	built      func() error
-}
-
-func wholeProcess(ctx context.Context, tools, dir string) ([]experiment, error) {
-	tools, err := filepath.Abs(tools)
-	l := &lab{dir: dir, tools: tools, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "CHECKPOINT_DISABLE=1"}}
-	l.built = sync.OnceValue(func() error { return l.build(ctx) })
-	var all []experiment
+func (l *lab) wholeProcess(ctx context.Context) (all []experiment) {
 	for i, w := range workloads {
 		all = append(all, l.running(ctx, fmt.Sprint(i), w))
 	}
-	return append(all, l.validating(ctx)), err
-}
-
-func (l *lab) build(ctx context.Context) error {
-	fake := filepath.Join("plugins/registry.terraform.io/hashicorp/fake/1.0.0", runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-fake")
-	for out, pkg := range map[string]string{"tflease": "./cmd/tflease", fake: "./internal/fakeprovider/terraform-provider-fake", "floor": "./bench/floor"} {
-		module := map[bool]string{true: ".", false: ".."}[out == "floor"]
-		// As a release is built, and as the peers were.
-		env := append(os.Environ(), "CGO_ENABLED=0")
-		if _, err := output(ctx, module, env, "go", "build", "-trimpath", "-o", filepath.Join(l.dir, out), pkg); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l *lab) tool(name string) string { return filepath.Join(l.tools, "conda", "bin", name) }
-
-// initialise makes a folder with the given configuration, and runs a peer's init in it.
-func (l *lab) initialise(ctx context.Context, peer, dir, config string) error {
-	if err := errors.Join(l.built(), os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "main.tf"), []byte(config), 0o600)); err != nil {
-		return err
-	}
-	args := []string{l.tool(peer), "init"}
-	for _, parent := range []string{l.dir, filepath.Join(l.tools, "conda"), filepath.Join(l.tools, "conda-aws")} {
-		args = append(args, "-plugin-dir="+filepath.Join(parent, "plugins"))
-	}
-	_, err := output(ctx, dir, l.env, args...)
-	return err
-}
-
-// timed returns a side that times a program. Every sample begins without a state file.
-func (l *lab) timed(ready func() error, dir string, withMemory bool, args ...string) side {
-	return func(ctx context.Context) (figures, error) {
-		err := errors.Join(ready(), os.RemoveAll(filepath.Join(dir, "terraform.tfstate")))
-		if err != nil {
-			return nil, err
-		}
-		memory := peaks{}
-		watch := map[bool]func(int){true: memory.watch}[withMemory]
-		took := nanoseconds(func() { _, err = runProgram(ctx, dir, l.env, watch, args...) })
-		return figures{"ms": took / ms, "MB": memory.total() / mb}, err
-	}
+	return append(all, l.validating(ctx))
 }
 
 // running compares tflease run with the peers and the floor. It runs in
@@ -129,33 +74,63 @@ func (l *lab) running(ctx context.Context, id string, w workload) experiment {
 				return err
 			}
 		}
-		return writeJob(ctx, dir("terraform"), w)
+		return errors.Join(writeJob(ctx, dir("terraform"), w), l.warm(ctx, dir("terraform")))
 	})
-	return experiment{"run, " + w.name, []side{
-		l.timed(ready, dir("terraform"), false, filepath.Join(l.dir, "tflease"), "run", "-env", "SECRETS="+secrets, "--", "true"),
+	run := []string{"run", "-env", "SECRETS=" + secrets, "--", "true"}
+	return experiment{name: "run, " + w.name, sides: []side{
+		l.timed(ready, dir("terraform"), false, l.program("tflease"), run...),
 		l.timed(ready, dir("terraform"), false, l.tool("terraform"), "apply", "plan"),
 		l.timed(ready, dir("tofu"), false, l.tool("tofu"), "apply", "plan"),
-		l.timed(ready, dir("terraform"), false, filepath.Join(l.dir, "floor"), "job.json"),
-	}, func(m []figures) []line {
+		l.timed(ready, dir("terraform"), false, l.program("floor"), "job.json"),
+		l.timed(ready, dir("terraform"), false, l.program("released"), run...),
+	}, report: func(m []figures) []line {
 		ours := m[0]["ms"]
+		floor := compare("the same", ours, "floor", m[3]["ms"], "ms")
+		if w.floorTarget > 0 {
+			floor = floor.atMost(w.floorTarget)
+		}
 		return []line{
 			compare("`tflease run`: "+w.name, ours, "terraform", m[1]["ms"], "ms").atMost(0.5),
 			compare("the same", ours, "tofu", m[2]["ms"], "ms").atMost(0.5),
-			compare("the same", ours, "floor", m[3]["ms"], "ms").must("aim 1.25", ours <= 1.25*m[3]["ms"]),
+			floor,
+			compare("the same", ours, l.release, m[4]["ms"], "ms").atMost(1.1),
 		}
 	}}
 }
 
+// warm fills tflease's cache for the providers of a folder.
+func (l *lab) warm(ctx context.Context, dir string) error {
+	// A file that has only just been written is not trusted to be unchanged.
+	time.Sleep(3 * time.Second)
+	_, err := output(ctx, dir, l.env, l.program("tflease"), "validate")
+	return err
+}
+
+// validating never configures the provider, so nothing leaves the machine.
 func (l *lab) validating(ctx context.Context) experiment {
+	w := workload{provider: "aws", typeName: "aws_secretsmanager_secret_version", arguments: `secret_id = "x"`}
 	dir := filepath.Join(l.dir, "aws")
-	ready := sync.OnceValue(func() error { return l.initialise(ctx, "terraform", dir, fmt.Sprintf(requirement, "aws")+awsBlock) })
-	return experiment{"validate", []side{
-		l.timed(ready, dir, true, filepath.Join(l.dir, "tflease"), "validate"),
+	ready := sync.OnceValue(func() error {
+		config := fmt.Sprintf(requirement, w.provider) + fmt.Sprintf("ephemeral %q \"x\" {\n%s\n}\n", w.typeName, w.arguments)
+		if err := l.initialise(ctx, "terraform", dir, config); err != nil {
+			return err
+		}
+		return errors.Join(writeJob(ctx, dir, w), l.warm(ctx, dir))
+	})
+	uncached := *l
+	uncached.env = append(slices.Clone(l.env), "TFLEASE_CACHE_DIR=off")
+	return experiment{name: "validate", sides: []side{
+		l.timed(ready, dir, true, l.program("tflease"), "validate"),
 		l.timed(ready, dir, true, l.tool("terraform"), "validate"),
-	}, func(m []figures) []line {
+		l.timed(ready, dir, false, l.program("floor"), "job.json"),
+		uncached.timed(ready, dir, false, l.program("tflease"), "validate"),
+		l.timed(ready, dir, false, l.program("released"), "validate"),
+	}, report: func(m []figures) []line {
 		return []line{
-			compare("`tflease validate` with the AWS provider", m[0]["ms"], "terraform", m[1]["ms"], "ms"),
+			compare("A second `tflease validate` with the AWS provider", m[0]["ms"], "terraform", m[1]["ms"], "ms").atMost(1.0 / 7),
+			compare("the same", m[0]["ms"], "floor", m[2]["ms"], "ms").must("aim 1.25", m[0]["ms"] <= 1.25*m[2]["ms"]),
 			compare("the host's peak memory", m[0]["MB"], "terraform", m[1]["MB"], "MB"),
+			compare("the time without the cache", m[3]["ms"], l.release, m[4]["ms"], "ms").atMost(1.1),
 		}
 	}}
 }

@@ -2,6 +2,8 @@
 // start the provider through go-plugin with mutual TLS, ask for its schema,
 // configure it, open the leases, run `true` and close them. It reads no
 // configuration, checks no hash, validates nothing and guards against nothing.
+//
+// For a job with no leases it only starts the provider and validates one block.
 package main
 
 import (
@@ -73,6 +75,9 @@ func (j *job) run() error {
 func (j *job) use(c *wire.Client) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
+	if j.Count == 0 {
+		return c.Call(ctx, wire.ValidateEphemeral, &wire.ConfigRequest{TypeName: j.TypeName, Config: &wire.DynamicValue{Msgpack: j.Config}}, &wire.Empty{})
+	}
 	err := errors.Join(
 		c.Call(ctx, wire.GetSchema, &wire.Empty{}, &wire.Empty{}),
 		c.Call(ctx, wire.Configure, &wire.ConfigureRequest{Config: &wire.DynamicValue{Msgpack: j.ProviderConfig}}, &wire.Empty{}))
