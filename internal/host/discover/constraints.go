@@ -2,53 +2,19 @@ package discover
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
-	"golang.org/x/mod/semver"
+	"github.com/apparentlymart/go-versions/versions"
+	"github.com/apparentlymart/go-versions/versions/constraints"
 )
 
-// A version is MAJOR.MINOR.PATCH[-PRERELEASE][+BUILD].
-type version string
-
-var versionSyntax = regexp.MustCompile(`^0*(\d+)(?:\.0*(\d+))?(?:\.0*(\d+))?([-+].*)?$`)
-
-// parseVersion fills in the numbers that are left out, and says how many were given.
-func parseVersion(text string) (v version, given int, ok bool) {
-	m := versionSyntax.FindStringSubmatch(text)
-	if m == nil {
-		return "", 0, false
-	}
-	numbers := m[1:4]
-	for i := range numbers {
-		if numbers[i] == "" {
-			numbers[i] = "0"
-		} else {
-			given++
-		}
-	}
-	v = version(strings.Join(numbers, ".") + m[4])
-	return v, given, semver.IsValid(v.semver())
-}
-
-func (v version) semver() string            { return "v" + string(v) }
-func (v version) compare(other version) int { return semver.Compare(v.semver(), other.semver()) }
-
-// A Constraint is one operator and version.
-//
-// hashicorp/go-version is not used for it, since Terraform's rules for providers
-// differ: there "~> 1" stops short of 2, and only "=" admits a prerelease.
-type Constraint struct {
-	op    string
-	bound version
-	given int // numbers written in bound
-	text  string
-}
-
 // Constraints must all hold. None at all admit any release.
-type Constraints []Constraint
+type Constraints []constraint
 
-var constraintSyntax = regexp.MustCompile(`^(~>|>=|<=|!=|=|>|<|)\s*(.*)$`)
+type constraint struct {
+	spec constraints.SelectionSpec
+	text string
+}
 
 // ParseConstraints reads a list such as ">= 1.2, != 1.4.0, < 2".
 func ParseConstraints(text string) (Constraints, error) {
@@ -57,18 +23,24 @@ func ParseConstraints(text string) (Constraints, error) {
 	}
 	var all Constraints
 	for part := range strings.SplitSeq(text, ",") {
-		c, ok := Constraint{text: strings.TrimSpace(part)}, false
-		if m := constraintSyntax.FindStringSubmatch(c.text); m != nil {
-			c.op = m[1]
-			c.bound, c.given, ok = parseVersion(m[2])
-		}
-		if !ok {
+		part = strings.Join(strings.Fields(part), " ")
+		spec, ok := parse(constraints.ParseRubyStyle, part)
+		if !ok || !strings.ContainsAny(part, "0123456789") { // The parser takes a lone operator for one on 0.
 			return nil, fmt.Errorf(`%q is not a version constraint: write a version such as 1.2.0, `+
-				`after one of =, !=, >, >=, <, <= and ~>, with commas between constraints`, c.text)
+				`after one of =, !=, >, >=, <, <= and ~>, with commas between constraints`, part)
 		}
-		all = append(all, c)
+		all = append(all, constraint{spec, part})
 	}
 	return all, nil
+}
+
+func parseVersion(text string) (versions.Version, bool) { return parse(versions.ParseVersion, text) }
+
+// parse calls one of go-versions' parsers, which panic on a number over 64 bits.
+func parse[T any](parser func(string) (T, error), text string) (result T, ok bool) {
+	defer func() { _ = recover() }()
+	result, err := parser(text)
+	return result, err == nil
 }
 
 // String gives the constraints as they were written.
@@ -80,44 +52,22 @@ func (cs Constraints) String() string {
 	return strings.Join(texts, ", ")
 }
 
-func (c Constraint) holds(v version) bool {
-	order := v.compare(c.bound)
-	switch c.op {
-	case "!=":
-		return order != 0
-	case ">":
-		return order > 0
-	case ">=":
-		return order >= 0
-	case "<":
-		return order < 0
-	case "<=":
-		return order <= 0
-	case "~>":
-		fixed := semver.Major
-		if c.given == 3 {
-			fixed = semver.MajorMinor
-		}
-		return order >= 0 && fixed(v.semver()) == fixed(c.bound.semver())
+func (cs Constraints) spec() (all constraints.IntersectionSpec) {
+	for _, c := range cs {
+		all = append(all, c.spec)
 	}
-	return order == 0
+	return all
 }
 
 // hold reports whether v is within every constraint.
-func (cs Constraints) hold(v version) bool {
-	for _, c := range cs {
-		if !c.holds(v) {
-			return false
-		}
-	}
-	return true
+func (cs Constraints) hold(v versions.Version) bool {
+	return len(cs) == 0 || versions.MeetingConstraintsExact(cs.spec()).Has(v)
 }
 
 // admit reports whether v may be chosen. A prerelease must be asked for by name.
-func (cs Constraints) admit(v version) bool {
-	named := semver.Prerelease(v.semver()) == ""
-	for _, c := range cs {
-		named = named || c.op == "" || c.op == "="
+func (cs Constraints) admit(v versions.Version) bool {
+	if len(cs) == 0 {
+		return v.Prerelease == ""
 	}
-	return named && cs.hold(v)
+	return versions.MeetingConstraints(cs.spec()).Has(v)
 }

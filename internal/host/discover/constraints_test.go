@@ -3,9 +3,11 @@ package discover
 import (
 	"strings"
 	"testing"
+
+	"github.com/apparentlymart/go-versions/versions"
 )
 
-var versions = []string{"0.9.0", "1.0.0", "1.2.0", "1.2.5", "1.10.0", "2.0.0-rc1", "2.0.0", "3.0.0-beta"}
+var releases = []string{"0.9.0", "1.0.0", "1.2.0", "1.2.5", "1.10.0", "2.0.0-rc1", "2.0.0", "3.0.0-beta"}
 
 // constraintCases give the versions that each constraint admits.
 var constraintCases = map[string]string{
@@ -26,15 +28,15 @@ var constraintCases = map[string]string{
 	"1.0.0, 1.2.0":       "",
 }
 
-var badConstraints = []string{"v1.2.0", "1.x", "1.2.3.4", ">= 1 < 2", "=> 1", "^1.2", "latest", ">="}
+var badConstraints = []string{"v1.2.0", "1.x", "1.2.3.4", ">= 1 < 2", "=> 1", "^1.2", "latest", ">=", "1.2.99999999999999999999"}
 
 func TestConstraints(t *testing.T) {
 	for text, want := range constraintCases {
 		cs, err := ParseConstraints(text)
 		must(t, err)
 		var got []string
-		for _, v := range versions {
-			if cs.admit(version(v)) {
+		for _, v := range releases {
+			if cs.admit(versions.MustParseVersion(v)) {
 				got = append(got, v)
 			}
 		}
@@ -53,6 +55,7 @@ func TestParseSource(t *testing.T) {
 		"random":                              "hashicorp/random",
 		"HashiCorp/Random":                    "hashicorp/random",
 		"registry.terraform.io/hashicorp/tls": "registry.terraform.io/hashicorp/tls",
+		"Bücher.example/a/b":                  "bücher.example/a/b",
 		"Example.COM:443/a/b":                 "example.com/a/b",
 	} {
 		if got, err := ParseSource(text); err != nil || got.String() != want {

@@ -1,10 +1,12 @@
 // Package discover finds provider binaries where Terraform and OpenTofu put them.
-// It downloads nothing and writes nothing.
+// It downloads nothing, and writes only to the cache and to private folders.
 package discover
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,7 +15,10 @@ import (
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
-	"golang.org/x/mod/sumdb/dirhash"
+
+	"github.com/tflease/tflease/internal/host/cache"
+	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 const initCommands = "`terraform init` or `tofu init`"
@@ -21,7 +26,7 @@ const initCommands = "`terraform init` or `tofu init`"
 // Config says where to look.
 type Config struct {
 	Dir        string   // the configuration's folder; "" is the working directory
-	PluginDirs []string // unpacked mirrors; relative ones start at the working directory
+	PluginDirs []string // mirrors or flat folders; relative ones start at the working directory
 	Environ    []string // as from os.Environ, which is not consulted
 
 	// Read and Parse read a text file and parse native HCL, within the limits
@@ -30,39 +35,70 @@ type Config struct {
 	Parse func(src []byte, filename string) (*hcl.File, hcl.Diagnostics)
 }
 
-// A Package is a provider on disk.
+// A Package is a provider that is ready to be started, or to be attached to.
 type Package struct {
-	Source  Source // with its host
-	Version string
-	Path    string // of the binary; absolute
+	Source   Source
+	Version  string   // "" if it is not known
+	Path     string   // of the binary; absolute
+	CacheDir string   // where to keep its schemas; "" for nowhere
+	Warning  string   // what the user must be told, if it comes from dev_overrides
+	Running  *Running // in place of Path, if it comes from TF_REATTACH_PROVIDERS
 }
 
 // A Finder finds the providers of one configuration. It is safe for concurrent use.
 type Finder struct {
-	places   []place
-	lockPath string
-	locks    map[Source]lock
-	hashes   sync.Map // a package's real folder -> func() (string, error)
+	places     []place
+	pluginDirs []string
+	overrides  []override
+	running    map[Source]*Running
+	lockPath   string
+	locks      map[Source]lock
+	cache      cache.Cache
+
+	prepared sync.Map // from a candidate to a func() (Package, error)
+
+	mu        sync.Mutex
+	temporary []*guardian.Dir // archives that the cache could not take
 }
 
-// New reads the lock file, if there is one. It returns nil with any error.
+// New reads the lock file and the CLI configuration, if there are any. It
+// returns nil with any error. Otherwise the caller must call [Finder.Close].
 func New(c Config) (*Finder, hcl.Diagnostics) {
-	f := &Finder{places: c.places(runtime.GOOS), lockPath: filepath.Join(c.Dir, lockFileName)}
-	var diags hcl.Diagnostics
-	f.locks, diags = c.readLocks(f.lockPath)
+	cli, diags := c.readCLIConfig(runtime.GOOS)
+	f := &Finder{
+		places:     c.places(runtime.GOOS, cli),
+		pluginDirs: c.PluginDirs,
+		overrides:  cli.overrides,
+		lockPath:   filepath.Join(c.Dir, lockFileName),
+		cache:      cache.Locate(c.Getenv, runtime.GOOS),
+	}
+	var more hcl.Diagnostics
+	f.locks, more = c.readLocks(f.lockPath)
+	diags = append(diags, more...)
+	var err error
+	if f.running, err = parseReattach(c.Getenv("TF_REATTACH_PROVIDERS")); err != nil {
+		diags = append(diags, diag.Errorf(nil, "Invalid TF_REATTACH_PROVIDERS", "The variable cannot be used: %v.", err)...)
+	}
 	for _, dir := range c.PluginDirs {
 		if _, err := readDir(dir); err != nil {
-			diags = diags.Append(&hcl.Diagnostic{
-				Severity: hcl.DiagError,
-				Summary:  "Invalid plugin folder",
-				Detail:   fmt.Sprintf("The plugin folder %q cannot be read: %v.", dir, err),
-			})
+			diags = append(diags, diag.Errorf(nil, "Invalid plugin folder", "The plugin folder %q cannot be read: %v.", dir, err)...)
 		}
 	}
 	if diags.HasErrors() {
 		return nil, diags
 	}
 	return f, diags
+}
+
+// Close removes what was unpacked outside the cache. Call it once the providers
+// have stopped.
+func (f *Finder) Close() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, dir := range f.temporary {
+		err = errors.Join(err, dir.Remove())
+	}
+	return err
 }
 
 // An explanation is an error in whole sentences, for a diagnostic's detail.
@@ -72,13 +108,22 @@ func (e explanation) Error() string { return string(e) }
 
 func explain(format string, a ...any) error { return explanation(fmt.Sprintf(format, a...)) }
 
-// Find looks in the data folder, the plugin folders, the plugin cache and the
-// implied mirrors, and takes the newest fitting version from the first of those
-// that has one. If the lock file has an entry for the provider, only that version
-// fits, and Find reads the whole package, once, to check its hash.
+// Find returns the provider that TF_REATTACH_PROVIDERS or dev_overrides name.
+// Otherwise it looks in the data folder, the plugin folders, the mirrors and the
+// plugin cache, and takes the newest fitting version from the first of those that
+// has one. If the lock file has an entry for the provider, only that version
+// fits, and its hash is checked.
 //
 // The error is in whole sentences, and says what to do.
 func (f *Finder) Find(source Source, constraints Constraints) (Package, error) {
+	if running := f.running[source.Key()]; running != nil {
+		return Package{Source: source, Running: running}, nil
+	}
+	for _, o := range f.overrides {
+		if o.source.Key() == source.Key() {
+			return o.find()
+		}
+	}
 	want, err := f.request(source, constraints)
 	if err != nil {
 		return Package{}, err
@@ -86,21 +131,47 @@ func (f *Finder) Find(source Source, constraints Constraints) (Package, error) {
 	for _, place := range f.places {
 		var best *candidate
 		for _, root := range place.roots {
-			found, _ := want.scan(root) // notFound shows the error, if it comes to that
+			found, _ := want.scan(root) // notFound shows the error, if no other root has the provider.
 			for _, c := range found {
-				if c.binary != "" && want.fits(c) && (best == nil || c.version.compare(best.version) > 0) {
+				if c.problem == "" && want.fits(c) && (best == nil || c.betterThan(*best)) {
 					best = &c
 				}
 			}
 		}
 		if best != nil {
-			return f.verify(*best)
+			once, _ := f.prepared.LoadOrStore(*best, sync.OnceValues(func() (Package, error) { return f.prepare(*best) }))
+			return once.(func() (Package, error))()
 		}
 	}
 	return Package{}, f.notFound(want)
 }
 
-// A request is what one call of Find may settle for.
+// InPluginDirs lists, in order, the providers that the plugin folders have a
+// release of for this platform. One from a flat folder has only a type.
+func (f *Finder) InPluginDirs() []Source {
+	var all []Source
+	usable := func(c candidate) bool { return c.problem == "" && Constraints(nil).admit(c.version) }
+	for _, dir := range f.pluginDirs {
+		names, _ := fs.Glob(os.DirFS(dir), "*/*/*") // It fails only on a bad pattern.
+		for _, name := range names {
+			if source, err := ParseSource(name); err == nil {
+				if found, _ := scanVersions(filepath.Join(dir, name), source); slices.ContainsFunc(found, usable) {
+					all = append(all, source)
+				}
+			}
+		}
+		found, _ := flatCandidates(dir) // New has read the folder.
+		for _, c := range found {
+			if usable(c) {
+				all = append(all, c.source)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b Source) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.Compact(all)
+}
+
+// A request is what one call of Find accepts.
 type request struct {
 	sources []Source
 	fits    func(candidate) bool
@@ -110,7 +181,7 @@ type request struct {
 func (f *Finder) request(source Source, constraints Constraints) (request, error) {
 	var locked []Source
 	var conflict error
-	for _, s := range source.meanings() {
+	for _, s := range source.fullAddresses() {
 		switch entry, ok := f.locks[s]; {
 		case !ok:
 		case constraints.hold(entry.version):
@@ -124,14 +195,16 @@ func (f *Finder) request(source Source, constraints Constraints) (request, error
 	if len(locked) > 0 {
 		return request{
 			sources: locked,
-			fits:    func(c candidate) bool { return c.version == f.locks[c.source].version },
+			fits:    func(c candidate) bool { return !c.unversioned && c.version == f.locks[c.source].version },
 			text:    fmt.Sprintf("%s %s (the version in %s)", locked[0], f.locks[locked[0]].version, f.lockPath),
 		}, nil
 	}
 	want := request{
-		sources: source.meanings(),
-		fits:    func(c candidate) bool { return constraints.admit(c.version) },
-		text:    source.String(),
+		sources: source.fullAddresses(),
+		fits: func(c candidate) bool {
+			return (!c.unversioned || len(constraints) == 0) && constraints.admit(c.version)
+		},
+		text: source.String(),
 	}
 	if len(constraints) > 0 {
 		want.text += fmt.Sprintf(" (%s)", constraints)
@@ -139,103 +212,55 @@ func (f *Finder) request(source Source, constraints Constraints) (request, error
 	return want, conflict
 }
 
-func (r request) scan(root string) (all []candidate, err error) {
+func (r request) scan(root root) (all []candidate, err error) {
 	for _, source := range r.sources {
-		found, scanErr := scan(root, source)
-		all = append(all, found...)
-		if scanErr != nil {
-			err = scanErr
+		if root.offers(source) {
+			found, scanErr := root.scan(source)
+			all, err = append(all, found...), cmp.Or(scanErr, err)
 		}
 	}
 	return all, err
 }
 
-// verify checks c against the lock file.
-func (f *Finder) verify(c candidate) (Package, error) {
-	// Links are resolved once, so that the package that runs is the one that was hashed.
-	dir, err := filepath.EvalSymlinks(c.path)
-	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
-	if err != nil {
-		return Package{}, explain("The package in %s cannot be read: %v.", c.path, err)
-	}
-	pkg := Package{Source: c.source, Version: string(c.version), Path: filepath.Join(dir, c.binary)}
-	allowed := f.locks[c.source].hashes
-	if len(allowed) == 0 {
-		return pkg, nil
-	}
-	if !slices.ContainsFunc(allowed, func(hash string) bool { return strings.HasPrefix(hash, "h1:") }) {
-		return Package{}, explain("%s has no h1: hash for %s, so the package in %s cannot be checked and will not be run.\n\n"+
-			"Run %s to add one.", f.lockPath, c.source, c.path, initCommands)
-	}
-	once, _ := f.hashes.LoadOrStore(dir, sync.OnceValues(func() (string, error) { return hashPackage(dir) }))
-	hash, err := once.(func() (string, error))()
-	if err != nil {
-		return Package{}, explain("The package in %s cannot be checked against %s: %v.", c.path, f.lockPath, err)
-	}
-	if !slices.Contains(allowed, hash) {
-		return Package{}, explain("The package of %s %s in %s does not match any checksum in %s, so it will not be run. Its hash is %s.\n\n"+
-			"It was changed after it was installed, or the lock file was made on another platform. "+
-			"Run %s to install it again, or `terraform providers lock -platform=%s` to record this platform.",
-			c.source, c.version, c.path, f.lockPath, hash, initCommands, platform)
-	}
-	return pkg, nil
-}
-
-func hashPackage(dir string) (string, error) {
-	files, err := dirhash.DirFiles(dir, "")
-	if err != nil {
-		return "", err
-	}
-	return dirhash.Hash1(files, func(name string) (io.ReadCloser, error) {
-		path := filepath.Join(dir, name)
-		if err := regularFile(path); err != nil {
-			return nil, err
-		}
-		return os.Open(path)
-	})
-}
-
 // notFound says what each root holds of the provider, and what to do.
 func (f *Finder) notFound(want request) error {
 	var list strings.Builder
-	var packed *candidate
 	for _, place := range f.places {
 		for _, root := range place.roots {
 			found, err := want.scan(root)
+			if root.flat && len(found) == 0 {
+				continue // The folder is listed as a mirror.
+			}
+			fmt.Fprintf(&list, "\n  %s (%s)", root.dir, place.kind)
 			var notes []string
 			for _, c := range found {
-				switch {
-				case c.packed:
-					notes = append(notes, fmt.Sprintf("%s (packed)", c.version))
-					if packed == nil && want.fits(c) {
-						packed = &c
-					}
-				case c.problem != "":
-					notes = append(notes, fmt.Sprintf("%s (%s)", c.version, c.problem))
-				default:
-					notes = append(notes, string(c.version))
-				}
+				notes = append(notes, c.describe())
 			}
-			fmt.Fprintf(&list, "\n  %s (%s)", root, place.kind)
 			if len(notes) > 0 {
-				fmt.Fprintf(&list, ": has %s", strings.Join(notes, ", "))
-			} else if _, statErr := os.Stat(root); os.IsNotExist(statErr) {
+				fmt.Fprintf(&list, ": has %s", strings.Join(slices.Compact(notes), ", "))
+			} else if _, statErr := os.Stat(root.dir); os.IsNotExist(statErr) {
 				list.WriteString(": does not exist")
+			} else if !slices.ContainsFunc(want.sources, root.offers) {
+				list.WriteString(": its include and exclude leave this provider out")
 			}
 			if err != nil {
 				fmt.Fprintf(&list, ": %v", err)
 			}
 		}
 	}
-
 	source := want.sources[0]
-	advice := fmt.Sprintf("Run %s in the configuration's folder, or give -plugin-dir a folder that holds %s.",
-		initCommands, filepath.Join(source.dirIn(""), "VERSION", platform, source.binaryName()))
-	if packed != nil {
-		advice = fmt.Sprintf("A packed provider cannot be run. Run %s with -plugin-dir=%s in the configuration's folder, or unzip %s into %s.",
-			initCommands, packed.root, packed.path, filepath.Join(packed.source.dirIn(packed.root), string(packed.version), platform))
+	return explain("The provider %s was not found in:%s\n\nRun %s in the configuration's folder, or give -plugin-dir a folder that holds %s.",
+		want.text, &list, initCommands, filepath.Join(source.String(), "VERSION", platform, source.binaryName()))
+}
+
+func (c candidate) describe() string {
+	switch {
+	case c.unversioned:
+		return fmt.Sprintf("a binary of unknown version (name it %s_vVERSION)", c.source.binaryName())
+	case c.form == packed:
+		return fmt.Sprintf("%s (packed)", c.version)
+	case c.problem != "":
+		return fmt.Sprintf("%s (%s)", c.version, c.problem)
 	}
-	return explain("The provider %s was not found in:%s\n\n%s", want.text, &list, advice)
+	return c.version.String()
 }

@@ -34,7 +34,7 @@ func newSite(t testing.TB) *site {
 	must(t, err)
 	s := &site{t: t, root: root}
 	s.Dir, s.Read, s.Parse = s.path("cönfig"), syntax.Read, syntax.ParseNative
-	s.Environ = []string{"HOME=" + s.path("home"), "APPDATA=" + s.path("home"), "XDG_DATA_DIRS=" + s.path("share")}
+	s.Environ = []string{"HOME=" + s.path("home"), "APPDATA=" + s.path("home"), "XDG_DATA_DIRS=" + s.path("share"), "TFLEASE_CACHE_DIR=off"}
 	return s
 }
 
@@ -73,6 +73,7 @@ func (s *site) finder() *Finder {
 	if len(diags) > 0 {
 		s.t.Fatal(diags)
 	}
+	s.t.Cleanup(func() { must(s.t, f.Close()) })
 	return f
 }
 
@@ -100,12 +101,14 @@ const data = "cönfig/.terraform/providers"
 
 func TestEarlierPlacesWin(t *testing.T) {
 	s := newSite(t)
-	s.finds("", s.install("cönfig/terraform.d/plugins", terraform, "9.0.0"))
-
-	s.Environ = append(s.Environ, "TF_CLI_CONFIG_FILE="+s.write("rc", "# plugin_cache_dir = \"no\"\r\nplugin_cache_dir = \"$HOME/cache\"\r\n"))
-	s.finds("", s.install("home/cache", terraform, "8.0.0"))
+	s.Environ = append(s.Environ, "TF_CLI_CONFIG_FILE="+s.write("rc", "# plugin_cache_dir = \"no\"\r\nplugin_cache_dir = \"$HOME/cache\"\r\n"+
+		"provider_installation {\r\n  filesystem_mirror { path = \"../mirror\" }\r\n}\r\n"))
+	s.finds("", s.install("home/cache", terraform, "11.0.0"))
 	s.Environ = append(s.Environ, "TF_PLUGIN_CACHE_DIR="+s.path("cache"))
-	s.finds("", s.install("cache", opentofu, "7.0.0"))
+	s.finds("", s.install("cache", opentofu, "10.0.0"))
+
+	s.finds("", s.install("cönfig/terraform.d/plugins", terraform, "9.0.0"))
+	s.finds("", s.install("mirror", terraform, "8.0.0"))
 
 	s.install("one", terraform, "6.2.0")
 	s.PluginDirs = []string{s.path("one"), s.path("two")}
@@ -126,8 +129,8 @@ func TestImpliedMirrors(t *testing.T) {
 		{"darwin", "HOME=/h", "/h/.terraform.d/plugins /h/Library/Application Support/io.terraform/plugins /Library/Application Support/io.terraform/plugins"},
 		{"windows", "APPDATA=/h", "/h/terraform.d/plugins /h/HashiCorp/Terraform/plugins"},
 	} {
-		places := Config{Environ: strings.Fields(c.environ)}.places(c.goos)
-		if got := filepath.ToSlash(strings.Join(places[3].roots, " ")); got != "terraform.d/plugins "+c.want {
+		mirrors := Config{Environ: strings.Fields(c.environ)}.impliedMirrors(c.goos)
+		if got := filepath.ToSlash(strings.Join(mirrors, " ")); got != "terraform.d/plugins "+c.want {
 			t.Errorf("on %s with %q: %s", c.goos, c.environ, got)
 		}
 	}
@@ -137,7 +140,7 @@ func TestHosts(t *testing.T) {
 	s := newSite(t)
 	binary := s.install(data, opentofu, "1.0.0")
 	s.install(data, "example.com", "2.0.0")
-	want := Package{Source{opentofu, "acme", "fake"}, "1.0.0", binary}
+	want := Package{Source: Source{opentofu, "acme", "fake"}, Version: "1.0.0", Path: binary}
 	for _, source := range []Source{fake, want.Source} {
 		if got, err := s.find(source, ""); err != nil || got != want {
 			t.Errorf("Find(%s) = %+v, %v", source, got, err)
@@ -149,6 +152,75 @@ func TestHosts(t *testing.T) {
 	// A folder that both tools have locked, and only one has installed into.
 	s.lock(entry(terraform, "1.0.0", "h1:other") + entry(opentofu, "1.0.0", s.hash(binary)))
 	s.finds("", binary)
+}
+
+func TestSpellingOfFolders(t *testing.T) {
+	books := Source{"xn--bcher-kva.example", "acme", "fake"}
+	for dir, source := range map[string]Source{
+		terraform + "/ACME/fake":          fake,
+		"Registry.Terraform.IO/Acme/Fake": fake,
+		"bücher.example/acme/fake":        books,
+		"BÜCHER.example/Acme/fake":        books,
+		"xn--bcher-kva.example/acme/fake": books,
+	} {
+		s := newSite(t)
+		binary := s.write(filepath.Join(data, dir, "1.0.0", platform, "terraform-provider-fake"), "")
+		if got, err := s.find(source, ""); err != nil || got.Path != binary {
+			t.Errorf("in %s, Find = %+v, %v", dir, got, err)
+		}
+	}
+
+	s := newSite(t)
+	s.write(filepath.Join(data, "bücher.example/acme/fake/1.0.0", platform, "terraform-provider-fake"), "")
+	s.lock(entry("bücher.example", "1.0.0", "h1:other"))
+	_, err := s.find(books, "")
+	wantError(t, err, "bücher.example/acme/fake 1.0.0", "does not match any checksum")
+}
+
+func TestFlatPluginDir(t *testing.T) {
+	s := newSite(t)
+	s.PluginDirs = []string{s.path("flat")}
+	for _, decoy := range []string{"fake_9.0.0_SHA256SUMS", "fake_9.0.0_plan9_mips.zip", "fake_9.0.0_manifest.json", "fakery_v9.0.0", "fake_v8.0.0/x"} {
+		s.write("flat/terraform-provider-"+decoy, "")
+	}
+	s.refuses("", "was not found")
+	s.finds("", s.write("flat/terraform-provider-fake", ""))
+	s.refuses(">= 1", "a binary of unknown version (name it terraform-provider-fake_vVERSION)")
+
+	old := s.write("flat/terraform-provider-fake_v1.2.0_x5", "old")
+	s.finds("", s.write("flat/terraform-provider-fake_v1.10.0.exe", ""))
+	s.finds("< 1.3", old)
+
+	s.lock(entry(terraform, "1.2.0", "h1:other"))
+	s.refuses("", "does not match any checksum", "zip archive")
+	s.lock(entry(terraform, "1.2.0", s.hash(s.write("alone/"+filepath.Base(old), "old"))))
+	s.finds("", old)
+	s.lock(entry(terraform, "1.2.0", s.hash(old))) // of the whole folder
+	s.finds("", old)
+
+	s.lock("")
+	s.finds("", s.install("flat", terraform, "1.0.0"))
+}
+
+func TestInPluginDirs(t *testing.T) {
+	s := newSite(t)
+	s.PluginDirs = []string{s.path("one"), s.path("two")}
+	s.install("one", terraform, "1.0.0")
+	s.install("two", terraform, "2.0.0")
+	s.install(data, opentofu, "1.0.0")
+	s.write("one/example.com/Acme/other/1.0.0/"+platform+"/terraform-provider-other", "")
+	s.write("one/example.com/acme/foreign/1.0.0/plan9_mips/terraform-provider-foreign", "")
+	s.write("two/terraform-provider-bare", "")
+	f := s.finder()
+	sources := f.InPluginDirs()
+	if got := fmt.Sprint(sources); got != "[bare example.com/acme/other registry.terraform.io/acme/fake]" {
+		t.Errorf("InPluginDirs = %s", got)
+	}
+	for _, source := range sources {
+		if pkg, err := f.Find(source, nil); err != nil || pkg.Source != source {
+			t.Errorf("Find(%s) = %+v, %v", source, pkg, err)
+		}
+	}
 }
 
 func TestChoiceOfBinary(t *testing.T) {
@@ -239,7 +311,8 @@ func TestNotFound(t *testing.T) {
 		"(implied mirror)", "Run `terraform init` or `tofu init`", "-plugin-dir")
 
 	archive := s.write("mirror/"+terraform+"/acme/fake/terraform-provider-fake_3.0.0_"+platform+".zip", "")
-	s.refuses(">= 2", "3.0.0 (packed)", "unzip "+archive+" into "+filepath.Join(filepath.Dir(archive), "3.0.0", platform))
+	s.refuses(">= 4", "3.0.0 (packed)")
+	s.refuses(">= 2", "The archive "+archive+" cannot be read", "not a valid zip file")
 
 	s.PluginDirs = []string{s.path("typo"), archive}
 	if f, diags := New(s.Config); f != nil || len(diags) != 2 || diags[0].Summary != "Invalid plugin folder" {

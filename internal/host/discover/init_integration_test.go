@@ -3,6 +3,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -58,7 +59,7 @@ func TestIntegrationChoosesWhatTerraformChooses(t *testing.T) {
 		t.Run(text, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
-			for _, v := range versions {
+			for _, v := range releases {
 				s.install("mirror", terraform, v)
 			}
 			s.PluginDirs = []string{s.path("mirror")}
@@ -67,7 +68,7 @@ func TestIntegrationChoosesWhatTerraformChooses(t *testing.T) {
 				ours, _ = s.finder().Find(fake, cs)
 			}
 			err := s.initialise("terraform", text)
-			if theirs := s.finder().locks[Source{terraform, "acme", "fake"}].version; ours.Version != string(theirs) {
+			if theirs := s.finder().locks[Source{terraform, "acme", "fake"}].version; cmp.Or(ours.Version, "0.0.0") != theirs.String() {
 				t.Errorf("we choose %q, and Terraform %q: %v", ours.Version, theirs, err)
 			}
 		})

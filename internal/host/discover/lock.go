@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/apparentlymart/go-versions/versions"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
 
@@ -17,7 +18,7 @@ const lockFileName = ".terraform.lock.hcl"
 
 // A lock is the lock file's entry for one provider.
 type lock struct {
-	version version
+	version versions.Version
 	hashes  []string
 }
 
@@ -60,7 +61,7 @@ func (c Config) readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
 		if _, repeated := locks[source]; repeated {
 			return nil, invalid(&p.Range, "There is more than one entry for %s.", source)
 		}
-		v, _, ok := parseVersion(p.Version)
+		v, ok := parseVersion(p.Version)
 		if !ok {
 			return nil, invalid(&p.Range, "%q is not a version such as 1.2.0.", p.Version)
 		}

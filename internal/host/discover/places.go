@@ -2,9 +2,7 @@ package discover
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,24 +11,52 @@ import (
 // A place is one kind of folder that holds providers.
 type place struct {
 	kind  string
-	roots []string
+	roots []root
 }
 
-// places lists where to look, in order, on the system goos.
-func (c Config) places(goos string) []place {
-	home := c.Getenv("HOME")
-	if goos == "windows" {
-		home = c.Getenv("APPDATA")
+// A root is one folder to look in.
+type root struct {
+	dir  string
+	flat bool // It holds packages itself, and not below HOST/NAMESPACE/TYPE.
+
+	include, exclude []pattern
+}
+
+func (r root) offers(source Source) bool {
+	matches := func(p pattern) bool { return p.matches(source) }
+	return (len(r.include) == 0 || slices.ContainsFunc(r.include, matches)) && !slices.ContainsFunc(r.exclude, matches)
+}
+
+// places lists where to look, in order, on the system goos. The plugin cache
+// comes last, since it holds whatever any other configuration has chosen.
+func (c Config) places(goos string, cli cliConfig) []place {
+	roots := func(flat bool, dirs ...string) (all []root) {
+		for _, dir := range dirs {
+			all = append(all, root{dir: dir, flat: flat})
+		}
+		return all
 	}
+	pluginCache := c.inDir(cmp.Or(c.Getenv("TF_PLUGIN_CACHE_DIR"), cli.pluginCache))
 	return []place{
-		{"data folder", []string{filepath.Join(c.DataDir(), "providers")}},
-		{"plugin folder", c.PluginDirs},
-		{"plugin cache", under(c.inDir(c.cacheDir(goos, home)))},
-		{"implied mirror", c.mirrors(goos, home)},
+		{"data folder", roots(false, filepath.Join(c.DataDir(), "providers"))},
+		{"plugin folder", roots(false, c.PluginDirs...)},
+		{"plugin folder", roots(true, c.PluginDirs...)},
+		{"filesystem mirror", cli.mirrors},
+		{"implied mirror", roots(false, c.impliedMirrors(goos)...)},
+		{"plugin cache", roots(false, under(pluginCache)...)},
 	}
 }
 
-func (c Config) mirrors(goos, home string) []string {
+// home is the folder of the user's settings.
+func (c Config) home(goos string) string {
+	if goos == "windows" {
+		return c.Getenv("APPDATA")
+	}
+	return c.Getenv("HOME")
+}
+
+func (c Config) impliedMirrors(goos string) []string {
+	home := c.home(goos)
 	roots := []string{filepath.Join(c.Dir, "terraform.d", "plugins")}
 	if goos == "windows" {
 		return slices.Concat(roots, under(home, "terraform.d", "plugins"), under(home, "HashiCorp", "Terraform", "plugins"))
@@ -51,33 +77,6 @@ func (c Config) mirrors(goos, home string) []string {
 		roots = append(roots, under(dir, "terraform", "plugins")...)
 	}
 	return roots
-}
-
-// The CLI configuration is in HCL 1 and holds credentials. Only this setting is taken from it.
-var cacheSetting = regexp.MustCompile(`(?m)^[ \t]*plugin_cache_dir[ \t]*=[ \t]*"([^"\n]*)"`)
-
-func (c Config) cacheDir(goos, home string) string {
-	if dir := c.Getenv("TF_PLUGIN_CACHE_DIR"); dir != "" {
-		return dir
-	}
-	files := under(c.Getenv("TF_CLI_CONFIG_FILE"))
-	switch {
-	case files != nil:
-	case goos == "windows":
-		files = append(under(home, "terraform.rc"), under(home, "tofu.rc")...)
-	default:
-		files = append(under(home, ".terraformrc"), under(home, ".tofurc")...)
-	}
-	for _, file := range files {
-		if regularFile(file) != nil {
-			continue
-		}
-		src, _ := c.Read(file) // without it there is only one place fewer
-		if m := cacheSetting.FindSubmatch(src); m != nil {
-			return os.Expand(strings.ReplaceAll(string(m[1]), `\\`, `\`), c.Getenv)
-		}
-	}
-	return ""
 }
 
 // under returns the path below base, or nothing if base is not set.

@@ -6,53 +6,148 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
+
+	"github.com/apparentlymart/go-versions/versions"
 )
 
-const platform = runtime.GOOS + "_" + runtime.GOARCH
+const (
+	platform     = runtime.GOOS + "_" + runtime.GOARCH
+	binaryPrefix = "terraform-provider-"
+)
+
+// A form is how a package is stored.
+type form int
+
+const (
+	unpacked form = iota // a folder of its own
+	packed               // a zip archive
+	bare                 // a binary in a flat folder
+)
 
 // A candidate is one version of a provider in one root.
 type candidate struct {
-	source  Source
-	version version
-	root    string
-	path    string // the package's folder, or its archive
-	packed  bool
-	binary  string
-	problem string // why an unpacked one cannot run
+	source      Source
+	version     versions.Version
+	unversioned bool // a bare binary whose name gives no version
+	form        form
+	path        string // of the folder, archive or binary
+	binary      string // the name, in an unpacked one
+	problem     string // why an unpacked one cannot run
 }
 
-func (s Source) dirIn(root string) string { return filepath.Join(root, s.Host, s.Namespace, s.Type) }
-func (s Source) binaryName() string       { return "terraform-provider-" + s.Type }
+// betterThan prefers the newer, and then the one that needs no unpacking.
+func (c candidate) betterThan(other candidate) bool {
+	if c.version.Same(other.version) {
+		return other.form == packed && c.form != packed
+	}
+	return c.version.GreaterThan(other.version)
+}
 
-// scan lists the versions of source in root. A root that does not exist has none.
-func scan(root string, source Source) ([]candidate, error) {
-	dir := source.dirIn(root)
+func (s Source) binaryName() string { return binaryPrefix + s.Type }
+
+// scan lists the versions of source in r. A root that does not exist has none.
+func (r root) scan(source Source) (found []candidate, err error) {
+	if r.flat {
+		return scanFlat(r.dir, source)
+	}
+	dirs := []string{r.dir}
+	for _, names := range [][]string{{source.Host, source.displayHost()}, {source.Namespace}, {source.Type}} {
+		var next []string
+		for _, dir := range dirs {
+			paths, listErr := entriesNamed(dir, names)
+			next, err = append(next, paths...), errors.Join(err, listErr)
+		}
+		dirs = next
+	}
+	for _, dir := range dirs {
+		more, listErr := scanVersions(dir, source)
+		found, err = append(found, more...), errors.Join(err, listErr)
+	}
+	return found, err
+}
+
+// entriesNamed returns the paths in dir that have one of the names, in any letter case.
+func entriesNamed(dir string, names []string) (paths []string, err error) {
+	entries, err := readDir(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case errors.Is(err, fs.ErrPermission): // We may be allowed through it all the same.
+		return []string{filepath.Join(dir, names[0])}, nil
+	}
+	for _, entry := range entries {
+		for _, name := range names {
+			if strings.EqualFold(entry.Name(), name) {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+				break
+			}
+		}
+	}
+	return paths, err
+}
+
+// scanVersions reads a folder HOST/NAMESPACE/TYPE.
+func scanVersions(dir string, source Source) (found []candidate, err error) {
 	entries, err := readDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var found []candidate
 	for _, entry := range entries {
-		c := candidate{source: source, root: root, path: filepath.Join(dir, entry.Name())}
-		name := entry.Name()
-		if rest, ok := strings.CutPrefix(name, source.binaryName()+"_"); ok {
-			if name, c.packed = strings.CutSuffix(rest, "_"+platform+".zip"); !c.packed {
-				continue
-			}
-		}
-		var ok bool
-		if c.version, _, ok = parseVersion(name); !ok {
-			continue
-		}
-		if !c.packed {
-			c.path = filepath.Join(c.path, platform)
+		if v, ok := parseVersion(entry.Name()); ok {
+			c := candidate{source: source, version: v, path: filepath.Join(dir, entry.Name(), platform)}
 			c.binary, c.problem = binaryIn(c.path, source)
+			found = append(found, c)
+		} else if c, ok := fileCandidate(dir, entry.Name()); ok && c.form == packed && c.source.Type == source.Type {
+			c.source = source
+			found = append(found, c)
 		}
-		found = append(found, c)
 	}
 	return found, err
+}
+
+// scanFlat goes by type alone, since nothing in a flat folder names a namespace.
+func scanFlat(dir string, source Source) (found []candidate, err error) {
+	all, err := flatCandidates(dir)
+	for _, c := range all {
+		if c.source.Type == source.Type {
+			c.source = source
+			found = append(found, c)
+		}
+	}
+	return found, err
+}
+
+func flatCandidates(dir string) (found []candidate, err error) {
+	entries, err := readDir(dir)
+	for _, entry := range entries {
+		if c, ok := fileCandidate(dir, entry.Name()); ok && regularFile(c.path) == nil {
+			found = append(found, c)
+		}
+	}
+	return found, err
+}
+
+var (
+	archiveName = regexp.MustCompile(`(?i)^` + binaryPrefix + `([^_.]+)_([^_]+)_` + platform + `\.zip$`)
+	bareName    = regexp.MustCompile(`(?i)^` + binaryPrefix + `([^_.]+)(?:_v?([^_]+?)(?:_x\d)?)?(?:\.exe)?$`)
+)
+
+// fileCandidate reads the name of an archive or a binary. Its source has only a type.
+func fileCandidate(dir, name string) (c candidate, ok bool) {
+	c = candidate{form: packed, path: filepath.Join(dir, name)}
+	m := archiveName.FindStringSubmatch(name)
+	if m == nil {
+		c.form, m = bare, bareName.FindStringSubmatch(name)
+	}
+	if m == nil {
+		return c, false
+	}
+	c.source.Type, c.unversioned = strings.ToLower(m[1]), m[2] == ""
+	c.version, ok = parseVersion(m[2])
+	return c, ok || c.unversioned
 }
 
 // binaryIn picks a package's executable by name, as Terraform does.

@@ -3,9 +3,12 @@ package discover
 import (
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
 )
 
 // defaultHosts are what Terraform and OpenTofu take a source without a host to mean.
@@ -13,7 +16,7 @@ var defaultHosts = []string{"registry.terraform.io", "registry.opentofu.org"}
 
 // A Source is a provider's address, in its normal form.
 type Source struct {
-	Host      string // "" stands for either default registry
+	Host      string // in Punycode; "" stands for either default registry
 	Namespace string
 	Type      string
 }
@@ -39,12 +42,23 @@ func ParseSource(text string) (Source, error) {
 
 // String gives the address, with a host only if it has one.
 func (s Source) String() string {
-	return strings.TrimPrefix(s.Host+"/"+s.Namespace+"/"+s.Type, "/")
+	return path.Join(s.displayHost(), s.Namespace, s.Type)
 }
 
-// meanings returns the full addresses that s may stand for.
-func (s Source) meanings() []Source {
-	if s.Host != "" {
+// displayHost is the host in Unicode, as people and Terraform's folders spell it.
+func (s Source) displayHost() string { return svchost.ForDisplay(s.Host) }
+
+// Key gives the same address for the same provider in either default registry.
+func (s Source) Key() Source {
+	if slices.Contains(defaultHosts, s.Host) {
+		s.Host = ""
+	}
+	return s
+}
+
+// fullAddresses returns the full addresses that s may stand for.
+func (s Source) fullAddresses() []Source {
+	if s.Host != "" || s.Namespace == "" { // The latter is a type from a flat folder.
 		return []Source{s}
 	}
 	var all []Source
