@@ -25,6 +25,8 @@ type schemas struct {
 	hasMeta         bool
 	ephemeralTypes  catalog
 	dataSourceTypes catalog
+	resourceTypes   catalog
+	functions       map[string]*wire.Function
 }
 
 // ConfigSchema returns the schema of the provider's own configuration.
@@ -49,9 +51,8 @@ func (p *Provider) DataSourceSchema(typeName string) (*Schema, hcl.Diagnostics) 
 	return p.dataSourceTypes.schema(typeName)
 }
 
-func (p *Provider) readSchema(ctx context.Context) hcl.Diagnostics {
-	var response wire.SchemaResponse
-	diags, _ := p.invoke(ctx, wire.GetSchema, &wire.Empty{}, &response)
+func (p *Provider) readSchema(ctx context.Context, cached *cachedSchema) hcl.Diagnostics {
+	response, diags := p.fetchSchema(ctx, cached)
 	if diags.HasErrors() {
 		return diags
 	}
@@ -62,6 +63,8 @@ func (p *Provider) readSchema(ctx context.Context) hcl.Diagnostics {
 	p.hasMeta = response.GetProviderMeta().GetBlock() != nil
 	p.ephemeralTypes = catalog{provider: p.name, kind: "ephemeral resource type", validate: wire.ValidateEphemeral, encoded: response.GetEphemeralResourceSchemas()}
 	p.dataSourceTypes = catalog{provider: p.name, kind: "data source", validate: wire.ValidateDataSource, encoded: response.GetDataSourceSchemas()}
+	p.resourceTypes = catalog{provider: p.name, kind: "resource type", encoded: response.GetResourceSchemas()}
+	p.functions = response.GetFunctions()
 	return diags
 }
 
@@ -76,7 +79,7 @@ type catalog struct {
 	encoded        map[string][]byte
 
 	decoded sync.Map // from a type's name to its *Schema
-	valid   sync.Map // from a type's name to the digest of its last flawless configuration
+	valid   sync.Map // from a type's name to the digest of its last configuration that got no diagnostics
 }
 
 func (c *catalog) names() []string { return slices.Sorted(maps.Keys(c.encoded)) }
@@ -102,7 +105,11 @@ func decodeSchema(encoded []byte) (*Schema, error) {
 	if err := wire.Unmarshal(encoded, &schema); err != nil {
 		return nil, err
 	}
-	return decodeBlock(schema.GetBlock(), 0)
+	decoded, err := decodeBlock(schema.GetBlock(), 0)
+	if err == nil {
+		decoded.version = schema.GetVersion()
+	}
+	return decoded, err
 }
 
 func decodeBlock(block *wire.Block, depth int) (*Schema, error) {

@@ -19,6 +19,8 @@ type options struct {
 	env    []string
 	logger *slog.Logger
 
+	schemaCache string
+
 	terraformVersion string
 	closeRetries     int
 	closeConcurrency int

@@ -66,6 +66,7 @@ func Start(ctx context.Context, path string, opts ...Option) (*Provider, hcl.Dia
 	defer cancel()
 
 	var diags hcl.Diagnostics
+	cached := p.lookUpSchema(path)
 	if err := p.launch(ctx, path); err != nil {
 		kind := ephemeral.FaultProvider
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
@@ -74,7 +75,7 @@ func Start(ctx context.Context, path string, opts ...Option) (*Provider, hcl.Dia
 		p.told.Store(true)
 		diags = fault(kind, "Cannot start provider", "%s: %v.", path, err)
 	} else {
-		diags = p.readSchema(ctx)
+		diags = p.readSchema(ctx, cached)
 	}
 	if diags.HasErrors() {
 		return nil, append(diags, p.Stop()...)

@@ -20,7 +20,8 @@ import (
 // maxValueDepth is far beyond the nesting of any real value.
 const maxValueDepth = 1000
 
-// What can be wrong with a result. The decoders' own errors may quote it.
+// What can be wrong with a result. These replace the decoders' own errors,
+// which may quote it.
 var (
 	errNull     = errors.New("is null")
 	errUnknown  = errors.New("holds an unknown value")
@@ -28,8 +29,27 @@ var (
 	errChanged  = errors.New("differs from the configured value")
 )
 
+// decodeObject returns a known, non-null object of s.
+func (s *Schema) decodeObject(from *wire.DynamicValue) (cty.Value, error) {
+	object, err := decodeValue(from, s.ImpliedType())
+	switch {
+	case errors.Is(err, errNull) || errors.Is(err, errUnknown):
+		return cty.NilVal, err
+	case err != nil:
+		return cty.NilVal, s.pathOf(err).NewError(errMismatch)
+	case object.IsNull():
+		return cty.NilVal, errNull
+	}
+	return object, nil
+}
+
 // decodeResult returns the known, non-null object that answers c.
-func (c *configuration) decodeResult(from *wire.DynamicValue) (result cty.Value, err error) {
+func (c *configuration) decodeResult(from *wire.DynamicValue) (cty.Value, error) {
+	return c.schema.decodeObject(from)
+}
+
+// decodeValue returns a known value of type ty. Its error may quote the value.
+func decodeValue(from *wire.DynamicValue, ty cty.Type) (result cty.Value, err error) {
 	defer func() {
 		if recover() != nil { // cty panics on a collection of mixed types, among others.
 			result, err = cty.NilVal, errMismatch
@@ -40,23 +60,17 @@ func (c *configuration) decodeResult(from *wire.DynamicValue) (result cty.Value,
 		if err := checkMsgpack(from.GetMsgpack()); err != nil {
 			return cty.NilVal, err
 		}
-		result, err = ctymsgpack.Unmarshal(from.GetMsgpack(), c.ty)
+		result, err = ctymsgpack.Unmarshal(from.GetMsgpack(), ty)
 	case len(from.GetJson()) > 0:
-		result, err = ctyjson.Unmarshal(from.GetJson(), c.ty)
+		result, err = ctyjson.Unmarshal(from.GetJson(), ty)
 	default:
 		return cty.NilVal, errNull
 	}
 	if err == nil {
 		// The decoder takes an empty object or tuple for one of any type.
-		err = errors.Join(result.Type().TestConformance(c.ty)...)
+		err = errors.Join(result.Type().TestConformance(ty)...)
 	}
-	switch {
-	case err != nil:
-		return cty.NilVal, c.schema.pathOf(err).NewError(errMismatch)
-	case result.IsNull():
-		return cty.NilVal, errNull
-	}
-	return result, nil
+	return result, err
 }
 
 // checkMsgpack walks an encoded value before cty does, because cty allocates
@@ -145,8 +159,8 @@ func kept(want, got cty.Value) bool {
 
 func isKeyed(ty cty.Type) bool { return ty.IsMapType() || ty.IsObjectType() }
 
-// restoreMarks puts the configuration's marks on result. One whose place is
-// gone moves up to the nearest that is left.
+// restoreMarks puts the configuration's marks on result. If result lacks the
+// part that had a mark, the nearest part that encloses it gets the mark.
 func (c *configuration) restoreMarks(result cty.Value) cty.Value {
 	var marks []cty.PathValueMarks
 	for _, m := range c.marks {
@@ -154,7 +168,7 @@ func (c *configuration) restoreMarks(result cty.Value) cty.Value {
 			m.Path = m.Path[:len(m.Path)-1]
 		}
 		if i := slices.IndexFunc(marks, func(o cty.PathValueMarks) bool { return o.Path.Equals(m.Path) }); i >= 0 {
-			marks[i].Marks = cty.NewValueMarks(marks[i].Marks, m.Marks) // cty applies one entry a path.
+			marks[i].Marks = cty.NewValueMarks(marks[i].Marks, m.Marks) // cty applies only one entry for each path.
 		} else {
 			marks = append(marks, m)
 		}
@@ -165,8 +179,8 @@ func (c *configuration) restoreMarks(result cty.Value) cty.Value {
 	return result.MarkWithPaths(marks)
 }
 
-// sensitivePaths finds the sensitive attributes in an object of s. A set stands
-// for those within it, because its elements cannot carry marks.
+// sensitivePaths finds the sensitive attributes in an object of s. A set that
+// holds one counts as a whole, because its elements cannot carry marks.
 func (s *Schema) sensitivePaths(object cty.Value, path cty.Path) (found []cty.PathValueMarks) {
 	if object.IsNull() || !object.Type().IsObjectType() {
 		return nil

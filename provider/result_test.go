@@ -219,7 +219,7 @@ func FuzzReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rest, msgpack, json []byte) {
 		var response wire.OpenResponse
 		if wire.Unmarshal(rest, &response) == nil {
-			for _, d := range pointAt(body, wire.Diagnostics(response.GetDiagnostics())) {
+			for _, d := range pointAt(body, wire.Diagnostics(response.GetDiagnostics(), providerFault)) {
 				if d.Severity == hcl.DiagInvalid || d.Summary == "" || d.Subject == nil {
 					t.Errorf("an incomplete diagnostic: %#v", d)
 				}

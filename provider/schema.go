@@ -16,7 +16,10 @@ type Schema struct {
 	Attributes  map[string]*Attribute
 	Blocks      map[string]*Nested
 
-	// implied is the type of original, so a copy that is changed does not use it.
+	version int64 // of a managed resource type
+
+	// implied saves ImpliedType its work. original points to the Schema that it
+	// was computed for, so that a copy, which may be changed, does not use it.
 	implied  cty.Type
 	original *Schema
 }

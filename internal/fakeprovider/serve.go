@@ -20,6 +20,7 @@ func Requested() bool { return os.Getenv("TF_PLUGIN_MAGIC_COOKIE") != "" }
 //
 //	FAKE_PROVIDER_PROTOCOL  5, or 6 (the default)
 //	FAKE_PROVIDER_JOURNAL   the journal, unless the configuration names one
+//	FAKE_PROVIDER_SCHEMA    "optional" or "required": whether the schema call is, and to journal it
 //	FAKE_PROVIDER_SHUTDOWN  "ignore" to stay running when told to exit
 func Serve() {
 	if err := serve(); err != nil {

@@ -20,14 +20,13 @@ func (s server5) GetProviderSchema(ctx context.Context, _ *tfprotov5.GetProvider
 		return nil, err
 	}
 	return &tfprotov5.GetProviderSchemaResponse{
+		ServerCapabilities:       (*tfprotov5.ServerCapabilities)(r.ServerCapabilities),
+		ResourceSchemas:          schemas5(r.ResourceSchemas),
+		Functions:                functions5(),
 		Provider:                 &tfprotov5.Schema{Block: block5(r.Provider.Block)},
 		DataSourceSchemas:        schemas5(r.DataSourceSchemas),
 		EphemeralResourceSchemas: schemas5(r.EphemeralResourceSchemas),
 	}, nil
-}
-
-func (server5) GetFunctions(context.Context, *tfprotov5.GetFunctionsRequest) (*tfprotov5.GetFunctionsResponse, error) {
-	return &tfprotov5.GetFunctionsResponse{}, nil
 }
 
 func (server5) StopProvider(context.Context, *tfprotov5.StopProviderRequest) (*tfprotov5.StopProviderResponse, error) {
@@ -110,7 +109,7 @@ func diagnostics5(from []*tfprotov6.Diagnostic) (to []*tfprotov5.Diagnostic) {
 func schemas5(from map[string]*tfprotov6.Schema) map[string]*tfprotov5.Schema {
 	to := make(map[string]*tfprotov5.Schema)
 	for name, schema := range from {
-		to[name] = &tfprotov5.Schema{Block: block5(schema.Block)}
+		to[name] = &tfprotov5.Schema{Version: schema.Version, Block: block5(schema.Block)}
 	}
 	return to
 }

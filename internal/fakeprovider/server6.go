@@ -16,7 +16,7 @@ import (
 
 // server6 offers a Provider on protocol 6.
 type server6 struct {
-	tfprotov6.ProviderServer // nil: the calls that are left out need a managed resource or a function
+	tfprotov6.ProviderServer // nil: nothing makes the calls that are left out
 
 	provider Provider
 	version  int
@@ -43,17 +43,16 @@ func newServer(version int) *server6 {
 
 func (s *server6) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchemaRequest) (*tfprotov6.GetProviderSchemaResponse, error) {
 	return &tfprotov6.GetProviderSchemaResponse{
-		Provider:          &tfprotov6.Schema{Block: providerSchema()},
-		DataSourceSchemas: map[string]*tfprotov6.Schema{"fake_echo": {Block: echoSchema()}},
+		ServerCapabilities: &tfprotov6.ServerCapabilities{GetProviderSchemaOptional: s.noteSchemaCall()},
+		ResourceSchemas:    map[string]*tfprotov6.Schema{"fake_thing": thingSchema()},
+		Functions:          functions(),
+		Provider:           &tfprotov6.Schema{Block: providerSchema()},
+		DataSourceSchemas:  map[string]*tfprotov6.Schema{"fake_echo": {Block: echoSchema()}},
 		EphemeralResourceSchemas: map[string]*tfprotov6.Schema{
 			"fake_lease":  {Block: leaseSchema()},
 			"fake_nested": {Block: nestedSchema(s.version)},
 		},
 	}, nil
-}
-
-func (*server6) GetFunctions(context.Context, *tfprotov6.GetFunctionsRequest) (*tfprotov6.GetFunctionsResponse, error) {
-	return &tfprotov6.GetFunctionsResponse{}, nil
 }
 
 func (*server6) StopProvider(context.Context, *tfprotov6.StopProviderRequest) (*tfprotov6.StopProviderResponse, error) {

@@ -924,6 +924,59 @@ func (x *SchemaResponse) GetEphemeralResourceSchemas() map[string][]byte {
 	return nil
 }
 
+// An entry of our cache. It is no part of the protocol.
+type CachedSchema struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	ProtocolVersion int32                  `protobuf:"varint,1,opt,name=protocol_version,json=protocolVersion" json:"protocol_version,omitempty"`
+	Response        *SchemaResponse        `protobuf:"bytes,2,opt,name=response" json:"response,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *CachedSchema) Reset() {
+	*x = CachedSchema{}
+	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CachedSchema) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CachedSchema) ProtoMessage() {}
+
+func (x *CachedSchema) ProtoReflect() protoreflect.Message {
+	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CachedSchema.ProtoReflect.Descriptor instead.
+func (*CachedSchema) Descriptor() ([]byte, []int) {
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CachedSchema) GetProtocolVersion() int32 {
+	if x != nil {
+		return x.ProtocolVersion
+	}
+	return 0
+}
+
+func (x *CachedSchema) GetResponse() *SchemaResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
 type ServerCapabilities struct {
 	state                     protoimpl.MessageState `protogen:"open.v1"`
 	GetProviderSchemaOptional bool                   `protobuf:"varint,2,opt,name=get_provider_schema_optional,json=getProviderSchemaOptional" json:"get_provider_schema_optional,omitempty"`
@@ -933,7 +986,7 @@ type ServerCapabilities struct {
 
 func (x *ServerCapabilities) Reset() {
 	*x = ServerCapabilities{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	mi := &file_tflease_wire_provider_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +998,7 @@ func (x *ServerCapabilities) String() string {
 func (*ServerCapabilities) ProtoMessage() {}
 
 func (x *ServerCapabilities) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[13]
+	mi := &file_tflease_wire_provider_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1011,7 @@ func (x *ServerCapabilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerCapabilities.ProtoReflect.Descriptor instead.
 func (*ServerCapabilities) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{13}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ServerCapabilities) GetGetProviderSchemaOptional() bool {
@@ -980,7 +1033,7 @@ type Function struct {
 
 func (x *Function) Reset() {
 	*x = Function{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	mi := &file_tflease_wire_provider_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1045,7 @@ func (x *Function) String() string {
 func (*Function) ProtoMessage() {}
 
 func (x *Function) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[14]
+	mi := &file_tflease_wire_provider_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1058,7 @@ func (x *Function) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Function.ProtoReflect.Descriptor instead.
 func (*Function) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{14}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Function) GetParameters() []*Parameter {
@@ -1037,18 +1090,17 @@ func (x *Function) GetSummary() string {
 }
 
 type Parameter struct {
-	state              protoimpl.MessageState `protogen:"open.v1"`
-	Name               string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
-	Type               []byte                 `protobuf:"bytes,2,opt,name=type" json:"type,omitempty"`
-	AllowNullValue     bool                   `protobuf:"varint,3,opt,name=allow_null_value,json=allowNullValue" json:"allow_null_value,omitempty"`
-	AllowUnknownValues bool                   `protobuf:"varint,4,opt,name=allow_unknown_values,json=allowUnknownValues" json:"allow_unknown_values,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Name           string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	Type           []byte                 `protobuf:"bytes,2,opt,name=type" json:"type,omitempty"`
+	AllowNullValue bool                   `protobuf:"varint,3,opt,name=allow_null_value,json=allowNullValue" json:"allow_null_value,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	mi := &file_tflease_wire_provider_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1112,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[15]
+	mi := &file_tflease_wire_provider_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1125,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{15}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Parameter) GetName() string {
@@ -1097,13 +1149,6 @@ func (x *Parameter) GetAllowNullValue() bool {
 	return false
 }
 
-func (x *Parameter) GetAllowUnknownValues() bool {
-	if x != nil {
-		return x.AllowUnknownValues
-	}
-	return false
-}
-
 type Return struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Type          []byte                 `protobuf:"bytes,1,opt,name=type" json:"type,omitempty"`
@@ -1113,7 +1158,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	mi := &file_tflease_wire_provider_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1170,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[16]
+	mi := &file_tflease_wire_provider_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1183,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{16}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Return) GetType() []byte {
@@ -1158,7 +1203,7 @@ type CallFunctionRequest struct {
 
 func (x *CallFunctionRequest) Reset() {
 	*x = CallFunctionRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	mi := &file_tflease_wire_provider_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1215,7 @@ func (x *CallFunctionRequest) String() string {
 func (*CallFunctionRequest) ProtoMessage() {}
 
 func (x *CallFunctionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[17]
+	mi := &file_tflease_wire_provider_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1228,7 @@ func (x *CallFunctionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallFunctionRequest.ProtoReflect.Descriptor instead.
 func (*CallFunctionRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{17}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CallFunctionRequest) GetName() string {
@@ -1210,7 +1255,7 @@ type CallFunctionResponse struct {
 
 func (x *CallFunctionResponse) Reset() {
 	*x = CallFunctionResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	mi := &file_tflease_wire_provider_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1267,7 @@ func (x *CallFunctionResponse) String() string {
 func (*CallFunctionResponse) ProtoMessage() {}
 
 func (x *CallFunctionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[18]
+	mi := &file_tflease_wire_provider_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1280,7 @@ func (x *CallFunctionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallFunctionResponse.ProtoReflect.Descriptor instead.
 func (*CallFunctionResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{18}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CallFunctionResponse) GetResult() *DynamicValue {
@@ -1262,7 +1307,7 @@ type FunctionError struct {
 
 func (x *FunctionError) Reset() {
 	*x = FunctionError{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	mi := &file_tflease_wire_provider_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1319,7 @@ func (x *FunctionError) String() string {
 func (*FunctionError) ProtoMessage() {}
 
 func (x *FunctionError) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[19]
+	mi := &file_tflease_wire_provider_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1332,7 @@ func (x *FunctionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FunctionError.ProtoReflect.Descriptor instead.
 func (*FunctionError) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{19}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FunctionError) GetText() string {
@@ -1313,7 +1358,7 @@ type RawState struct {
 
 func (x *RawState) Reset() {
 	*x = RawState{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	mi := &file_tflease_wire_provider_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1370,7 @@ func (x *RawState) String() string {
 func (*RawState) ProtoMessage() {}
 
 func (x *RawState) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[20]
+	mi := &file_tflease_wire_provider_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1383,7 @@ func (x *RawState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RawState.ProtoReflect.Descriptor instead.
 func (*RawState) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{20}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RawState) GetJson() []byte {
@@ -1359,7 +1404,7 @@ type UpgradeStateRequest struct {
 
 func (x *UpgradeStateRequest) Reset() {
 	*x = UpgradeStateRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	mi := &file_tflease_wire_provider_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1416,7 @@ func (x *UpgradeStateRequest) String() string {
 func (*UpgradeStateRequest) ProtoMessage() {}
 
 func (x *UpgradeStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[21]
+	mi := &file_tflease_wire_provider_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1429,7 @@ func (x *UpgradeStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeStateRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeStateRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{21}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UpgradeStateRequest) GetTypeName() string {
@@ -1418,7 +1463,7 @@ type UpgradeStateResponse struct {
 
 func (x *UpgradeStateResponse) Reset() {
 	*x = UpgradeStateResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	mi := &file_tflease_wire_provider_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1475,7 @@ func (x *UpgradeStateResponse) String() string {
 func (*UpgradeStateResponse) ProtoMessage() {}
 
 func (x *UpgradeStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[22]
+	mi := &file_tflease_wire_provider_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1488,7 @@ func (x *UpgradeStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeStateResponse.ProtoReflect.Descriptor instead.
 func (*UpgradeStateResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{22}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpgradeStateResponse) GetUpgradedState() *DynamicValue {
@@ -1469,7 +1514,7 @@ type ValidateProviderRequest struct {
 
 func (x *ValidateProviderRequest) Reset() {
 	*x = ValidateProviderRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[23]
+	mi := &file_tflease_wire_provider_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1526,7 @@ func (x *ValidateProviderRequest) String() string {
 func (*ValidateProviderRequest) ProtoMessage() {}
 
 func (x *ValidateProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[23]
+	mi := &file_tflease_wire_provider_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1539,7 @@ func (x *ValidateProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateProviderRequest.ProtoReflect.Descriptor instead.
 func (*ValidateProviderRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{23}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ValidateProviderRequest) GetConfig() *DynamicValue {
@@ -1513,7 +1558,7 @@ type ValidateProviderResponse struct {
 
 func (x *ValidateProviderResponse) Reset() {
 	*x = ValidateProviderResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[24]
+	mi := &file_tflease_wire_provider_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1570,7 @@ func (x *ValidateProviderResponse) String() string {
 func (*ValidateProviderResponse) ProtoMessage() {}
 
 func (x *ValidateProviderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[24]
+	mi := &file_tflease_wire_provider_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1583,7 @@ func (x *ValidateProviderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateProviderResponse.ProtoReflect.Descriptor instead.
 func (*ValidateProviderResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{24}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ValidateProviderResponse) GetDiagnostics() []*Diagnostic {
@@ -1557,7 +1602,7 @@ type ClientCapabilities struct {
 
 func (x *ClientCapabilities) Reset() {
 	*x = ClientCapabilities{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[25]
+	mi := &file_tflease_wire_provider_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1614,7 @@ func (x *ClientCapabilities) String() string {
 func (*ClientCapabilities) ProtoMessage() {}
 
 func (x *ClientCapabilities) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[25]
+	mi := &file_tflease_wire_provider_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1627,7 @@ func (x *ClientCapabilities) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientCapabilities.ProtoReflect.Descriptor instead.
 func (*ClientCapabilities) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{25}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ClientCapabilities) GetWriteOnlyAttributesAllowed() bool {
@@ -1603,7 +1648,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[26]
+	mi := &file_tflease_wire_provider_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1660,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[26]
+	mi := &file_tflease_wire_provider_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1673,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{26}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ConfigureRequest) GetTerraformVersion() string {
@@ -1663,7 +1708,7 @@ type ConfigRequest struct {
 
 func (x *ConfigRequest) Reset() {
 	*x = ConfigRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[27]
+	mi := &file_tflease_wire_provider_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1720,7 @@ func (x *ConfigRequest) String() string {
 func (*ConfigRequest) ProtoMessage() {}
 
 func (x *ConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[27]
+	mi := &file_tflease_wire_provider_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1733,7 @@ func (x *ConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigRequest.ProtoReflect.Descriptor instead.
 func (*ConfigRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{27}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ConfigRequest) GetTypeName() string {
@@ -1715,7 +1760,7 @@ type DiagnosticsResponse struct {
 
 func (x *DiagnosticsResponse) Reset() {
 	*x = DiagnosticsResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[28]
+	mi := &file_tflease_wire_provider_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1772,7 @@ func (x *DiagnosticsResponse) String() string {
 func (*DiagnosticsResponse) ProtoMessage() {}
 
 func (x *DiagnosticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[28]
+	mi := &file_tflease_wire_provider_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1785,7 @@ func (x *DiagnosticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnosticsResponse.ProtoReflect.Descriptor instead.
 func (*DiagnosticsResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{28}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DiagnosticsResponse) GetDiagnostics() []*Diagnostic {
@@ -1761,7 +1806,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[29]
+	mi := &file_tflease_wire_provider_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1818,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[29]
+	mi := &file_tflease_wire_provider_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1831,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{29}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadRequest) GetTypeName() string {
@@ -1821,7 +1866,7 @@ type ReadResponse struct {
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[30]
+	mi := &file_tflease_wire_provider_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1878,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[30]
+	mi := &file_tflease_wire_provider_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1891,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{30}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReadResponse) GetState() *DynamicValue {
@@ -1883,7 +1928,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[31]
+	mi := &file_tflease_wire_provider_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1940,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[31]
+	mi := &file_tflease_wire_provider_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1953,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{31}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *OpenResponse) GetDiagnostics() []*Diagnostic {
@@ -1957,7 +2002,7 @@ type LeaseRequest struct {
 
 func (x *LeaseRequest) Reset() {
 	*x = LeaseRequest{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[32]
+	mi := &file_tflease_wire_provider_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2014,7 @@ func (x *LeaseRequest) String() string {
 func (*LeaseRequest) ProtoMessage() {}
 
 func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[32]
+	mi := &file_tflease_wire_provider_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2027,7 @@ func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRequest.ProtoReflect.Descriptor instead.
 func (*LeaseRequest) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{32}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *LeaseRequest) GetTypeName() string {
@@ -2010,7 +2055,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[33]
+	mi := &file_tflease_wire_provider_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2067,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[33]
+	mi := &file_tflease_wire_provider_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2080,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{33}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RenewResponse) GetDiagnostics() []*Diagnostic {
@@ -2069,7 +2114,7 @@ type StdioData struct {
 
 func (x *StdioData) Reset() {
 	*x = StdioData{}
-	mi := &file_tflease_wire_provider_proto_msgTypes[34]
+	mi := &file_tflease_wire_provider_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2126,7 @@ func (x *StdioData) String() string {
 func (*StdioData) ProtoMessage() {}
 
 func (x *StdioData) ProtoReflect() protoreflect.Message {
-	mi := &file_tflease_wire_provider_proto_msgTypes[34]
+	mi := &file_tflease_wire_provider_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2139,7 @@ func (x *StdioData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioData.ProtoReflect.Descriptor instead.
 func (*StdioData) Descriptor() ([]byte, []int) {
-	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{34}
+	return file_tflease_wire_provider_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *StdioData) GetData() []byte {
@@ -2195,7 +2240,10 @@ const file_tflease_wire_provider_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x16.tflease.wire.FunctionR\x05value:\x028\x01\x1aK\n" +
 	"\x1dEphemeralResourceSchemasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"U\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"s\n" +
+	"\fCachedSchema\x12)\n" +
+	"\x10protocol_version\x18\x01 \x01(\x05R\x0fprotocolVersion\x128\n" +
+	"\bresponse\x18\x02 \x01(\v2\x1c.tflease.wire.SchemaResponseR\bresponse\"U\n" +
 	"\x12ServerCapabilities\x12?\n" +
 	"\x1cget_provider_schema_optional\x18\x02 \x01(\bR\x19getProviderSchemaOptional\"\xd3\x01\n" +
 	"\bFunction\x127\n" +
@@ -2204,12 +2252,11 @@ const file_tflease_wire_provider_proto_rawDesc = "" +
 	"parameters\x12F\n" +
 	"\x12variadic_parameter\x18\x02 \x01(\v2\x17.tflease.wire.ParameterR\x11variadicParameter\x12,\n" +
 	"\x06return\x18\x03 \x01(\v2\x14.tflease.wire.ReturnR\x06return\x12\x18\n" +
-	"\asummary\x18\x04 \x01(\tR\asummary\"\x8f\x01\n" +
+	"\asummary\x18\x04 \x01(\tR\asummary\"]\n" +
 	"\tParameter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\fR\x04type\x12(\n" +
-	"\x10allow_null_value\x18\x03 \x01(\bR\x0eallowNullValue\x120\n" +
-	"\x14allow_unknown_values\x18\x04 \x01(\bR\x12allowUnknownValues\"\x1c\n" +
+	"\x10allow_null_value\x18\x03 \x01(\bR\x0eallowNullValue\"\x1c\n" +
 	"\x06Return\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\fR\x04type\"c\n" +
 	"\x13CallFunctionRequest\x12\x12\n" +
@@ -2282,7 +2329,7 @@ func file_tflease_wire_provider_proto_rawDescGZIP() []byte {
 }
 
 var file_tflease_wire_provider_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tflease_wire_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_tflease_wire_provider_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_tflease_wire_provider_proto_goTypes = []any{
 	(Diagnostic_Severity)(0),         // 0: tflease.wire.Diagnostic.Severity
 	(*Empty)(nil),                    // 1: tflease.wire.Empty
@@ -2298,32 +2345,33 @@ var file_tflease_wire_provider_proto_goTypes = []any{
 	(*NestedBlock)(nil),              // 11: tflease.wire.NestedBlock
 	(*NestedType)(nil),               // 12: tflease.wire.NestedType
 	(*SchemaResponse)(nil),           // 13: tflease.wire.SchemaResponse
-	(*ServerCapabilities)(nil),       // 14: tflease.wire.ServerCapabilities
-	(*Function)(nil),                 // 15: tflease.wire.Function
-	(*Parameter)(nil),                // 16: tflease.wire.Parameter
-	(*Return)(nil),                   // 17: tflease.wire.Return
-	(*CallFunctionRequest)(nil),      // 18: tflease.wire.CallFunctionRequest
-	(*CallFunctionResponse)(nil),     // 19: tflease.wire.CallFunctionResponse
-	(*FunctionError)(nil),            // 20: tflease.wire.FunctionError
-	(*RawState)(nil),                 // 21: tflease.wire.RawState
-	(*UpgradeStateRequest)(nil),      // 22: tflease.wire.UpgradeStateRequest
-	(*UpgradeStateResponse)(nil),     // 23: tflease.wire.UpgradeStateResponse
-	(*ValidateProviderRequest)(nil),  // 24: tflease.wire.ValidateProviderRequest
-	(*ValidateProviderResponse)(nil), // 25: tflease.wire.ValidateProviderResponse
-	(*ClientCapabilities)(nil),       // 26: tflease.wire.ClientCapabilities
-	(*ConfigureRequest)(nil),         // 27: tflease.wire.ConfigureRequest
-	(*ConfigRequest)(nil),            // 28: tflease.wire.ConfigRequest
-	(*DiagnosticsResponse)(nil),      // 29: tflease.wire.DiagnosticsResponse
-	(*ReadRequest)(nil),              // 30: tflease.wire.ReadRequest
-	(*ReadResponse)(nil),             // 31: tflease.wire.ReadResponse
-	(*OpenResponse)(nil),             // 32: tflease.wire.OpenResponse
-	(*LeaseRequest)(nil),             // 33: tflease.wire.LeaseRequest
-	(*RenewResponse)(nil),            // 34: tflease.wire.RenewResponse
-	(*StdioData)(nil),                // 35: tflease.wire.StdioData
-	nil,                              // 36: tflease.wire.SchemaResponse.ResourceSchemasEntry
-	nil,                              // 37: tflease.wire.SchemaResponse.DataSourceSchemasEntry
-	nil,                              // 38: tflease.wire.SchemaResponse.FunctionsEntry
-	nil,                              // 39: tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
+	(*CachedSchema)(nil),             // 14: tflease.wire.CachedSchema
+	(*ServerCapabilities)(nil),       // 15: tflease.wire.ServerCapabilities
+	(*Function)(nil),                 // 16: tflease.wire.Function
+	(*Parameter)(nil),                // 17: tflease.wire.Parameter
+	(*Return)(nil),                   // 18: tflease.wire.Return
+	(*CallFunctionRequest)(nil),      // 19: tflease.wire.CallFunctionRequest
+	(*CallFunctionResponse)(nil),     // 20: tflease.wire.CallFunctionResponse
+	(*FunctionError)(nil),            // 21: tflease.wire.FunctionError
+	(*RawState)(nil),                 // 22: tflease.wire.RawState
+	(*UpgradeStateRequest)(nil),      // 23: tflease.wire.UpgradeStateRequest
+	(*UpgradeStateResponse)(nil),     // 24: tflease.wire.UpgradeStateResponse
+	(*ValidateProviderRequest)(nil),  // 25: tflease.wire.ValidateProviderRequest
+	(*ValidateProviderResponse)(nil), // 26: tflease.wire.ValidateProviderResponse
+	(*ClientCapabilities)(nil),       // 27: tflease.wire.ClientCapabilities
+	(*ConfigureRequest)(nil),         // 28: tflease.wire.ConfigureRequest
+	(*ConfigRequest)(nil),            // 29: tflease.wire.ConfigRequest
+	(*DiagnosticsResponse)(nil),      // 30: tflease.wire.DiagnosticsResponse
+	(*ReadRequest)(nil),              // 31: tflease.wire.ReadRequest
+	(*ReadResponse)(nil),             // 32: tflease.wire.ReadResponse
+	(*OpenResponse)(nil),             // 33: tflease.wire.OpenResponse
+	(*LeaseRequest)(nil),             // 34: tflease.wire.LeaseRequest
+	(*RenewResponse)(nil),            // 35: tflease.wire.RenewResponse
+	(*StdioData)(nil),                // 36: tflease.wire.StdioData
+	nil,                              // 37: tflease.wire.SchemaResponse.ResourceSchemasEntry
+	nil,                              // 38: tflease.wire.SchemaResponse.DataSourceSchemasEntry
+	nil,                              // 39: tflease.wire.SchemaResponse.FunctionsEntry
+	nil,                              // 40: tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
 }
 var file_tflease_wire_provider_proto_depIdxs = []int32{
 	0,  // 0: tflease.wire.Diagnostic.severity:type_name -> tflease.wire.Diagnostic.Severity
@@ -2336,45 +2384,46 @@ var file_tflease_wire_provider_proto_depIdxs = []int32{
 	9,  // 7: tflease.wire.NestedBlock.block:type_name -> tflease.wire.Block
 	10, // 8: tflease.wire.NestedType.attributes:type_name -> tflease.wire.Attribute
 	8,  // 9: tflease.wire.SchemaResponse.provider:type_name -> tflease.wire.Schema
-	36, // 10: tflease.wire.SchemaResponse.resource_schemas:type_name -> tflease.wire.SchemaResponse.ResourceSchemasEntry
-	37, // 11: tflease.wire.SchemaResponse.data_source_schemas:type_name -> tflease.wire.SchemaResponse.DataSourceSchemasEntry
+	37, // 10: tflease.wire.SchemaResponse.resource_schemas:type_name -> tflease.wire.SchemaResponse.ResourceSchemasEntry
+	38, // 11: tflease.wire.SchemaResponse.data_source_schemas:type_name -> tflease.wire.SchemaResponse.DataSourceSchemasEntry
 	4,  // 12: tflease.wire.SchemaResponse.diagnostics:type_name -> tflease.wire.Diagnostic
 	8,  // 13: tflease.wire.SchemaResponse.provider_meta:type_name -> tflease.wire.Schema
-	14, // 14: tflease.wire.SchemaResponse.server_capabilities:type_name -> tflease.wire.ServerCapabilities
-	38, // 15: tflease.wire.SchemaResponse.functions:type_name -> tflease.wire.SchemaResponse.FunctionsEntry
-	39, // 16: tflease.wire.SchemaResponse.ephemeral_resource_schemas:type_name -> tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
-	16, // 17: tflease.wire.Function.parameters:type_name -> tflease.wire.Parameter
-	16, // 18: tflease.wire.Function.variadic_parameter:type_name -> tflease.wire.Parameter
-	17, // 19: tflease.wire.Function.return:type_name -> tflease.wire.Return
-	3,  // 20: tflease.wire.CallFunctionRequest.arguments:type_name -> tflease.wire.DynamicValue
-	3,  // 21: tflease.wire.CallFunctionResponse.result:type_name -> tflease.wire.DynamicValue
-	20, // 22: tflease.wire.CallFunctionResponse.error:type_name -> tflease.wire.FunctionError
-	21, // 23: tflease.wire.UpgradeStateRequest.raw_state:type_name -> tflease.wire.RawState
-	3,  // 24: tflease.wire.UpgradeStateResponse.upgraded_state:type_name -> tflease.wire.DynamicValue
-	4,  // 25: tflease.wire.UpgradeStateResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	3,  // 26: tflease.wire.ValidateProviderRequest.config:type_name -> tflease.wire.DynamicValue
-	4,  // 27: tflease.wire.ValidateProviderResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	3,  // 28: tflease.wire.ConfigureRequest.config:type_name -> tflease.wire.DynamicValue
-	26, // 29: tflease.wire.ConfigureRequest.client_capabilities:type_name -> tflease.wire.ClientCapabilities
-	3,  // 30: tflease.wire.ConfigRequest.config:type_name -> tflease.wire.DynamicValue
-	4,  // 31: tflease.wire.DiagnosticsResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	3,  // 32: tflease.wire.ReadRequest.config:type_name -> tflease.wire.DynamicValue
-	3,  // 33: tflease.wire.ReadRequest.provider_meta:type_name -> tflease.wire.DynamicValue
-	3,  // 34: tflease.wire.ReadResponse.state:type_name -> tflease.wire.DynamicValue
-	4,  // 35: tflease.wire.ReadResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	7,  // 36: tflease.wire.ReadResponse.deferred:type_name -> tflease.wire.Deferred
-	4,  // 37: tflease.wire.OpenResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	2,  // 38: tflease.wire.OpenResponse.renew_at:type_name -> tflease.wire.Timestamp
-	3,  // 39: tflease.wire.OpenResponse.result:type_name -> tflease.wire.DynamicValue
-	7,  // 40: tflease.wire.OpenResponse.deferred:type_name -> tflease.wire.Deferred
-	4,  // 41: tflease.wire.RenewResponse.diagnostics:type_name -> tflease.wire.Diagnostic
-	2,  // 42: tflease.wire.RenewResponse.renew_at:type_name -> tflease.wire.Timestamp
-	15, // 43: tflease.wire.SchemaResponse.FunctionsEntry.value:type_name -> tflease.wire.Function
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	15, // 14: tflease.wire.SchemaResponse.server_capabilities:type_name -> tflease.wire.ServerCapabilities
+	39, // 15: tflease.wire.SchemaResponse.functions:type_name -> tflease.wire.SchemaResponse.FunctionsEntry
+	40, // 16: tflease.wire.SchemaResponse.ephemeral_resource_schemas:type_name -> tflease.wire.SchemaResponse.EphemeralResourceSchemasEntry
+	13, // 17: tflease.wire.CachedSchema.response:type_name -> tflease.wire.SchemaResponse
+	17, // 18: tflease.wire.Function.parameters:type_name -> tflease.wire.Parameter
+	17, // 19: tflease.wire.Function.variadic_parameter:type_name -> tflease.wire.Parameter
+	18, // 20: tflease.wire.Function.return:type_name -> tflease.wire.Return
+	3,  // 21: tflease.wire.CallFunctionRequest.arguments:type_name -> tflease.wire.DynamicValue
+	3,  // 22: tflease.wire.CallFunctionResponse.result:type_name -> tflease.wire.DynamicValue
+	21, // 23: tflease.wire.CallFunctionResponse.error:type_name -> tflease.wire.FunctionError
+	22, // 24: tflease.wire.UpgradeStateRequest.raw_state:type_name -> tflease.wire.RawState
+	3,  // 25: tflease.wire.UpgradeStateResponse.upgraded_state:type_name -> tflease.wire.DynamicValue
+	4,  // 26: tflease.wire.UpgradeStateResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 27: tflease.wire.ValidateProviderRequest.config:type_name -> tflease.wire.DynamicValue
+	4,  // 28: tflease.wire.ValidateProviderResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 29: tflease.wire.ConfigureRequest.config:type_name -> tflease.wire.DynamicValue
+	27, // 30: tflease.wire.ConfigureRequest.client_capabilities:type_name -> tflease.wire.ClientCapabilities
+	3,  // 31: tflease.wire.ConfigRequest.config:type_name -> tflease.wire.DynamicValue
+	4,  // 32: tflease.wire.DiagnosticsResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	3,  // 33: tflease.wire.ReadRequest.config:type_name -> tflease.wire.DynamicValue
+	3,  // 34: tflease.wire.ReadRequest.provider_meta:type_name -> tflease.wire.DynamicValue
+	3,  // 35: tflease.wire.ReadResponse.state:type_name -> tflease.wire.DynamicValue
+	4,  // 36: tflease.wire.ReadResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	7,  // 37: tflease.wire.ReadResponse.deferred:type_name -> tflease.wire.Deferred
+	4,  // 38: tflease.wire.OpenResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	2,  // 39: tflease.wire.OpenResponse.renew_at:type_name -> tflease.wire.Timestamp
+	3,  // 40: tflease.wire.OpenResponse.result:type_name -> tflease.wire.DynamicValue
+	7,  // 41: tflease.wire.OpenResponse.deferred:type_name -> tflease.wire.Deferred
+	4,  // 42: tflease.wire.RenewResponse.diagnostics:type_name -> tflease.wire.Diagnostic
+	2,  // 43: tflease.wire.RenewResponse.renew_at:type_name -> tflease.wire.Timestamp
+	16, // 44: tflease.wire.SchemaResponse.FunctionsEntry.value:type_name -> tflease.wire.Function
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_tflease_wire_provider_proto_init() }
@@ -2393,7 +2442,7 @@ func file_tflease_wire_provider_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tflease_wire_provider_proto_rawDesc), len(file_tflease_wire_provider_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
