@@ -4,6 +4,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -20,15 +22,18 @@ type flagGroup func(fs *flag.FlagSet, o *cli.Options)
 
 func defaults() cli.Options {
 	return cli.Options{
-		Request:         engine.Request{Parallelism: engine.DefaultParallelism},
-		Retries:         3,
-		KillAfter:       10 * time.Second,
-		StartTimeout:    time.Minute,
-		CallTimeout:     5 * time.Minute,
-		RenewTimeout:    time.Minute,
-		CloseTimeout:    bound.Close,
-		ShutdownTimeout: bound.Shutdown,
-		StopTimeout:     5 * time.Second,
+		Request:          engine.Request{Parallelism: engine.DefaultParallelism},
+		Retries:          3,
+		KillAfter:        10 * time.Second,
+		Drain:            30 * time.Second,
+		CloseRetries:     3,
+		CloseParallelism: 256,
+		StartTimeout:     time.Minute,
+		CallTimeout:      5 * time.Minute,
+		RenewTimeout:     time.Minute,
+		CloseTimeout:     bound.Close,
+		ShutdownTimeout:  bound.Shutdown,
+		StopTimeout:      5 * time.Second,
 	}
 }
 
@@ -52,7 +57,38 @@ func valueFlags(fs *flag.FlagSet, o *cli.Options) {
 	pairFlag(fs, "file", "NAME=EXPR", "Write a value to a private file and set the variable to its path", func(name, expr string) {
 		r.Exports = append(r.Exports, engine.Export{Name: name, Expr: expr, File: true})
 	})
+	textFlag(fs, "env-from", "Set a variable for each element of the map or object `EXPR`. Repeatable.", func(expr string) {
+		r.Exports = append(r.Exports, engine.Export{Expr: expr, Spread: true})
+	})
+	globFlag(fs, &r.Outputs, "output", "Use only the ephemeral outputs whose names match `GLOB`. Repeatable.")
+	textFlag(fs, "state", "Read managed resources from the state in `FILE`, not from the backend.", func(path string) { r.State = path })
+}
+
+func blockFlags(fs *flag.FlagSet, o *cli.Options) {
+	r := &o.Request
 	textFlag(fs, "target", "Open the block `ADDR` even if no value needs it. Repeatable.", func(addr string) { r.Targets = append(r.Targets, addr) })
+}
+
+// commandFlags shape the command's files, arguments and environment.
+func commandFlags(fs *flag.FlagSet, o *cli.Options) {
+	fs.Func("file-name", "Choose the name of a -file's file, as `NAME=BASENAME`. Repeatable.", func(text string) error {
+		name, base, _ := strings.Cut(text, "=")
+		if name == "" || base == "." || !filepath.IsLocal(base) || filepath.Base(base) != base {
+			return errors.New("must have the form NAME=BASENAME, where BASENAME is a file's name with no folder")
+		}
+		for other, taken := range o.FileNames {
+			if other == name || strings.EqualFold(taken, base) {
+				return errors.New("must not repeat the NAME or the BASENAME of an earlier one")
+			}
+		}
+		if o.FileNames == nil {
+			o.FileNames = map[string]string{}
+		}
+		o.FileNames[name] = base
+		return nil
+	})
+	fs.BoolVar(&o.FileArgs, "file-args", false, "Replace {{NAME}} in the command's arguments with the path of the -file NAME.")
+	globFlag(fs, &o.Unset, "unset", "Keep inherited variables whose names match `GLOB` from the command, but not from the providers. Repeatable.")
 }
 
 func colorFlag(fs *flag.FlagSet, o *cli.Options) {
@@ -75,8 +111,15 @@ func leaseFlags(fs *flag.FlagSet, o *cli.Options) {
 	durationFlag(fs, &o.RenewTimeout, "renew-timeout", "for one renewal")
 	durationFlag(fs, &o.CloseTimeout, "close-timeout", "for closing one lease")
 	durationFlag(fs, &o.ShutdownTimeout, "shutdown-timeout", "for closing all leases")
-	durationFlag(fs, &o.KillAfter, "kill-after", "for the command to obey -on-lost=stop, then kill it")
-	countFlag(fs, &o.Retries, 0, "retries", "Retry a failed renewal `N` times before the lease is lost.")
+	durationFlag(fs, &o.KillAfter, "kill-after", "for a command that was told to stop, and its children, then kill them")
+}
+
+func runFlags(fs *flag.FlagSet, o *cli.Options) {
+	fs.BoolVar(&o.Mask, "mask", false, "Replace secrets in the command's stdout and stderr, unless they are a terminal.")
+	countFlag(fs, &o.Retries, 0, "retries", "Retry a failed renewal `N` times. Unless this flag or -on-lost=stop is given, retries then go on until the lease expires, or for 5m if that time is unknown.")
+	countFlag(fs, &o.CloseRetries, 0, "close-retries", "Retry a failed Close `N` times.")
+	countFlag(fs, &o.CloseParallelism, 1, "close-parallelism", "Close at most `N` leases at once.")
+	durationFlag(fs, &o.Drain, "drain", "for a command that is not restarted to stop using a replaced lease, then close it")
 	countFlag(fs, &o.Request.Parallelism, 1, "parallelism", "Open at most `N` instances at once.")
 	fs.Func("on-lost", "What the command does when a lease is lost, `continue|stop`. Default: continue.", func(text string) error {
 		if text != "continue" && text != "stop" {
@@ -93,6 +136,16 @@ func textFlag(fs *flag.FlagSet, name, usage string, set func(string)) {
 			return errors.New("must not be empty")
 		}
 		set(text)
+		return nil
+	})
+}
+
+func globFlag(fs *flag.FlagSet, p *[]string, name, usage string) {
+	fs.Func(name, usage, func(text string) error {
+		if _, err := path.Match(text, ""); err != nil || text == "" {
+			return errors.New("must be a name, or a pattern such as TF_VAR_*")
+		}
+		*p = append(*p, text)
 		return nil
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tflease/tflease/internal/builtin"
 	"github.com/tflease/tflease/internal/cli"
+	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/provider"
 )
@@ -21,6 +22,7 @@ import (
 func main() {
 	provider.Guard()
 	builtin.Main()
+	child.Init()
 	os.Exit(dispatch(os.Args[1:]))
 }
 
@@ -39,7 +41,7 @@ func commands() []command {
 		{
 			name: "run", operands: "-- COMMAND [ARG...]", maxOperands: -1,
 			summary: "Run a command with ephemeral resources, and close them when it ends", about: aboutRun,
-			flags: []flagGroup{locationFlags, valueFlags, outputFlags, providerFlags, leaseFlags},
+			flags: []flagGroup{locationFlags, valueFlags, blockFlags, commandFlags, outputFlags, providerFlags, leaseFlags, runFlags},
 			run: func(opts cli.Options, args []string) int {
 				if len(args) == 0 {
 					return cli.Fail(opts, "No command to run", "Put the command after the flags:\n\n  tflease run -env NAME=EXPR -- COMMAND")
@@ -50,7 +52,7 @@ func commands() []command {
 		{
 			name:    "validate",
 			summary: "Check the configuration against the providers' schemas", about: aboutValidate,
-			flags: []flagGroup{locationFlags, valueFlags, outputFlags, providerFlags},
+			flags: []flagGroup{locationFlags, valueFlags, blockFlags, outputFlags, providerFlags},
 			run:   func(opts cli.Options, _ []string) int { return cli.Validate(opts) },
 		},
 		{

@@ -79,6 +79,7 @@ func (line *commandLine) takeFlag(fs *flag.FlagSet, args []string) []string {
 		if err := f.Value.Set(value); err != nil {
 			line.fail("The value of -%s %v.", name, err)
 		}
+		line.opts.RetriesGiven = line.opts.RetriesGiven || name == "retries"
 	}
 	return args
 }

@@ -29,6 +29,7 @@ func TestParse(t *testing.T) {
 	want.Request.Dir = "d"
 	want.Request.Vars = []config.VarArg{{Text: "a=1=2"}, {Text: "f", File: true}}
 	want.Request.Exports = []engine.Export{{Name: "F", Expr: "y", File: true}, {Name: "E", Expr: "x"}}
+	want.RetriesGiven = true
 	want.Quiet, want.StopOnLost, want.Retries, want.CloseTimeout = true, true, 0, 2*time.Minute
 	if diff := cmp.Diff(want, line.opts); diff != "" || line.problem != "" {
 		t.Errorf("problem %q, options (-want +got):\n%s", line.problem, diff)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -14,8 +13,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/tflease/tflease/internal/cli/child"
-	"github.com/tflease/tflease/internal/cli/environ"
-	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/lang/engine"
 )
 
@@ -28,69 +25,30 @@ const ballast = 16 << 20
 // everything, and returns the exit status.
 func Run(opts Options, args []string) int {
 	defer runtime.KeepAlive(make([]byte, ballast))
-	var command child.Command
-	find := func(s *session) bool {
-		var err error
-		if command, err = child.Find(args); err != nil {
-			s.notStarted(err)
-		}
-		return err == nil
+	s := newSession(opts)
+	command, ok := s.findCommand(args)
+	if !ok {
+		return s.exit()
 	}
-	return invoke(opts, find, func(s *session) { s.run(command) })
+	return s.withEngine(func() {
+		var values []engine.Value
+		if s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
+			values, diags = s.engine.Open(ctx)
+			return diags
+		}) {
+			(&job{session: s, command: command, args: args[1:]}).run(values)
+		}
+	})
 }
 
-func (s *session) run(command child.Command) {
-	var values []engine.Value
-	if !s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
-		values, diags = s.engine.Open(ctx)
-		return diags
-	}) {
-		return
-	}
-
-	var folder environ.Folder
-	defer func() {
-		if err := folder.Remove(); err != nil {
-			s.report(failure("Cannot remove the private files", fmt.Sprintf("Remove them yourself: %v.", err)))
-		}
-	}()
-	env, diags := environ.Build(os.Environ(), values, &folder)
-	if !s.report(diags) {
-		return
-	}
-
-	// Our lines come before the command's.
-	if i := s.flush(); i != nil {
-		s.interrupted(i)
-		return
-	}
-	ctl := child.Control{KillAfter: s.opts.KillAfter, Suspending: s.out.Suspending}
-	if s.opts.StopOnLost {
-		ctl.Terminate = s.lost
-		ctl.Terminating = func() {
-			s.out.Notice("Stopping the command because a lease was lost")
-			s.out.FlushBriefly() // The reason comes before the command's last words.
-		}
-	}
-	select {
-	case <-ctl.Terminate:
-		s.report(failure("Command not started", "A lease was lost before the command could start, and -on-lost=stop is set."))
-		return
-	default:
-	}
-	proc, err := s.signals.Start(command, child.Launch{Env: env, Guard: func(cmd *exec.Cmd) (string, func(), error) {
-		return guardian.StartCommand(cmd, s.opts.KillAfter)
-	}})
+// findCommand checks the command and its arguments before anything is opened.
+func (s *session) findCommand(args []string) (child.Command, bool) {
+	command, err := child.Find(args)
 	if err != nil {
 		s.notStarted(err)
-		return
+		return command, false
 	}
-	s.out.Running(true)
-	s.status, err = proc.Wait(ctl)
-	s.out.Running(false)
-	if err != nil {
-		s.report(failure("Cannot wait for the command", err.Error()))
-	}
+	return command, s.report(s.opts.checkFileFlags(args[1:]))
 }
 
 // notStarted reports an error of child.Find or Signals.Start.
@@ -113,7 +71,8 @@ func (s *session) notStarted(err error) {
 	s.report(failure(summary, detail))
 }
 
-// explainNotFound knows the habits that people bring from env(1) and ssh(1).
+// explainNotFound adds advice for a command that was written as for env(1) or
+// ssh(1).
 func explainNotFound(e *child.Error) string {
 	if name, _, ok := strings.Cut(e.Name, "="); ok && hclsyntax.ValidIdentifier(name) {
 		// The value may be a secret.
@@ -128,7 +87,8 @@ func explainNotFound(e *child.Error) string {
 // Validate checks the configuration against the providers' schemas and returns
 // the exit status.
 func Validate(opts Options) int {
-	return invoke(opts, nil, func(s *session) {
+	s := newSession(opts)
+	return s.withEngine(func() {
 		if s.step(s.engine.Validate) {
 			s.out.Info("The configuration is valid")
 		}

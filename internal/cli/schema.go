@@ -9,7 +9,6 @@ import (
 
 	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/cli/report"
-	"github.com/tflease/tflease/internal/lang/engine"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
@@ -17,8 +16,8 @@ import (
 // named, and returns the exit status.
 func Schema(opts Options, typeName string) int {
 	var text string
-	status := invoke(opts, nil, func(s *session) { text = s.describe(typeName) })
-	if status != 0 {
+	s := newSession(opts)
+	if status := s.withEngine(func() { text = s.describe(typeName) }); status != 0 {
 		return status
 	}
 	// The providers are gone by now, so a pager may take its time.
@@ -27,9 +26,12 @@ func Schema(opts Options, typeName string) int {
 }
 
 func (s *session) describe(typeName string) string {
-	var types []engine.Type
-	if !s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
-		types, diags = s.engine.Schemas(ctx)
+	var types []report.Type
+	if !s.step(func(ctx context.Context) hcl.Diagnostics {
+		offered, diags := s.engine.Schemas(ctx)
+		for _, t := range offered {
+			types = append(types, report.Type(t))
+		}
 		return diags
 	}) {
 		return ""

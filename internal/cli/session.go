@@ -4,14 +4,18 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/cli/report"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/lang/engine"
@@ -21,65 +25,64 @@ import (
 // ExitError is the exit status for an error of tflease's own, as in env(1).
 const ExitError = 125
 
-// Options are what the command line says.
-type Options struct {
-	// Request lacks what this package supplies: the environment, the hooks and
-	// the options of the tracker and the providers.
-	Request engine.Request
-
-	JSON, Quiet, NoColor bool
-
-	Retries    int
-	StopOnLost bool
-	KillAfter  time.Duration
-
-	StartTimeout    time.Duration
-	CallTimeout     time.Duration
-	RenewTimeout    time.Duration
-	CloseTimeout    time.Duration
-	ShutdownTimeout time.Duration
-	StopTimeout     time.Duration
-}
+// promptGrace is how long Ctrl-C waits for an Open before it leaves that to the
+// guardian.
+const promptGrace = 3 * time.Second
 
 // session is one invocation, from loading the configuration to closing.
 type session struct {
 	opts    Options
 	signals *child.Signals
 	out     *report.Reporter
-	engine  *engine.Engine // nil until loaded
-
-	lost     chan struct{} // closed when a lease is lost
-	markLost func()
+	logFile *report.Reporter // nil without TF_LOG_PATH
+	engine  *engine.Engine   // nil until loaded
+	folder  environ.Folder
+	masked  *maskedOutput // nil without -mask
+	losses  *losses
+	tasks   sync.WaitGroup // of replacement; they end once the engine has closed
 
 	status    child.Status // the command's, or that of the signal that prevented it
-	failed    bool
+	failed    atomic.Bool
 	abandoned bool // work is still under way, and the guardian will finish it
 }
 
-// invoke loads the configuration, calls work, closes all that work opened, and
-// returns the exit status. If check fails, nothing else is done.
-func invoke(opts Options, check func(*session) bool, work func(*session)) int {
-	s := &session{opts: opts, signals: child.Catch(), out: newReporter(opts), lost: make(chan struct{})}
-	s.markLost = sync.OnceFunc(func() { close(s.lost) })
-
-	if check == nil || check(s) {
-		release := guardian.Hold() // starts it while the configuration loads
-		if s.load() {
-			work(s)
-			s.close()
-		}
-		if !s.abandoned {
-			release()
-		}
+// newSession catches signals. Finish with withEngine or exit.
+func newSession(opts Options) *session {
+	return &session{
+		opts: opts, signals: child.Catch(), out: newReporter(opts),
+		folder: environ.Folder{BaseNames: opts.FileNames}, losses: newLosses(opts),
 	}
+}
 
+// withEngine loads the configuration, calls work, closes all that work opened,
+// and returns the exit status.
+func (s *session) withEngine(work func()) int {
+	release := guardian.Hold() // starts it while the configuration loads
+	if s.load() {
+		work()
+		s.close()
+	}
+	if !s.abandoned {
+		release()
+	}
+	return s.exit()
+}
+
+// exit writes out what is left, and returns the exit status.
+func (s *session) exit() int {
+	if s.masked != nil {
+		s.awaitMasked()
+	}
 	s.out.Finish()
 	if s.abandoned || s.flush() != nil {
 		s.out.FlushBriefly()
 	}
+	if s.logFile != nil {
+		s.logFile.FlushBriefly()
+	}
 	s.signals.Release()
 	s.signals.PassOnInterrupt(s.status)
-	if s.status.ExitCode() == 0 && s.failed {
+	if s.status.ExitCode() == 0 && s.failed.Load() {
 		return ExitError
 	}
 	return s.status.ExitCode()
@@ -117,20 +120,42 @@ func failure(summary, detail string) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: detail}}
 }
 
-// report shows diags and returns whether they are free of errors.
+// report shows diags and returns whether they are free of errors. Once the engine
+// is loaded, any goroutine may call it.
 func (s *session) report(diags hcl.Diagnostics) bool {
 	var src report.Sources
 	if s.engine != nil {
 		src = s.engine.Sources()
 	}
 	s.out.Diagnostics(diags, src)
-	s.failed = s.failed || diags.HasErrors()
+	if diags.HasErrors() {
+		s.failed.Store(true)
+	}
 	return !diags.HasErrors()
 }
 
+// reportEngine is report for the diagnostics of loading and evaluating.
+func (s *session) reportEngine(diags hcl.Diagnostics) bool {
+	if s.engine != nil {
+		diags = hideUnquoted(diags, s.engine.Sources())
+	}
+	return s.report(diags)
+}
+
+func (s *session) scrub(text string) string {
+	if s.engine == nil {
+		return text
+	}
+	return s.engine.Scrub(text)
+}
+
 func (s *session) request() engine.Request {
-	o, req := s.opts, s.opts.Request
+	req := s.opts.Request
 	req.Environ = os.Environ()
+	req.PrivateDir = s.folder.Path
+	req.Builtin = builtinProvider()
+	req.Tracker = append(s.opts.trackerOptions(), ephemeral.WithObserver(s.observe))
+	req.Provider = append(s.opts.providerOptions(), provider.WithLogger(s.providerLogger()))
 	req.Hooks = engine.Hooks{
 		NotOpened: s.out.NotOpened,
 		Expanded:  s.out.Expanded,
@@ -138,22 +163,8 @@ func (s *session) request() engine.Request {
 		End:       s.out.End,
 		ProviderLost: func(name string, diags hcl.Diagnostics) {
 			s.out.ProviderLost(name, diags)
-			s.markLost()
+			s.losses.record()
 		},
-	}
-	req.Tracker = []ephemeral.Option{
-		ephemeral.WithObserver(s.observe),
-		ephemeral.WithRetries(o.Retries),
-		ephemeral.WithRenewTimeout(o.RenewTimeout),
-		ephemeral.WithCloseTimeout(o.CloseTimeout),
-		ephemeral.WithShutdownTimeout(o.ShutdownTimeout),
-	}
-	req.Provider = []provider.Option{
-		provider.WithStartTimeout(o.StartTimeout),
-		provider.WithCallTimeout(o.CallTimeout),
-		provider.WithCloseTimeout(o.CloseTimeout),
-		provider.WithShutdownTimeout(o.ShutdownTimeout),
-		provider.WithStopTimeout(o.StopTimeout),
 	}
 	return req
 }
@@ -161,20 +172,7 @@ func (s *session) request() engine.Request {
 func (s *session) observe(_ context.Context, e ephemeral.Event) {
 	e.Diagnostics = s.engine.ScrubDiagnostics(e.Diagnostics)
 	s.out.Observe(e)
-	if e.Kind == ephemeral.EventLost {
-		s.markLost()
-	}
-}
-
-// background runs f on a goroutine, which ends with the process if a signal
-// makes the caller stop waiting.
-func background(f func()) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		f()
-	}()
-	return done
+	s.losses.observe(e)
 }
 
 // load may block on a -var-file that is a pipe. Nothing is open yet, so a
@@ -190,7 +188,7 @@ func (s *session) load() bool {
 		return false
 	}
 	s.engine = loaded
-	return s.report(diags)
+	return s.reportEngine(diags)
 }
 
 // step runs a call of the engine, cancels it on a signal and reports what it
@@ -204,12 +202,12 @@ func (s *session) step(call func(context.Context) hcl.Diagnostics) bool {
 	if i != nil {
 		cancel()
 		s.interrupted(i)
-		if !s.awaitCleanUp(done) {
+		if !s.awaitCancelled(done, i) {
 			return false
 		}
 	}
 	s.out.Opened()
-	return s.report(diags) && i == nil
+	return s.reportEngine(diags) && i == nil
 }
 
 func (s *session) interrupted(i *child.Interrupt) {
@@ -217,12 +215,30 @@ func (s *session) interrupted(i *child.Interrupt) {
 	s.out.Notice("Interrupted by %s; closing what was opened", i.Name())
 }
 
+// awaitCancelled waits for a call that i has cancelled, and returns false if it
+// is left to the guardian. After SIGINT, someone is waiting for a prompt.
+func (s *session) awaitCancelled(done <-chan struct{}, i *child.Interrupt) bool {
+	if i.Signal == syscall.SIGINT && s.awaitCleanUp(within(promptGrace, done)) && !isClosed(done) {
+		s.abandon("Not waiting any longer")
+	}
+	return !s.abandoned && s.awaitCleanUp(done)
+}
+
 func (s *session) close() {
+	if s.masked != nil {
+		s.masked.end()
+	}
 	if s.abandoned {
 		return
 	}
+	if err := s.folder.Remove(); err != nil {
+		s.report(failure("Cannot remove the private files", fmt.Sprintf("Remove them yourself: %v.", err)))
+	}
 	var diags hcl.Diagnostics
-	if s.awaitCleanUp(background(func() { diags = s.engine.Close(context.Background()) })) {
+	if s.awaitCleanUp(background(func() {
+		diags = s.engine.Close(context.Background())
+		s.tasks.Wait()
+	})) {
 		s.report(diags)
 	}
 }
@@ -237,12 +253,10 @@ func (s *session) awaitCleanUp(done <-chan struct{}) bool {
 		case i == nil:
 			return true
 		case i.Insistent:
-			s.out.Notice("Interrupted again; the remaining leases are being closed in the background")
 			if s.status.ExitCode() == 0 {
 				s.status = i.Status()
 			}
-			s.out.Abandoning()
-			s.abandoned = true
+			s.abandon("Interrupted again")
 			return false
 		case i.CanInsist():
 			s.out.Notice("Got %s while closing; interrupt again to stop waiting", i.Name())
@@ -250,4 +264,11 @@ func (s *session) awaitCleanUp(done <-chan struct{}) bool {
 			s.out.Notice("Got %s while closing; closing goes on", i.Name())
 		}
 	}
+}
+
+// abandon leaves the rest of the work to the guardian.
+func (s *session) abandon(why string) {
+	s.out.Notice("%s; the remaining leases are being closed in the background", why)
+	s.out.Abandoning()
+	s.abandoned = true
 }

@@ -5,79 +5,178 @@ package environ
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // maxExponent bounds a number's binary exponent, at about 10^±4932. The text of
 // 1e999999999 would take hours to write.
 const maxExponent = 1 << 14
 
-// Build returns base with the values set in it, or unset if they are null. The
-// values meant for files are written to folder.
-func Build(base []string, values []engine.Value, folder *Folder) ([]string, hcl.Diagnostics) {
-	env := slices.Clone(base)
-	var diags hcl.Diagnostics
-	for _, v := range values {
-		env = slices.DeleteFunc(env, func(entry string) bool { return isNamed(entry, v.Name) })
-		if v.Value.IsNull() {
-			continue
-		}
-		text, problem := setting(v, folder)
-		if problem != nil {
-			problem.Severity, problem.Subject = hcl.DiagError, &v.Range
-			diags = append(diags, problem)
-			continue
-		}
-		env = append(env, v.Name+"="+text)
-	}
-	if diags.HasErrors() {
-		return nil, diags
-	}
-	return env, nil
+// Value is something to give to the command.
+type Value struct {
+	Name   string
+	File   bool      // the variable is set to the path of a file that holds the value
+	Spread bool      // a map or object with no Name, whose every element is a variable
+	Value  cty.Value // wholly known
+	Range  hcl.Range // of its expression
 }
 
-// setting returns what the variable is set to: the value, or its file's path.
-func setting(v engine.Value, folder *Folder) (string, *hcl.Diagnostic) {
-	text, err := encode(v.Value)
-	if err != nil {
-		return "", &hcl.Diagnostic{
-			Summary: "Value cannot be written as text",
-			Detail:  fmt.Sprintf("The value for %s %v.", v.Name, err),
+// Settings are values as text, by the name of their variable.
+type Settings map[string]setting
+
+type setting struct {
+	text   string
+	null   bool
+	file   bool
+	spread bool
+}
+
+// label names a variable in a message. The keys of a secret map are secret too.
+func (s setting) label(name string) string {
+	if s.spread {
+		return "an element of -env-from"
+	}
+	return name
+}
+
+// Encode checks values and turns them into text. A value with a name wins over
+// the element of a spread one, and a later spread value over an earlier.
+func Encode(values []Value) (Settings, hcl.Diagnostics) {
+	settings := Settings{}
+	var diags hcl.Diagnostics
+	for _, v := range values {
+		v.Value, _ = v.Value.UnmarkDeep()
+		if v.Spread {
+			diags = append(diags, settings.spread(v)...)
+		} else {
+			diags = append(diags, settings.set(v)...)
 		}
 	}
-	if v.File {
-		path, err := folder.write(v.Name, text)
-		if err != nil {
-			return "", &hcl.Diagnostic{
-				Summary: "Cannot write the file",
-				Detail:  fmt.Sprintf("The file for %s could not be written: %v.", v.Name, err),
+	return settings, diags
+}
+
+func (ss Settings) spread(v Value) hcl.Diagnostics {
+	if v.Value.IsNull() {
+		return nil
+	}
+	if ty := v.Value.Type(); !ty.IsMapType() && !ty.IsObjectType() {
+		return diag.Errorf(&v.Range, "Invalid -env-from argument", "-env-from takes a map or an object, not a value of type %s.", ty.FriendlyName())
+	}
+	for key, element := range v.Value.Elements() {
+		name := key.AsString()
+		if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '=' || unicode.IsSpace(r) || unicode.IsControl(r) }) {
+			return diag.Errorf(&v.Range, "Invalid -env-from argument",
+				`A key is empty, or has a space, a control character or "=", so it cannot name an environment variable.`)
+		}
+		if earlier, ok := ss[name]; ok && !earlier.spread {
+			continue
+		}
+		if diags := ss.set(Value{Name: name, Spread: true, Value: element, Range: v.Range}); diags != nil {
+			return diags
+		}
+	}
+	return nil
+}
+
+func (ss Settings) set(v Value) hcl.Diagnostics {
+	s := setting{null: v.Value.IsNull(), file: v.File, spread: v.Spread}
+	var err error
+	if s.text, err = encode(v.Value); err != nil {
+		return diag.Errorf(&v.Range, "Value cannot be written as text", "The value for %s %v.", s.label(v.Name), err)
+	}
+	if err := fits(v.Name, s.text); err != nil && !s.file {
+		name := v.Name
+		if s.spread {
+			name = "NAME"
+		}
+		return diag.Errorf(&v.Range, "Value does not fit in an environment variable",
+			"The value for %s %v. Pass it with -file %[3]s=EXPR, which sets %[3]s to the path of a private file.", s.label(v.Name), err, name)
+	}
+	ss[v.Name] = s
+	return nil
+}
+
+// Texts returns the text of every value.
+func (ss Settings) Texts() []string {
+	var texts []string
+	for _, s := range ss {
+		texts = append(texts, s.text)
+	}
+	return texts
+}
+
+// Outdated describes the variables that a command which was started with ss
+// has wrong once next is written. A file's path stays the same.
+func (ss Settings) Outdated(next Settings) []string {
+	labels := map[string]bool{}
+	for _, side := range []Settings{ss, next} {
+		for name, s := range side {
+			was, is := ss[name], next[name]
+			if was != is && (!s.file || was.null != is.null) {
+				labels[s.label(name)] = true
 			}
 		}
-		return path, nil
 	}
-	if err := fits(v.Name, text); err != nil {
-		return "", &hcl.Diagnostic{
-			Summary: "Value does not fit in an environment variable",
-			Detail:  fmt.Sprintf("The value for %s %v. Pass it with -file %[1]s=EXPR, which sets %[1]s to the path of a private file.", v.Name, err),
+	return slices.Sorted(maps.Keys(labels))
+}
+
+// Environment returns inherited with the settings made in it, and those that are
+// null removed. paths are those that [Folder.Write] returned.
+func (ss Settings) Environment(inherited []string, paths map[string]string) []string {
+	replaced := map[string]bool{}
+	for name := range ss {
+		replaced[canonical(name)] = true
+	}
+	env := []string{} // to os/exec, nil means this process's whole environment
+	for _, entry := range inherited {
+		if !replaced[nameOf(entry)] {
+			env = append(env, entry)
 		}
 	}
-	return text, nil
+	for _, name := range slices.Sorted(maps.Keys(ss)) {
+		switch s := ss[name]; {
+		case s.null:
+		case s.file:
+			env = append(env, name+"="+paths[name])
+		default:
+			env = append(env, name+"="+s.text)
+		}
+	}
+	return env
+}
+
+// Without returns the entries of env whose names match none of globs.
+func Without(env, globs []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		// To path.Match, "*" stops at a slash.
+		name := strings.ReplaceAll(nameOf(entry), "/", "_")
+		return slices.ContainsFunc(globs, func(glob string) bool {
+			matched, _ := path.Match(canonical(glob), name) // a malformed glob matches nothing
+			return matched
+		})
+	})
 }
 
 // encode returns a string as it is and anything else as JSON, which for a
 // number or a boolean is its plain text.
 func encode(v cty.Value) (string, error) {
-	if v.Type() == cty.String {
+	switch {
+	case v.IsNull():
+		return "", nil
+	case v.Type() == cty.String:
 		return v.AsString(), nil
 	}
 	for _, part := range cty.DeepValues(v) {
@@ -115,7 +214,15 @@ func fits(name, text string) error {
 	return nil
 }
 
-func isNamed(entry, name string) bool {
-	key, _, _ := strings.Cut(entry, "=")
-	return key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name)
+func nameOf(entry string) string {
+	name, _, _ := strings.Cut(entry, "=")
+	return canonical(name)
+}
+
+// canonical gives the names that the system takes for one the same form.
+func canonical(name string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
 }

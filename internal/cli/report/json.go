@@ -16,6 +16,8 @@ const (
 	levelError = "error"
 )
 
+const timeFormat = "2006-01-02T15:04:05.000000Z07:00"
+
 // message is one line of JSON output, in the shape of Terraform's.
 type message struct {
 	Level      string          `json:"@level"`
@@ -33,6 +35,10 @@ type jsonHook struct {
 	Resource jsonResource `json:"resource"`
 	Action   string       `json:"action"`
 	Elapsed  *float64     `json:"elapsed_seconds,omitempty"`
+
+	Generation int    `json:"generation,omitempty"`
+	RenewAt    string `json:"renew_at,omitempty"`
+	ExpiresAt  string `json:"expires_at,omitempty"`
 }
 
 type jsonResource struct {
@@ -76,7 +82,7 @@ type jsonSnippet struct {
 
 func (m message) encode() string {
 	m.Module = "tflease.ui"
-	m.Timestamp = time.Now().Format("2006-01-02T15:04:05.000000Z07:00")
+	m.Timestamp = time.Now().Format(timeFormat)
 	var b strings.Builder
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
@@ -85,10 +91,11 @@ func (m message) encode() string {
 }
 
 // hookMessage describes a stage of a call: start, progress, complete or errored.
-func hookMessage(addr addrs.AbsResourceInstance, a action, stage string, elapsed *time.Duration) message {
+func hookMessage(key callKey, stage string, elapsed *time.Duration) message {
+	addr, a := key.addr, key.action
 	res := addr.Resource.Resource
 	provider, _, _ := strings.Cut(res.Type, "_")
-	hook := &jsonHook{Action: a.name, Resource: jsonResource{
+	hook := &jsonHook{Action: a.name, Generation: key.generation, Resource: jsonResource{
 		Addr:            addr.String(),
 		Module:          addr.Module.String(),
 		Resource:        addr.Resource.String(),

@@ -11,22 +11,25 @@ import (
 	"github.com/tflease/tflease/ephemeral"
 )
 
-// repeatWindow is how long the like trouble of a large block's other instances
+// repeatWindow is how long a change that a large block's other instances share
 // is counted before it is reported in one line.
 const repeatWindow = time.Second
 
-// trouble is a turn in a lease's fortunes that is reported as it happens.
-type trouble struct{ level, kind, text string }
+// A change is something that happens to a lease and is reported at once.
+type change struct{ level, kind, text string }
 
 var (
-	retrying  = trouble{levelWarn, "lease_retrying", "Renewal failed, retrying"}
-	recovered = trouble{levelWarn, "lease_recovered", "Renewal succeeded again"}
-	lost      = trouble{levelError, "lease_lost", "Lease lost"}
+	retrying        = change{levelWarn, "lease_retrying", "Renewal failed, retrying"}
+	recovered       = change{levelWarn, "lease_recovered", "Renewal succeeded again"}
+	lost            = change{levelError, "lease_lost", "Lease lost"}
+	replaceRetrying = change{levelWarn, "replace_retrying", "Replacement failed, retrying"}
+	replaced        = change{levelInfo, "lease_replaced", "Lease replaced"}
+	oldClosed       = change{level: levelInfo, text: "Old lease closed"} // only in text
 )
 
 type repeatKey struct {
-	res     addrs.ConfigResource
-	trouble trouble
+	res    addrs.ConfigResource
+	change change
 }
 
 type repeat struct {
@@ -34,47 +37,119 @@ type repeat struct {
 	timer *time.Timer
 }
 
+// failure is a run of failed attempts, of which only the first is reported.
+type failure struct {
+	addr   addrs.AbsResourceInstance
+	action action
+}
+
 // Observe reports an event of the tracker, whose diagnostics must already be
 // free of secrets. They are only named here; closing returns them in full.
 func (r *Reporter) Observe(e ephemeral.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.opts.JSON || !e.Old {
+		r.trackCalls(e)
+	}
+	switch {
+	case !e.Old:
+		r.trackLease(e)
+	case e.Kind == ephemeral.EventClosed && !r.opts.JSON && !e.Diagnostics.HasErrors():
+		r.announce(e.Addr, oldClosed, "")
+	}
+}
+
+// trackCalls reports the start and the end of calls. Text has only those of Close.
+func (r *Reporter) trackCalls(e ephemeral.Event) {
+	key := func(a action) callKey { return r.key(e.Addr, a, e.Generation) }
+	// A replacement is reported under the generation that it opens.
+	replacement := r.key(e.Addr, replacing, e.Generation+1)
+	switch e.Kind {
+	case ephemeral.EventRenewing:
+		if r.opts.JSON {
+			r.start(key(renewing), 1)
+		}
+	case ephemeral.EventRenewed:
+		r.setSchedule(key(renewing), schedule{e.RenewAt, e.ExpiresAt})
+		r.end(key(renewing), e.Elapsed, false)
+	case ephemeral.EventRetrying, ephemeral.EventLost:
+		r.end(key(renewing), e.Elapsed, true)
+	case ephemeral.EventReplacing:
+		if r.opts.JSON {
+			r.start(replacement, 1)
+		}
+	case ephemeral.EventReplaced:
+		r.setSchedule(key(replacing), schedule{e.RenewAt, e.ExpiresAt})
+		r.end(key(replacing), e.Elapsed, false)
+	case ephemeral.EventReplaceRetrying:
+		r.end(replacement, e.Elapsed, true)
+	case ephemeral.EventClosing:
+		// The tracker has no event for the end of a call that closing cut short.
+		for _, cut := range []callKey{key(renewing), replacement} {
+			if c := r.calls[cut]; c != nil && (cut.action == renewing || !e.Old) {
+				r.end(cut, time.Since(c.began), true)
+			}
+		}
+		r.start(key(closing), r.block(e.Addr.ConfigResource()).registered)
+	case ephemeral.EventClosed:
+		r.end(key(closing), e.Elapsed, e.Diagnostics.HasErrors())
+	}
+}
+
+// trackLease reports what happens to an instance's current lease.
+func (r *Reporter) trackLease(e ephemeral.Event) {
+	renewal, replacement := failure{e.Addr, renewing}, failure{e.Addr, replacing}
 	switch e.Kind {
 	case ephemeral.EventRegistered:
 		r.block(e.Addr.ConfigResource()).registered++
 		r.setRenewing(e)
-	case ephemeral.EventRenewing:
-		if r.opts.JSON {
-			r.start(e.Addr, renewing, 1)
-		}
 	case ephemeral.EventRenewed:
-		r.end(e.Addr, renewing, e.Elapsed, false)
 		r.setRenewing(e)
-		if r.failing[e.Addr] {
-			delete(r.failing, e.Addr)
-			r.troubled(e.Addr, recovered, nil)
+		if r.failing[renewal] {
+			delete(r.failing, renewal)
+			r.announce(e.Addr, recovered, "")
 		}
 	case ephemeral.EventRetrying:
-		r.end(e.Addr, renewing, e.Elapsed, true)
-		if !r.failing[e.Addr] {
-			r.failing[e.Addr] = true
-			r.troubled(e.Addr, retrying, e.Diagnostics)
+		if !r.failing[renewal] {
+			r.failing[renewal] = true
+			r.announce(e.Addr, retrying, reason(e.Diagnostics))
 		}
 	case ephemeral.EventLost:
-		r.end(e.Addr, renewing, e.Elapsed, true)
 		delete(r.renewing, e.Addr)
-		r.troubled(e.Addr, lost, e.Diagnostics)
-	case ephemeral.EventClosing:
-		// The tracker has no event for the end of a renewal that closing cut short.
-		if c := r.calls[r.key(e.Addr, renewing)]; c != nil {
-			r.end(e.Addr, renewing, time.Since(c.began), true)
+		r.announce(e.Addr, lost, reason(e.Diagnostics))
+	case ephemeral.EventReplaceRetrying:
+		if !r.failing[replacement] {
+			r.failing[replacement] = true
+			r.announce(e.Addr, replaceRetrying, reason(e.Diagnostics))
 		}
-		r.start(e.Addr, closing, r.block(e.Addr.ConfigResource()).registered)
-	case ephemeral.EventClosed:
-		r.end(e.Addr, closing, e.Elapsed, e.Diagnostics.HasErrors())
+	case ephemeral.EventReplaced:
+		c := replaced
+		if r.failing[renewal] || r.failing[replacement] {
+			c.level = levelWarn // whoever saw the failure sees its end
+		}
+		delete(r.failing, renewal)
+		delete(r.failing, replacement)
+		r.setRenewing(e)
+		r.announce(e.Addr, c, schedule{e.RenewAt, e.ExpiresAt}.clause())
 	case ephemeral.EventDropped:
 		r.emit(message{Level: levelInfo, Type: "log"}, "tflease", count(e.Dropped, "progress event")+" came too fast to be shown")
 	}
+}
+
+// Restarting reports that the command is being stopped to get new values.
+func (r *Reporter) Restarting() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.flushRepeats()
+	r.emit(message{Level: levelInfo, Type: "command_restarting"}, "tflease", "Restarting the command with the new values")
+}
+
+// Updated reports that a running command's files have new values.
+func (r *Reporter) Updated() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.flushRepeats()
+	r.emit(message{Level: levelInfo, Type: "files_updated"}, "tflease", "The command's files have the new values")
 }
 
 func (r *Reporter) setRenewing(e ephemeral.Event) {
@@ -97,9 +172,10 @@ func (r *Reporter) Suspending() {
 	r.FlushBriefly()
 }
 
-func (r *Reporter) troubled(addr addrs.AbsResourceInstance, t trouble, diags hcl.Diagnostics) {
+// announce writes a line for a change, unless it repeats one of the same block.
+func (r *Reporter) announce(addr addrs.AbsResourceInstance, c change, suffix string) {
 	if r.folds(addr) && !r.finished {
-		key := repeatKey{addr.ConfigResource(), t}
+		key := repeatKey{addr.ConfigResource(), c}
 		if rep := r.repeats[key]; rep != nil {
 			rep.more++
 			return
@@ -110,7 +186,7 @@ func (r *Reporter) troubled(addr addrs.AbsResourceInstance, t trouble, diags hcl
 			r.flushRepeat(key)
 		})}
 	}
-	r.emit(message{Level: t.level, Type: t.kind, Address: addr.String()}, addr.String(), t.text+reason(diags))
+	r.emit(message{Level: c.level, Type: c.kind, Address: addr.String()}, addr.String(), c.text+suffix)
 }
 
 // ProviderLost reports that a provider has ended while it held leases.
@@ -144,7 +220,7 @@ func (r *Reporter) flushRepeat(key repeatKey) {
 	rep.timer.Stop()
 	delete(r.repeats, key)
 	if rep.more > 0 {
-		r.emit(message{Level: key.trouble.level}, key.res.String(),
-			fmt.Sprintf("%s (%s)", key.trouble.text, count(rep.more, "more instance")))
+		r.emit(message{Level: key.change.level}, key.res.String(),
+			fmt.Sprintf("%s (%s)", key.change.text, count(rep.more, "more instance")))
 	}
 }

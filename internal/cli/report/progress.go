@@ -21,25 +21,28 @@ const (
 type action struct{ name, doing, noun string }
 
 var (
-	opening  = action{"open", "Opening", "Opening"}
-	reading  = action{"read", "Reading", "Read"}
-	renewing = action{"renew", "Renewing", "Renewal"}
-	closing  = action{"close", "Closing", "Closing"}
+	opening   = action{"open", "Opening", "Opening"}
+	reading   = action{"read", "Reading", "Read"}
+	renewing  = action{"renew", "Renewing", "Renewal"}
+	replacing = action{"replace", "Replacing", "Replacement"}
+	closing   = action{"close", "Closing", "Closing"}
 )
 
 type block struct{ instances, registered int }
 
 // callKey names one instance's call, or with folded those of a whole block.
 type callKey struct {
-	addr   addrs.AbsResourceInstance
-	folded bool
-	action action
+	addr       addrs.AbsResourceInstance
+	folded     bool
+	action     action
+	generation int
 }
 
 type call struct {
 	began                  time.Time
 	still                  *time.Timer
 	total, ended, failures int
+	schedule               schedule // the earliest of the leases that the call gave
 }
 
 // Expanded gives the number of a block's instances, before the first Start.
@@ -56,7 +59,20 @@ func (r *Reporter) Start(addr addrs.AbsResourceInstance) {
 	if firstAction(addr) == opening {
 		r.unanswered[addr] = true
 	}
-	r.start(addr, firstAction(addr), r.block(addr.ConfigResource()).instances)
+	r.start(r.key(addr, firstAction(addr), 0), r.block(addr.ConfigResource()).instances)
+}
+
+// Leased gives the times of a lease that has opened, before End. Either may be zero.
+func (r *Reporter) Leased(addr addrs.AbsResourceInstance, renewAt, expiresAt time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.setSchedule(r.key(addr, opening, 0), schedule{renewAt, expiresAt})
+}
+
+func (r *Reporter) setSchedule(key callKey, t schedule) {
+	if c := r.calls[key]; c != nil {
+		c.schedule = c.schedule.earliest(t)
+	}
 }
 
 // End reports the outcome of what Start announced.
@@ -64,16 +80,15 @@ func (r *Reporter) End(addr addrs.AbsResourceInstance, elapsed time.Duration, fa
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.unanswered, addr)
-	r.end(addr, firstAction(addr), elapsed, failed)
+	r.end(r.key(addr, firstAction(addr), 0), elapsed, failed)
 }
 
-// Abandoning warns of each Open that is under way as the process is about to
-// exit. The guardian can close only the leases that it has heard of.
+// Abandoning names each Open that is under way as the process is about to exit.
 func (r *Reporter) Abandoning() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, addr := range slices.SortedFunc(maps.Keys(r.unanswered), addrs.AbsResourceInstance.Compare) {
-		r.emit(message{Level: levelWarn, Type: "log"}, addr.String(), "Still being opened; if that succeeds, nothing will close it")
+		r.emit(message{Level: levelWarn, Type: "log"}, addr.String(), "Still being opened; it will be closed if its provider answers within -call-timeout")
 	}
 }
 
@@ -95,28 +110,36 @@ func (r *Reporter) folds(addr addrs.AbsResourceInstance) bool {
 	return !r.opts.JSON && r.block(addr.ConfigResource()).instances > maxListed
 }
 
-func (r *Reporter) key(addr addrs.AbsResourceInstance, a action) callKey {
-	key := callKey{addr: addr, folded: r.folds(addr), action: a}
+func (r *Reporter) key(addr addrs.AbsResourceInstance, a action, generation int) callKey {
+	key := callKey{addr: addr, folded: r.folds(addr), action: a, generation: generation}
 	if key.folded {
-		key.addr.Resource.Key = addrs.NoKey
+		key.addr, key.generation = withoutKeys(addr), 0
 	}
 	return key
 }
 
-func (r *Reporter) start(addr addrs.AbsResourceInstance, a action, siblings int) {
-	key := r.key(addr, a)
+// withoutKeys returns an address that reads as that of the instance's block.
+func withoutKeys(addr addrs.AbsResourceInstance) addrs.AbsResourceInstance {
+	module := addrs.RootModuleInstance
+	for name := range addr.Module.Steps() {
+		module = module.Child(name, addrs.NoKey)
+	}
+	return addr.Resource.Resource.Instance(addrs.NoKey).Absolute(module)
+}
+
+func (r *Reporter) start(key callKey, siblings int) {
 	if r.opts.Quiet || r.finished || r.calls[key] != nil {
 		return
 	}
 	c := &call{began: time.Now(), total: 1}
 	c.still = time.AfterFunc(stillEvery, func() { r.still(key, c) })
 	r.calls[key] = c
-	text := a.doing + "..."
+	text := key.action.doing + "..."
 	if key.folded {
 		c.total = siblings
-		text = fmt.Sprintf("%s %s...", a.doing, count(siblings, "instance"))
+		text = fmt.Sprintf("%s %s...", key.action.doing, count(siblings, "instance"))
 	}
-	r.emit(hookMessage(key.addr, a, "start", nil), key.addr.String(), text)
+	r.emit(hookMessage(key, "start", nil), key.addr.String(), text)
 }
 
 func (r *Reporter) still(key callKey, c *call) {
@@ -131,12 +154,11 @@ func (r *Reporter) still(key callKey, c *call) {
 	if key.folded {
 		status += fmt.Sprintf(", %d of %d done", c.ended, c.total)
 	}
-	r.emit(hookMessage(key.addr, key.action, "progress", &elapsed), key.addr.String(),
+	r.emit(hookMessage(key, "progress", &elapsed), key.addr.String(),
 		fmt.Sprintf("Still %s... [%s]", strings.ToLower(key.action.doing), status))
 }
 
-func (r *Reporter) end(addr addrs.AbsResourceInstance, a action, elapsed time.Duration, failed bool) {
-	key := r.key(addr, a)
+func (r *Reporter) end(key callKey, elapsed time.Duration, failed bool) {
 	c := r.calls[key]
 	if c == nil {
 		return
@@ -156,11 +178,15 @@ func (r *Reporter) end(addr addrs.AbsResourceInstance, a action, elapsed time.Du
 	elapsed = elapsed.Round(time.Second)
 	switch {
 	case c.failures == 0:
-		r.emit(hookMessage(key.addr, a, "complete", &elapsed), key.addr.String(),
-			fmt.Sprintf("%s complete after %s%s", a.noun, elapsed, suffix))
+		if key.action == opening && (!key.folded || c.schedule != schedule{}) {
+			suffix += c.schedule.clause()
+		}
+		m := hookMessage(key, "complete", &elapsed)
+		c.schedule.addTo(m.Hook)
+		r.emit(m, key.addr.String(), fmt.Sprintf("%s complete after %s%s", key.action.noun, elapsed, suffix))
 	case r.opts.JSON: // in text, the diagnostic says it all
-		r.emit(hookMessage(key.addr, a, "errored", &elapsed), key.addr.String(),
-			fmt.Sprintf("%s errored after %s", a.noun, elapsed))
+		r.emit(hookMessage(key, "errored", &elapsed), key.addr.String(),
+			fmt.Sprintf("%s errored after %s", key.action.noun, elapsed))
 	}
 }
 

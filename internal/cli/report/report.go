@@ -38,7 +38,7 @@ type Reporter struct {
 	finished bool
 	blocks   map[addrs.ConfigResource]*block
 	calls    map[callKey]*call
-	failing  map[addrs.AbsResourceInstance]bool // last renewal failed
+	failing  map[failure]bool
 	renewing map[addrs.AbsResourceInstance]bool // has a renewal ahead
 	repeats  map[repeatKey]*repeat
 
@@ -53,7 +53,7 @@ func New(w io.Writer, opts Options) *Reporter {
 		out:      sink{w: w},
 		blocks:   map[addrs.ConfigResource]*block{},
 		calls:    map[callKey]*call{},
-		failing:  map[addrs.AbsResourceInstance]bool{},
+		failing:  map[failure]bool{},
 		renewing: map[addrs.AbsResourceInstance]bool{},
 		repeats:  map[repeatKey]*repeat{},
 

@@ -56,7 +56,7 @@ func TestLongCalls(t *testing.T) {
 	}), `ephemeral.t.one: Opening...
 ephemeral.t.one: Still opening... [00m10s elapsed]
 ephemeral.t.one: Still opening... [00m20s elapsed]
-ephemeral.t.one: Opening complete after 21s
+ephemeral.t.one: Opening complete after 21s; its provider asked for no renewal
 ephemeral.t.many: Opening 6 instances...
 ephemeral.t.many: Still opening... [00m10s elapsed, 1 of 6 done]
 `)

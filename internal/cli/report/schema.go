@@ -9,12 +9,18 @@ import (
 
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 
-	"github.com/tflease/tflease/internal/lang/engine"
 	"github.com/tflease/tflease/provider"
 )
 
+// Type is an ephemeral resource type that a provider offers.
+type Type struct {
+	Name     string
+	Provider string // its source address
+	Schema   *provider.Schema
+}
+
 // TypeList returns a table of ephemeral types and their providers.
-func TypeList(types []engine.Type) string {
+func TypeList(types []Type) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, t := range types {
@@ -25,7 +31,7 @@ func TypeList(types []engine.Type) string {
 }
 
 // TypeSchema describes the attributes and blocks of one ephemeral type.
-func TypeSchema(t engine.Type) string {
+func TypeSchema(t Type) string {
 	var b strings.Builder
 	writeEntry(&b, "", t.Name, []string{t.Provider}, map[string]bool{"deprecated": t.Schema.Deprecated}, t.Schema.Description)
 	b.WriteString("\n")

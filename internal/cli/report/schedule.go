@@ -1,0 +1,60 @@
+package report
+
+import (
+	"strings"
+	"time"
+)
+
+// A schedule is when a lease next renews and when it expires. Either is zero if its
+// provider has not said.
+type schedule struct{ renewAt, expiresAt time.Time }
+
+// earliest returns the first renewal and the first expiry of two schedules.
+func (t schedule) earliest(u schedule) schedule {
+	first := func(a, b time.Time) time.Time {
+		if a.IsZero() || !b.IsZero() && b.Before(a) {
+			return b
+		}
+		return a
+	}
+	return schedule{first(t.renewAt, u.renewAt), first(t.expiresAt, u.expiresAt)}
+}
+
+// clause describes the schedule, to follow a line's text.
+func (t schedule) clause() string {
+	switch {
+	case t == schedule{}:
+		return "; its provider asked for no renewal"
+	case t.renewAt.IsZero():
+		return "; expires " + fromNow(t.expiresAt) + ", with no renewal"
+	case t.expiresAt.IsZero():
+		return "; renews " + fromNow(t.renewAt)
+	}
+	return "; renews " + fromNow(t.renewAt) + ", expires " + fromNow(t.expiresAt)
+}
+
+// fromNow says when a time comes, as in "in 1h30m".
+func fromNow(at time.Time) string {
+	left := time.Until(at)
+	switch {
+	case left < time.Millisecond:
+		return "now"
+	case left < time.Second:
+		return "in " + left.Round(time.Millisecond).String()
+	case left < 10*time.Minute:
+		left = left.Round(time.Second)
+	default:
+		left = left.Round(time.Minute)
+	}
+	return "in " + strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(left.String())
+}
+
+func (t schedule) addTo(hook *jsonHook) {
+	format := func(at time.Time) string {
+		if at.IsZero() {
+			return ""
+		}
+		return at.Format(timeFormat)
+	}
+	hook.RenewAt, hook.ExpiresAt = format(t.renewAt), format(t.expiresAt)
+}
