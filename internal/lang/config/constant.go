@@ -4,6 +4,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/redact"
@@ -46,8 +47,8 @@ func (c *constants) evaluate(t *Tree, expr hcl.Expression) (val cty.Value, diags
 		byKind[n.kind][n.name] = val
 	}
 	ctx := &hcl.EvalContext{Functions: t.functions(), Variables: map[string]cty.Value{}}
-	for kind, values := range byKind {
-		ctx.Variables[kind] = cty.ObjectVal(values)
+	for kind, byName := range byKind {
+		ctx.Variables[kind] = cty.ObjectVal(byName)
 	}
 
 	defer func() {
@@ -62,7 +63,7 @@ func (c *constants) evaluate(t *Tree, expr hcl.Expression) (val cty.Value, diags
 		}
 		d.Expression, d.EvalContext, d.Extra = nil, nil, nil
 	}
-	if err := CheckSize(val); err != nil {
+	if err := values.CheckSize(val); err != nil {
 		return cty.DynamicVal, diag.Errorf(expr.Range().Ptr(), "Value too large", "The value is past the limits: %s.", err)
 	}
 	return val, diags

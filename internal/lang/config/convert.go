@@ -7,8 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
@@ -45,9 +45,9 @@ func convertTo(val cty.Value, ty cty.Type, defaults *typeexpr.Defaults, secret b
 	if defaults != nil && !val.IsNull() {
 		val = defaults.Apply(val)
 	}
-	converted, err := convert.Convert(val, ty)
+	converted, err := values.Convert(val, ty)
 	if err == nil {
-		return converted, CheckSize(converted)
+		return converted, values.CheckSize(converted)
 	}
 	var text strings.Builder
 	if pathErr, ok := errors.AsType[cty.PathError](err); ok {

@@ -64,41 +64,41 @@ var indexFunc = typedFunc(cty.Number, []function.Parameter{
 	return cty.NilVal, faultf(1, "the list has no such element")
 })
 
-// lookupFunc differs from the library's in that the default may be null or absent.
-var lookupFunc = dynamicFunc([]function.Parameter{
-	{Name: "inputMap", Type: cty.DynamicPseudoType, AllowMarked: true},
-	{Name: "key", Type: cty.String},
-}, new(anyValue("default")), func(args []cty.Value) (cty.Value, error) {
-	if len(args) > 3 {
-		return cty.NilVal, faultf(3, "lookup takes two or three arguments")
-	}
-	from, marks := args[0].Unmark()
-	key, fallback := args[1], args[2:]
-
-	switch ty := from.Type(); {
-	case ty.IsObjectType():
-		if ty.HasAttribute(key.AsString()) {
-			return from.GetAttr(key.AsString()).WithMarks(marks), nil
+// distinctFunc takes linear time, where the library's compares every pair.
+var distinctFunc = function.New(&function.Spec{
+	Params:       stdlib.DistinctFunc.Params(),
+	Type:         func(args []cty.Value) (cty.Type, error) { return args[0].Type(), nil },
+	RefineResult: (*cty.RefinementBuilder).NotNull,
+	Impl: func(args []cty.Value, ty cty.Type) (cty.Value, error) {
+		if !args[0].IsWhollyKnown() {
+			return cty.UnknownVal(ty), nil
 		}
-	case ty.IsMapType():
-		if len(fallback) > 0 {
-			val, err := convert.Convert(fallback[0], ty.ElementType())
-			if err != nil {
-				return cty.NilVal, faultf(2, "the default must have the same type as the map's elements")
+		var kept []cty.Value
+		seen := cty.NewValueSet(ty.ElementType())
+		for _, elem := range args[0].Elements() {
+			if key := withoutNegativeZero(elem); !seen.Has(key) {
+				seen.Add(key)
+				kept = append(kept, elem)
 			}
-			fallback = []cty.Value{val}
 		}
-		if from.HasIndex(key).True() {
-			return from.Index(key).WithMarks(marks), nil
+		if len(kept) == 0 {
+			return args[0], nil
 		}
-	default:
-		return cty.NilVal, faultf(0, "must be a map or an object")
-	}
-	if len(fallback) == 0 {
-		return cty.NilVal, faultf(1, "there is no default, and no such key").quoting("%q", key.AsString())
-	}
-	return fallback[0].WithMarks(marks), nil
+		return cty.ListVal(kept), nil
+	},
 })
+
+// withoutNegativeZero is for a set, to which -0 and 0 differ although they are equal.
+func withoutNegativeZero(val cty.Value) cty.Value {
+	// Transform fails only if its callback does.
+	val, _ = cty.Transform(val, func(_ cty.Path, part cty.Value) (cty.Value, error) {
+		if part.Type() == cty.Number && !part.IsNull() && part.AsBigFloat().Sign() == 0 {
+			return cty.Zero, nil
+		}
+		return part, nil
+	})
+	return val
+}
 
 var matchKeysFunc = dynamicFunc([]function.Parameter{
 	{Name: "values", Type: cty.List(cty.DynamicPseudoType)},

@@ -5,19 +5,21 @@ import (
 
 	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/lang/values"
 )
 
 // The decoders recurse and allocate without limit, so each document is measured
 // before they see it.
 
-func checkCSV(args []cty.Value) error {
+func (l limits) checkCSV(args []cty.Value) error {
 	src := args[0].AsString()
-	return fitsValues(strings.Count(src, ",") + strings.Count(src, "\n"))
+	return l.fitsValues(strings.Count(src, ",") + strings.Count(src, "\n"))
 }
 
-func checkJSON(args []cty.Value) error {
+func (l limits) checkJSON(args []cty.Value) error {
 	src := args[0].AsString()
-	depth, values, quoted := 0, 0, false
+	depth, count, quoted := 0, 0, false
 	for i := 0; i < len(src); i++ {
 		switch c := src[i]; {
 		case c == '"':
@@ -27,36 +29,37 @@ func checkJSON(args []cty.Value) error {
 				i++
 			}
 		case c == '[' || c == '{':
-			values++
-			if depth++; depth > maxDepth {
-				return tooDeep()
+			count++
+			depth++
+			if depth > values.MaxDepth {
+				return resultTooDeep()
 			}
 		case c == ']' || c == '}':
 			depth--
 		case c == ',':
-			values++
+			count++
 		}
 	}
-	return fitsValues(values)
+	return l.fitsValues(count)
 }
 
-// Only YAML's parser knows what is structure and what is text, so these bound
-// the first from above, loosely enough for any real document.
+// Only YAML's parser can tell a bracket or a dash from one inside a string. These
+// limits count both, and are loose enough for any real document.
 const (
-	maxYAMLDepth    = 16 * maxDepth // columns of indentation, or unclosed brackets
+	maxYAMLDepth    = 16 * values.MaxDepth // columns of indentation, or unclosed brackets
 	maxYAMLBrackets = 100_000
-	maxYAMLMerged   = 10 * maxValues // merges times keys
+	maxYAMLMerged   = 10_000_000 // merges times keys
 )
 
-func checkYAML(args []cty.Value) error {
+func (l limits) checkYAML(args []cty.Value) error {
 	src := args[0].AsString()
-	if len(src) > maxSource {
-		return faultf(0, "the document is over the limit of %d MiB", maxSource>>20)
+	if err := l.fitsSource("document", src); err != nil {
+		return err
 	}
 	lineBreak := func(r rune) bool { return strings.ContainsRune("\n\r\u0085\u2028\u2029", r) }
 	for line := range strings.FieldsFuncSeq(src, lineBreak) {
 		if len(line)-len(strings.TrimLeft(line, "\ufeff \t-?:")) > maxYAMLDepth {
-			return tooDeep()
+			return resultTooDeep()
 		}
 	}
 	open, brackets := 0, 0
@@ -69,14 +72,14 @@ func checkYAML(args []cty.Value) error {
 			open = max(0, open-1)
 		}
 		if open > maxYAMLDepth {
-			return tooDeep()
+			return resultTooDeep()
 		}
 	}
 	if brackets > maxYAMLBrackets {
-		return faultf(0, "the document is over the limit of %d opening brackets", maxYAMLBrackets)
+		return unsupportedf("the document is over the limit of %d opening brackets", maxYAMLBrackets)
 	}
 	if merges := strings.Count(src, "<<"); merges > 0 && strings.Count(src, ":") > maxYAMLMerged/merges {
-		return faultf(0, "the document's merges times its keys are over the limit of %d", maxYAMLMerged)
+		return unsupportedf("the document's merges times its keys are over the limit of %d", maxYAMLMerged)
 	}
 
 	// An alias shares its anchor's type, so this is cheap even where the
@@ -85,13 +88,13 @@ func checkYAML(args []cty.Value) error {
 	if err != nil {
 		return faultf(noArg, "not valid YAML").quoting("%v", err)
 	}
-	return new(size).addType(ty, 0)
+	return l.countValues(ty, 0, new(0))
 }
 
-// addType counts the values that a decoded document of type ty holds.
-func (s *size) addType(ty cty.Type, depth int) error {
-	if depth > maxDepth {
-		return tooDeep()
+// countValues adds to count the values that a decoded document of type ty holds.
+func (l limits) countValues(ty cty.Type, depth int, count *int) error {
+	if depth > values.MaxDepth {
+		return resultTooDeep()
 	}
 	var parts []cty.Type
 	switch {
@@ -103,10 +106,10 @@ func (s *size) addType(ty cty.Type, depth int) error {
 		}
 	}
 	for _, part := range parts {
-		if err := s.addType(part, depth+1); err != nil {
+		if err := l.countValues(part, depth+1, count); err != nil {
 			return err
 		}
 	}
-	s.values++
-	return fitsValues(s.values)
+	*count++
+	return l.fitsValues(*count)
 }

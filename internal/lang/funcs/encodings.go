@@ -22,19 +22,20 @@ func fromBase64(text string) ([]byte, error) {
 	return raw, nil
 }
 
-// asText refuses bytes that a string of the language cannot hold.
+// asText refuses bytes that a string of the language should not hold, although
+// OpenTofu lets them through.
 func asText(raw []byte) (string, error) {
 	if !utf8.Valid(raw) {
-		return "", faultf(0, "the decoded bytes are not valid UTF-8")
+		return "", unsupportedf("the decoded bytes are not valid UTF-8")
 	}
 	return string(raw), nil
 }
 
-// readAtMost reads r to its end, which must come within maxBytes.
-func readAtMost(r io.Reader) ([]byte, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
-	if len(raw) > maxBytes {
-		return nil, tooLarge()
+// readAtMost reads r to its end, which must come within the limit on text.
+func (l limits) readAtMost(r io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, int64(l.Text)+1))
+	if len(raw) > l.Text {
+		return nil, pastLimits("the result", l.TooLong())
 	}
 	return raw, err
 }
@@ -44,7 +45,10 @@ func base64Decode(args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return asText(raw)
+	if !utf8.Valid(raw) { // in Terraform too, so try may catch it
+		return "", faultf(0, "the decoded bytes are not valid UTF-8")
+	}
+	return string(raw), nil
 }
 
 func base64Gzip(args []string) (string, error) {
@@ -56,7 +60,7 @@ func base64Gzip(args []string) (string, error) {
 	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
 }
 
-func base64Gunzip(args []string) (string, error) {
+func (l limits) base64Gunzip(args []string) (string, error) {
 	packed, err := fromBase64(args[0])
 	if err != nil {
 		return "", err
@@ -65,7 +69,7 @@ func base64Gunzip(args []string) (string, error) {
 	if err != nil {
 		return "", faultf(0, "not gzip data").quoting("%v", err)
 	}
-	raw, err := readAtMost(r)
+	raw, err := l.readAtMost(r)
 	if err != nil {
 		return "", err
 	}

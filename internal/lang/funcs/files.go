@@ -19,13 +19,25 @@ import (
 
 // A folder is where relative paths start. Terraform changes to it; we cannot,
 // since the command runs where the user stands.
-type folder string
+type folder struct {
+	path string
+	limits
+}
+
+// newFolder resolves symbolic links, so that ".." leads out of the folder and not
+// out of a link to it.
+func newFolder(path string, l limits) folder {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return folder{path, l}
+}
 
 func (d folder) join(name string) string {
 	if filepath.IsAbs(name) {
 		return filepath.Clean(name)
 	}
-	return filepath.Join(string(d), name)
+	return filepath.Join(d.path, name)
 }
 
 // resolve is join, after expanding a leading ~.
@@ -37,13 +49,20 @@ func (d folder) resolve(name string) (string, error) {
 	return d.join(expanded.AsString()), nil
 }
 
+// absPath starts from $PWD if that names the folder, links and all, as Terraform's
+// abspath does.
 func (d folder) absPath(args []string) (string, error) {
+	if cwd, err := os.Getwd(); err == nil && newFolder(cwd, d.limits).path == d.path {
+		d.path = cwd
+	}
 	abs, err := filepath.Abs(d.join(args[0]))
 	return filepath.ToSlash(abs), err
 }
 
-// find returns the path of a regular file, or "" if nothing has that name. A pipe
-// or a device is refused, since reading one need never end.
+// errIrregular refuses a pipe or a device, since reading one need never end.
+var errIrregular = errors.New("not a regular file")
+
+// find returns the path of a regular file, or "" if nothing has that name.
 func (d folder) find(name string) (string, error) {
 	full, err := d.resolve(name)
 	if err != nil {
@@ -57,7 +76,7 @@ func (d folder) find(name string) (string, error) {
 	case info.IsDir():
 		return "", faultf(0, "a directory, not a file").quoting("%q", full)
 	case !info.Mode().IsRegular():
-		return "", faultf(0, "not a regular file").quoting("%q", full)
+		return full, errIrregular
 	}
 	return full, nil
 }
@@ -66,10 +85,12 @@ func unreadable(err error) error { return faultf(0, "cannot read the file").quot
 
 func (d folder) open(name string) (*os.File, error) {
 	full, err := d.find(name)
-	if err != nil {
+	switch {
+	case errors.Is(err, errIrregular): // Terraform would read it
+		return nil, unsupportedf("%s", err).quoting("%q", full)
+	case err != nil:
 		return nil, err
-	}
-	if full == "" {
+	case full == "":
 		return nil, faultf(0, "no such file").quoting("%q", name)
 	}
 	f, err := os.Open(full)
@@ -85,7 +106,7 @@ func (d folder) read(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close() //nolint:errcheck // Only read.
-	return readAtMost(f)
+	return d.readAtMost(f)
 }
 
 func (d folder) text(args []string) (string, error) {
@@ -120,6 +141,9 @@ func (d folder) hashFunc(newHash func() hash.Hash, encode func([]byte) string) f
 func (d folder) existsFunc() function.Function {
 	return typedFunc(cty.Bool, stringParams("path"), nil, func(args []cty.Value) (cty.Value, error) {
 		full, err := d.find(args[0].AsString())
+		if errors.Is(err, errIrregular) {
+			err = faultf(0, "%s", err).quoting("%q", full)
+		}
 		return cty.BoolVal(full != ""), err
 	})
 }
@@ -128,13 +152,13 @@ func (d folder) setFunc() function.Function {
 	return typedFunc(cty.Set(cty.String), stringParams("path", "pattern"), nil, func(args []cty.Value) (cty.Value, error) {
 		// The part before the first wildcard may lead upwards, which an fs.FS forbids.
 		lead, pattern := doublestar.SplitPattern(path.Join(".", args[1].AsString()))
-		tree := &boundedFS{FS: os.DirFS(filepath.Join(d.join(args[0].AsString()), lead))}
+		tree := &boundedFS{FS: os.DirFS(filepath.Join(d.join(args[0].AsString()), lead)), limit: d.dirEntries}
 		names, err := doublestar.Glob(tree, pattern)
 		if err != nil {
 			return cty.NilVal, faultf(1, "not a valid pattern").quoting("%q", args[1].AsString())
 		}
-		if tree.entries > maxDirEntries {
-			return cty.NilVal, faultf(noArg, "the search passed the limit of %d directory entries; a symbolic link may form a loop", maxDirEntries)
+		if tree.entries > tree.limit {
+			return cty.NilVal, unsupportedf("the search passed the limit of %d directory entries; a symbolic link may form a loop", tree.limit)
 		}
 		files := cty.NewValueSet(cty.String)
 		for _, name := range names {
@@ -146,18 +170,17 @@ func (d folder) setFunc() function.Function {
 	})
 }
 
-const maxDirEntries = 250_000
-
-// boundedFS shows only empty directories once it has listed maxDirEntries.
+// boundedFS shows only empty directories once it has listed more entries than
+// its limit.
 type boundedFS struct {
 	fs.FS
-	entries int
+	entries, limit int
 }
 
 func (b *boundedFS) Stat(name string) (fs.FileInfo, error) { return fs.Stat(b.FS, name) }
 
 func (b *boundedFS) ReadDir(name string) ([]fs.DirEntry, error) {
-	if b.entries > maxDirEntries {
+	if b.entries > b.limit {
 		return nil, nil
 	}
 	// Opening a pipe to list it would wait for a writer.

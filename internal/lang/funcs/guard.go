@@ -1,47 +1,34 @@
 package funcs
 
 import (
-	"errors"
-	"fmt"
-	"math/big"
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/internal/lang/values"
 )
 
-// A fault is an error in two parts, so that its cause can be given even when an
-// argument is secret. The text of any other error is assumed to quote arguments.
-type fault struct {
-	arg    int    // the argument to blame, or noArg
-	cause  string // never quotes an argument
-	detail string // may
-}
-
-const noArg = -1
-
-func faultf(arg int, format string, a ...any) *fault {
-	return &fault{arg: arg, cause: fmt.Sprintf(format, a...)}
-}
-
-// quoting adds a detail that is shown only if no argument is marked.
-func (f *fault) quoting(format string, a ...any) *fault {
-	f.detail = fmt.Sprintf(format, a...)
-	return f
-}
-
-func (f *fault) Error() string {
-	if f.detail == "" {
-		return f.cause
-	}
-	return f.cause + ": " + f.detail
-}
-
 // guard applies what holds for every function: the limits on arguments and
-// results, and errors without secrets or stack traces.
-func guard(f function.Function) function.Function {
-	return withStringLists(wrap(f, func(args []cty.Value) (cty.Value, error) {
-		val, err := callWithinLimits(f, args)
+// results, and errors without secrets or stack traces. It also takes over from
+// HCL the conversion of arguments to collections, which is slow for long tuples.
+func (l limits) guard(f function.Function) function.Function {
+	params, rest := openParams(f)
+	var types []cty.Type // the last is for all the further arguments
+	takeOver := func(p *function.Parameter) {
+		types = append(types, p.Type)
+		if p.Type.IsCollectionType() {
+			p.Type = cty.DynamicPseudoType
+		}
+	}
+	for i := range params {
+		takeOver(&params[i])
+	}
+	if rest != nil {
+		takeOver(rest)
+	}
+	return dynamicFunc(params, rest, func(args []cty.Value) (cty.Value, error) {
+		val, err := l.call(f, args, types)
 		if err != nil {
 			return cty.NilVal, presentable(err, slices.ContainsFunc(args, cty.Value.ContainsMarked))
 		}
@@ -51,63 +38,32 @@ func guard(f function.Function) function.Function {
 			val = val.WithSameMarks(args...)
 		}
 		return val, nil
-	}))
+	})
 }
 
-func callWithinLimits(f function.Function, args []cty.Value) (cty.Value, error) {
-	var in size
-	for _, arg := range args {
-		if err := in.add(arg, 0); err != nil {
-			return cty.NilVal, err
-		}
-	}
-	val, err := f.Call(args)
-	if err != nil {
+func (l limits) call(f function.Function, args []cty.Value, types []cty.Type) (val cty.Value, err error) {
+	if err := l.fits("the input", args...); err != nil {
 		return cty.NilVal, err
 	}
-	return val, new(size).add(val, 0)
-}
-
-// presentable turns err into what the user may see.
-func presentable(err error, secret bool) error {
-	var (
-		f        *fault
-		argErr   function.ArgError
-		panicErr function.PanicError
-	)
-	switch {
-	case errors.As(err, &f):
-	case errors.As(err, &argErr):
-		f = &fault{arg: argErr.Index, detail: err.Error()}
-	case errors.As(err, &panicErr):
-		// The libraries leave some bad input, such as a null element, to a panic.
-		f = faultf(noArg, "the function is not defined for these arguments").quoting("%v", panicErr.Value)
-		if _, nan := panicErr.Value.(big.ErrNaN); nan {
-			f = faultf(noArg, "the result is not a number")
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if ty := types[min(i, len(types)-1)]; ty.IsCollectionType() {
+			if args[i], err = values.Convert(arg, ty); err != nil {
+				return cty.NilVal, function.NewArgError(i, err)
+			}
 		}
-	default:
-		f = &fault{arg: noArg, detail: err.Error()}
 	}
-
-	text := f.Error()
-	switch {
-	case secret && f.cause == "":
-		text = "the reason is not shown, because it could reveal a sensitive or ephemeral value"
-	case secret:
-		text = f.cause
-	case f.cause == "":
-		text = f.detail
+	if val, err = f.Call(args); err != nil {
+		return cty.NilVal, err
 	}
-	if f.arg == noArg {
-		return errors.New(text)
-	}
-	return function.NewArgError(f.arg, errors.New(text))
+	return val, l.fits("the result", val)
 }
 
 // checked runs check before f, to refuse a call whose result would be too large
 // to build. The check sees unmarked arguments, and only ones that are known.
 func checked(f function.Function, check func(args []cty.Value) error) function.Function {
-	return wrap(f, func(args []cty.Value) (cty.Value, error) {
+	params, rest := openParams(f)
+	return dynamicFunc(params, rest, func(args []cty.Value) (cty.Value, error) {
 		plain := make([]cty.Value, len(args))
 		for i, arg := range args {
 			if !arg.IsKnown() {
@@ -122,9 +78,9 @@ func checked(f function.Function, check func(args []cty.Value) error) function.F
 	})
 }
 
-// wrap gives call the signature of f, and hands it marked and unknown arguments
-// as they are.
-func wrap(f function.Function, call func(args []cty.Value) (cty.Value, error)) function.Function {
+// openParams gives the parameters of f for a wrapper, which is handed marked and
+// unknown arguments as they are.
+func openParams(f function.Function) ([]function.Parameter, *function.Parameter) {
 	open := func(p *function.Parameter) {
 		p.AllowMarked, p.AllowUnknown, p.AllowDynamicType = true, true, true
 	}
@@ -135,7 +91,7 @@ func wrap(f function.Function, call func(args []cty.Value) (cty.Value, error)) f
 	if rest != nil {
 		open(rest)
 	}
-	return dynamicFunc(params, rest, call)
+	return params, rest
 }
 
 // dynamicFunc makes a function whose result type follows from its result.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/customdecode"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
@@ -148,6 +149,10 @@ func callAsHCL(f function.Function, args []cty.Value) (cty.Value, error) {
 		param := f.VarParam()
 		if i < len(params) {
 			param = &params[i]
+		}
+		if decode := customdecode.CustomExpressionDecoderForType(param.Type); decode != nil {
+			converted[i], _ = decode(hcl.StaticExpr(arg, hcl.Range{}), nil)
+			continue
 		}
 		var err error
 		if converted[i], err = convert.Convert(arg, param.Type); err != nil {

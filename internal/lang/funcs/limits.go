@@ -8,81 +8,79 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/lang/values"
 )
 
-// The limits. Go cannot recover from a full stack or heap, and a process that
-// dies of either closes nothing. docs/functions.md states them for users.
-const (
-	maxBytes      = 32 << 20 // of text in a call's arguments, in its result, or in a file
-	maxValues     = 1_000_000
-	maxDepth      = syntax.MaxDepth
-	maxExponent   = 1 << 15            // binary; printing a number takes time and room in proportion
-	maxSource     = syntax.MaxFileSize // of a template or a YAML document, whose parsers need far more
-	maxBcryptCost = 16                 // some seconds; each step doubles it
-)
+// limits bound what one call may take and make. docs/functions.md states them for
+// users, and tests use smaller ones.
+type limits struct {
+	values.Limits     // on a call's arguments together, on its result, and on a file
+	source        int // bytes of a text to parse, since parsers need far more memory than that
+	dirEntries    int // that fileset may visit
+	templates     int // rendered for one outermost call
+	templateWork  syntax.Budget
+}
 
-func tooLarge() *fault { return faultf(noArg, "over the limit of %d MiB of text", maxBytes>>20) }
-func tooMany() *fault  { return faultf(noArg, "over the limit of %d values", maxValues) }
-func tooDeep() *fault  { return faultf(noArg, "nested deeper than the limit of %d levels", maxDepth) }
+func defaultLimits() limits {
+	work := syntax.DefaultBudget()
+	work.MaxSteps = 1_000_000
+	return limits{Limits: values.Default(), source: syntax.MaxFileSize, dirEntries: 250_000, templates: 10_000, templateWork: work}
+}
 
-// size adds up values, and stops at the first limit that they pass.
-type size struct{ bytes, values int }
+// maxBcryptCost takes some seconds, and each step doubles that.
+const maxBcryptCost = 16
 
-func (s *size) add(val cty.Value, depth int) error {
-	val, _ = val.Unmark()
-	s.values++
-	switch {
-	case s.values > maxValues:
-		return tooMany()
-	case depth > maxDepth:
-		return tooDeep()
-	case !val.IsKnown() || val.IsNull():
-	case val.Type() == cty.String:
-		if s.bytes += len(val.AsString()); s.bytes > maxBytes {
-			return tooLarge()
-		}
-	case val.Type() == cty.Number:
-		if exp := val.AsBigFloat().MantExp(nil); exp > maxExponent || exp < -maxExponent {
-			return faultf(noArg, "a number's exponent is over the limit of %d bits", maxExponent)
-		}
-	case val.CanIterateElements():
-		for key, elem := range val.Elements() {
-			if val.Type().IsMapType() || val.Type().IsObjectType() {
-				s.bytes += len(key.AsString())
-			}
-			if err := s.add(elem, depth+1); err != nil {
-				return err
-			}
-		}
+func pastLimits(what string, err error) *fault {
+	return unsupportedf("%s is past tflease's limits: %s", what, err)
+}
+
+func resultTooDeep() *fault { return pastLimits("the result", values.ErrTooDeep) }
+
+// fits refuses values that are too large together. Keys count as text, since a
+// function may write them out.
+func (l limits) fits(what string, vals ...cty.Value) error {
+	size, err := l.Measure(vals...)
+	if err == nil && size.Text+size.Keys > l.Text {
+		err = l.TooLong()
+	}
+	if err != nil {
+		return pastLimits(what, err)
 	}
 	return nil
 }
 
-// sizeOf measures an argument, which guard has found to be within the limits.
-func sizeOf(val cty.Value) size {
-	var s size
-	_ = s.add(val, 0)
-	return s
+// textLength estimates the length of an argument as text.
+func (l limits) textLength(val cty.Value) int {
+	size, _ := l.Measure(val) // guard has found it to be within the limits
+	return size.Text + size.Keys + size.Elements
 }
 
-// fitsBytes refuses count copies of a text of the given length.
-func fitsBytes(count, length int) error {
-	if length > 0 && count > maxBytes/length {
-		return tooLarge()
+// fitsBytes refuses a result with count copies of a text of the given length.
+func (l limits) fitsBytes(count, length int) error {
+	if length > 0 && count > l.Text/length {
+		return pastLimits("the result", l.TooLong())
 	}
 	return nil
 }
 
-func fitsValues(count int) error {
-	if count > maxValues {
-		return tooMany()
+// fitsValues refuses a result with count elements.
+func (l limits) fitsValues(count int) error {
+	if count > l.Elements {
+		return pastLimits("the result", l.TooMany())
+	}
+	return nil
+}
+
+func (l limits) fitsSource(what, src string) error {
+	if len(src) > l.source {
+		return unsupportedf("the %s is over the limit of %d MiB", what, l.source>>20)
 	}
 	return nil
 }
 
 func isSequence(ty cty.Type) bool { return ty.IsListType() || ty.IsSetType() || ty.IsTupleType() }
 
-func checkProduct(args []cty.Value) error {
+func (l limits) checkProduct(args []cty.Value) error {
 	product := float64(len(args) + 1) // each result is a tuple and its elements
 	for _, arg := range args {
 		if !isSequence(arg.Type()) {
@@ -90,47 +88,44 @@ func checkProduct(args []cty.Value) error {
 		}
 		product *= float64(arg.LengthInt())
 	}
-	if product > maxValues {
-		return tooMany()
-	}
-	return nil
+	return l.fitsValues(int(min(product, float64(l.Elements+1))))
 }
 
-func checkIndent(args []cty.Value) error {
+func (l limits) checkIndent(args []cty.Value) error {
 	spaces, _ := args[0].AsBigFloat().Int64()
 	if spaces < 0 {
 		return faultf(0, "the number of spaces must not be negative")
 	}
-	return fitsBytes(max(1, strings.Count(args[1].AsString(), "\n")), int(min(spaces, maxBytes+1)))
+	return l.fitsBytes(max(1, strings.Count(args[1].AsString(), "\n")), int(min(spaces, int64(l.Text)+1)))
 }
 
-func checkJoin(args []cty.Value) error {
+func (l limits) checkJoin(args []cty.Value) error {
 	count := 0
 	for _, list := range args[1:] {
 		count += list.LengthInt()
 	}
-	return fitsBytes(count-1, len(args[0].AsString()))
+	return l.fitsBytes(count-1, len(args[0].AsString()))
 }
 
-func checkSplit(args []cty.Value) error {
-	return fitsValues(strings.Count(args[1].AsString(), args[0].AsString()))
+func (l limits) checkSplit(args []cty.Value) error {
+	return l.fitsValues(strings.Count(args[1].AsString(), args[0].AsString()))
 }
 
-func checkRegexAll(args []cty.Value) error {
+func (l limits) checkRegexAll(args []cty.Value) error {
 	re, err := regexp.Compile(args[0].AsString())
 	if err != nil {
 		return nil // regexall says so
 	}
 	text, each := args[1].AsString(), re.NumSubexp()+1
-	if len(text) < maxValues/each {
+	if len(text) < l.Elements/each {
 		return nil
 	}
-	return fitsValues(each * len(re.FindAllStringIndex(text, maxValues/each+1)))
+	return l.fitsValues(each * len(re.FindAllStringIndex(text, l.Elements/each+1)))
 }
 
 func checkBcrypt(args []cty.Value) error {
 	if len(args) > 1 && args[1].GreaterThan(cty.NumberIntVal(maxBcryptCost)).True() {
-		return faultf(1, "the cost is over the limit of %d", maxBcryptCost)
+		return unsupportedf("the cost is over the limit of %d", maxBcryptCost)
 	}
 	return nil
 }
@@ -138,14 +133,11 @@ func checkBcrypt(args []cty.Value) error {
 // formatVerb captures a verb's width, its precision and its argument's number.
 var formatVerb = regexp.MustCompile(`%%|%[-+# 0]*(\d*)(?:\.(\d*))?(?:\[(\d+)\])?`)
 
-func checkFormat(args []cty.Value) error {
-	return checkVerbs(args, 1, func(arg cty.Value) int {
-		s := sizeOf(arg)
-		return s.bytes + s.values
-	})
+func (l limits) checkFormat(args []cty.Value) error {
+	return l.checkVerbs(args, 1, l.textLength)
 }
 
-func checkFormatList(args []cty.Value) error {
+func (l limits) checkFormatList(args []cty.Value) error {
 	iterated := func(arg cty.Value) bool { return !arg.IsNull() && isSequence(arg.Type()) }
 	rows := 1
 	for _, arg := range args[1:] {
@@ -153,19 +145,18 @@ func checkFormatList(args []cty.Value) error {
 			rows = max(rows, arg.LengthInt())
 		}
 	}
-	return checkVerbs(args, rows, func(arg cty.Value) int {
-		s := sizeOf(arg)
+	return l.checkVerbs(args, rows, func(arg cty.Value) int {
 		if iterated(arg) {
-			return (s.bytes + s.values) / rows
+			return l.textLength(arg) / rows
 		}
-		return s.bytes + s.values
+		return l.textLength(arg)
 	})
 }
 
 // checkVerbs estimates the text that the format args[0] gives for each of rows.
-func checkVerbs(args []cty.Value, rows int, length func(cty.Value) int) error {
+func (l limits) checkVerbs(args []cty.Value, rows int, length func(cty.Value) int) error {
 	format := args[0].AsString()
-	if err := fitsValues(strings.Count(format, "%")); err != nil {
+	if err := l.fitsValues(strings.Count(format, "%")); err != nil {
 		return err
 	}
 	lengths := make([]int, len(args))
@@ -174,7 +165,7 @@ func checkVerbs(args []cty.Value, rows int, length func(cty.Value) int) error {
 	}
 	number := func(digits string) int {
 		n, _ := strconv.Atoi(digits) // 0 if absent, and the largest int past that
-		return min(n, maxBytes+1)
+		return min(n, l.Text+1)
 	}
 	total, next := len(format), 1
 	for _, verb := range formatVerb.FindAllStringSubmatch(format, -1) {
@@ -189,9 +180,9 @@ func checkVerbs(args []cty.Value, rows int, length func(cty.Value) int) error {
 			total += lengths[next]
 		}
 		next++
-		if total > maxBytes {
+		if total > l.Text {
 			break
 		}
 	}
-	return fitsBytes(rows, total)
+	return l.fitsBytes(rows, total)
 }

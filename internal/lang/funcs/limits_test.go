@@ -12,16 +12,26 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/lang/values"
 )
+
+func smallLimits() limits {
+	return limits{
+		Limits: values.Limits{Elements: 50_000, Text: 2 << 20}, source: 1 << 20, dirEntries: 500, templates: 100,
+		templateWork: syntax.Budget{MaxSteps: 5000, MaxText: 4 << 20},
+	}
+}
 
 func TestLimits(t *testing.T) {
 	t.Parallel()
-	dir := fixture(t)
+	dir, l := fixture(t), smallLimits()
 	writeFiles(t, dir, map[string]string{
 		"huge":        "",
 		"count.tftpl": `${n}%{ if n > 0 }${templatefile("count.tftpl", { n = n - 1 })}%{ endif }`,
 	})
-	must(t, os.Truncate(filepath.Join(dir, "huge"), maxBytes+1))
+	must(t, os.Truncate(filepath.Join(dir, "huge"), int64(l.Text)+1))
 
 	var member bytes.Buffer
 	w := gzip.NewWriter(&member)
@@ -33,42 +43,42 @@ func TestLimits(t *testing.T) {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
 	}
 	rep := strings.Repeat
-	ctx := &hcl.EvalContext{Functions: Table(dir), Variables: map[string]cty.Value{}}
+	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, l)), Variables: map[string]cty.Value{}}
 	for name, text := range map[string]string{
-		"brackets":   rep("[", 100_000),
-		"dashes":     rep("- ", 100_000),
+		"brackets":   rep("[", 10_000),
+		"dashes":     rep("- ", 10_000),
 		"disguised":  rep(`["]",`, maxYAMLBrackets+1),
 		"deepish":    rep("[", 300) + rep("]", 300),
 		"aliases":    aliases,
 		"merges":     rep("<<: {}\n", 4000),
-		"commas":     rep(",", maxValues+1),
-		"long":       rep("x", maxSource+1),
+		"commas":     rep(",", l.Elements+1),
+		"long":       rep("x", l.source+1),
 		"wide":       rep("x", 10_000),
 		"verbs":      rep("%[1]s", 10_000),
 		"groups":     rep("$0", 10_000),
 		"gzipped":    base64.StdEncoding.EncodeToString(bytes.Repeat(member.Bytes(), 1000)),
-		"parens":     "${" + rep("(", 100_000),
-		"negations":  "${" + rep("!", 100_000) + "true}",
+		"parens":     "${" + rep("(", 10_000),
+		"negations":  "${" + rep("!", 10_000) + "true}",
 		"directives": rep("%{ if true }", 1000),
 		"loops":      rep("%{ for i in list }", 4) + "x" + rep("%{ endfor }", 4),
-		"calls":      `${[for i in range(101) : [for j in range(100) : try(templatestring("", {}), "")]]}`,
+		"calls":      `${[for i in range(11) : [for j in range(10) : try(templatestring("", {}), "")]]}`,
 		"copies":     "%{ for i in list }${text}%{ endfor }",
 	} {
 		ctx.Variables[name] = cty.StringVal(text)
 	}
 
-	const deep, many, large = "limit of 256 levels", "limit of 1000000 values", "limit of 32 MiB"
+	const deep, many, large = "more than 256 levels", "more than 50000 elements", "more than 2 MiB"
 	for _, c := range []struct{ src, want string }{
 		{`jsondecode(brackets)`, deep},
 		{`jsondecode("[${commas}")`, many},
-		{`jsondecode("1e99999999")`, "exponent"},
+		{`jsondecode("1e99999999")`, "a number beyond"},
 		{`yamldecode(brackets)`, deep},
 		{`yamldecode(dashes)`, deep},
 		{`yamldecode(deepish)`, deep},
 		{`yamldecode(disguised)`, "opening brackets"},
 		{`yamldecode(aliases)`, many},
 		{`yamldecode(merges)`, "merges"},
-		{`yamldecode(long)`, "limit of 4 MiB"},
+		{`yamldecode(long)`, "limit of 1 MiB"},
 		{`csvdecode(commas)`, many},
 		{`base64gunzip(gzipped)`, large},
 		{`file("huge")`, large},
@@ -86,19 +96,26 @@ func TestLimits(t *testing.T) {
 		{`replace(wide, "/x/", wide)`, large},
 		{`replace(wide, "/x+/", groups)`, large},
 		{`concat([for i in range(10) : long])`, large},
-		{`ceil(1e99999999)`, "exponent"},
+		{`ceil(1e99999999)`, "a number beyond"},
 		{`bcrypt("a", 31)`, "limit of 16"},
-		{`templatestring(long, {})`, "limit of 4 MiB"},
+		{`templatestring(long, {})`, "limit of 1 MiB"},
 		{`templatestring(parens, {})`, "256 levels"},
 		{`templatestring(directives, {})`, "256 levels"},
 		{`templatestring(negations, {})`, "operators"},
 		{`templatestring(loops, { list = range(1000) })`, "steps"},
-		{`templatestring(copies, { list = range(1000), text = long })`, "limit of 64 MiB"},
+		{`templatestring(copies, { list = range(1000), text = long })`, "limit of 4 MiB"},
 		{`templatefile("self.tftpl", {})`, "limit of 32 levels"},
-		{`templatestring(calls, {})`, "limit of 10000 times"},
+		{`templatestring(calls, {})`, "limit of 100 times"},
 	} {
-		if got := failure(t, ctx, c.src); !strings.Contains(got, c.want) || len(got) > 300 {
-			t.Errorf("%s: %.400s\nwant a short error with %q", c.src, got, c.want)
+		forms := []string{"%s", `try(can(%s), "caught")`}
+		if strings.HasPrefix(c.src, "range") { // the limit is Terraform's own
+			forms = forms[:1]
+		}
+		for _, form := range forms {
+			src := fmt.Sprintf(form, c.src)
+			if got := failure(t, ctx, src); !strings.Contains(got, c.want) || len(got) > 300 {
+				t.Errorf("%s: %.400s\nwant a short error with %q", src, got, c.want)
+			}
 		}
 	}
 
@@ -109,6 +126,7 @@ func TestLimits(t *testing.T) {
 		`length(formatlist("%s", [for i in range(100) : wide])) == 100`,
 		`length(filesha256("huge")) == 64`,
 		`length(templatestring(copies, { list = range(1000), text = "x" })) == 1000`,
+		`abs(1e9999) > 1 && abs(-1e20000) > 1`,
 		`templatefile("count.tftpl", { n = 3 }) == "3210"`,
 	} {
 		if evaluate(t, ctx, src).False() {

@@ -14,11 +14,11 @@ func stringTest(test func(s, part string) bool, partName string) function.Functi
 	})
 }
 
-// replaceFunc reads a search string between slashes as a regular expression.
-var replaceFunc = stringFunc(func(args []string) (string, error) {
+// replace reads a search string between slashes as a regular expression.
+func (l limits) replace(args []string) (string, error) {
 	text, search, with := args[0], args[1], args[2]
 	if len(search) < 2 || search[0] != '/' || search[len(search)-1] != '/' {
-		if err := fitsBytes(strings.Count(text, search), len(with)); err != nil {
+		if err := l.fitsBytes(strings.Count(text, search), len(with)); err != nil {
 			return "", err
 		}
 		return strings.ReplaceAll(text, search, with), nil
@@ -34,12 +34,12 @@ var replaceFunc = stringFunc(func(args []string) (string, error) {
 		matched += len(match)
 		return ""
 	})
-	if err := fitsBytes(matches, len(with)); err != nil {
+	if err := l.fitsBytes(matches, len(with)); err != nil {
 		return "", err
 	}
 	// Each $1 copies at most the whole match.
-	if err := fitsBytes(strings.Count(with, "$"), matched); err != nil {
+	if err := l.fitsBytes(strings.Count(with, "$"), matched); err != nil {
 		return "", err
 	}
 	return re.ReplaceAllString(text, with), nil
-}, "str", "substr", "replace")
+}

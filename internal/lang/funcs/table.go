@@ -12,6 +12,7 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/hex"
+	"maps"
 	"strings"
 
 	"github.com/hashicorp/go-cty-funcs/collection"
@@ -19,7 +20,6 @@ import (
 	"github.com/hashicorp/go-cty-funcs/encoding"
 	"github.com/hashicorp/go-cty-funcs/filesystem"
 	"github.com/hashicorp/go-cty-funcs/uuid"
-	"github.com/hashicorp/hcl/v2/ext/tryfunc"
 	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
@@ -33,22 +33,34 @@ const corePrefix = "core::"
 // start at baseDir. The functions are safe for concurrent use, and the map is the
 // caller's own.
 func Table(baseDir string) map[string]function.Function {
-	dir := folder(baseDir)
+	return newTable(newFolder(baseDir, defaultLimits()))
+}
+
+func newTable(dir folder) map[string]function.Function {
+	others := withCoreNames(plainFunctions(dir))
+	table := templates{dir: dir, others: func() map[string]function.Function { return others }}.functions()
+	maps.Copy(table, others)
+	return table
+}
+
+// plainFunctions gives all the functions but those that render templates.
+func plainFunctions(dir folder) map[string]function.Function {
+	l := dir.limits
 	b64 := base64.StdEncoding.EncodeToString
 
 	table := map[string]function.Function{
 		// Strings.
 		"chomp":       stdlib.ChompFunc,
 		"endswith":    stringTest(strings.HasSuffix, "suffix"),
-		"format":      checked(stdlib.FormatFunc, checkFormat),
-		"formatlist":  checked(stdlib.FormatListFunc, checkFormatList),
-		"indent":      checked(stdlib.IndentFunc, checkIndent),
-		"join":        checked(stdlib.JoinFunc, checkJoin),
+		"format":      checked(stdlib.FormatFunc, l.checkFormat),
+		"formatlist":  checked(stdlib.FormatListFunc, l.checkFormatList),
+		"indent":      checked(stdlib.IndentFunc, l.checkIndent),
+		"join":        checked(stdlib.JoinFunc, l.checkJoin),
 		"lower":       stdlib.LowerFunc,
 		"regex":       stdlib.RegexFunc,
-		"regexall":    checked(stdlib.RegexAllFunc, checkRegexAll),
-		"replace":     replaceFunc,
-		"split":       checked(stdlib.SplitFunc, checkSplit),
+		"regexall":    checked(stdlib.RegexAllFunc, l.checkRegexAll),
+		"replace":     stringFunc(l.replace, "str", "substr", "replace"),
+		"split":       checked(stdlib.SplitFunc, l.checkSplit),
 		"startswith":  stringTest(strings.HasPrefix, "prefix"),
 		"strcontains": stringTest(strings.Contains, "substr"),
 		"strrev":      stdlib.ReverseFunc,
@@ -69,7 +81,7 @@ func Table(baseDir string) map[string]function.Function {
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
 		"contains":        containsFunc,
-		"distinct":        stdlib.DistinctFunc,
+		"distinct":        distinctFunc,
 		"element":         stdlib.ElementFunc,
 		"flatten":         stdlib.FlattenFunc,
 		"index":           indexFunc,
@@ -82,7 +94,7 @@ func Table(baseDir string) map[string]function.Function {
 		"range":           stdlib.RangeFunc,
 		"reverse":         stdlib.ReverseListFunc,
 		"setintersection": stdlib.SetIntersectionFunc,
-		"setproduct":      checked(stdlib.SetProductFunc, checkProduct),
+		"setproduct":      checked(stdlib.SetProductFunc, l.checkProduct),
 		"setsubtract":     stdlib.SetSubtractFunc,
 		"setunion":        stdlib.SetUnionFunc,
 		"slice":           stdlib.SliceFunc,
@@ -106,16 +118,16 @@ func Table(baseDir string) map[string]function.Function {
 		// Encodings. The library's base64decode logs what it decodes.
 		"base64decode":     stringFunc(base64Decode, "str"),
 		"base64encode":     encoding.Base64EncodeFunc,
-		"base64gunzip":     stringFunc(base64Gunzip, "str"),
+		"base64gunzip":     stringFunc(l.base64Gunzip, "str"),
 		"base64gzip":       stringFunc(base64Gzip, "str"),
-		"csvdecode":        checked(stdlib.CSVDecodeFunc, checkCSV),
-		"jsondecode":       checked(stdlib.JSONDecodeFunc, checkJSON),
+		"csvdecode":        checked(stdlib.CSVDecodeFunc, l.checkCSV),
+		"jsondecode":       checked(stdlib.JSONDecodeFunc, l.checkJSON),
 		"jsonencode":       stdlib.JSONEncodeFunc,
 		"textdecodebase64": stringFunc(textDecodeBase64, "source", "encoding"),
 		"textencodebase64": stringFunc(textEncodeBase64, "string", "encoding"),
 		"urldecode":        stringFunc(urlDecode, "str"),
 		"urlencode":        encoding.URLEncodeFunc,
-		"yamldecode":       checked(yaml.YAMLDecodeFunc, checkYAML),
+		"yamldecode":       checked(yaml.YAMLDecodeFunc, l.checkYAML),
 		"yamlencode":       yaml.YAMLEncodeFunc,
 
 		// Conversions.
@@ -168,19 +180,19 @@ func Table(baseDir string) map[string]function.Function {
 		"timestamp":  timestampFunc,
 	}
 	for name, f := range table {
-		table[name] = guard(f)
+		table[name] = l.guard(f)
 	}
+	table["element"] = picking(table["element"], narrowElement)
+	table["lookup"] = picking(table["lookup"], narrowLookup)
 
 	// These take expressions or change marks, and quote no argument.
-	table["can"] = tryfunc.CanFunc
+	table["can"] = canFunc
 	table["try"] = tryFunc
 	table["ephemeralasnull"] = ephemeralAsNullFunc
 	table["issensitive"] = isSensitiveFunc
 	table["nonsensitive"] = nonSensitiveFunc
 	table["sensitive"] = sensitiveFunc
-
-	table = withCoreNames(table)
-	return templates{dir: dir, others: table}.table()
+	return table
 }
 
 func withCoreNames(table map[string]function.Function) map[string]function.Function {

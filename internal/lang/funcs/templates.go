@@ -1,8 +1,7 @@
 package funcs
 
 import (
-	"maps"
-	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -12,50 +11,49 @@ import (
 	"github.com/tflease/tflease/internal/lang/syntax"
 )
 
-const (
-	maxTemplateDepth = 32
-	maxTemplates     = 10_000 // rendered for one outermost call
-)
+const maxTemplateDepth = 32
 
-var errRecursion = faultf(noArg, "templates call each other deeper than the limit of %d levels", maxTemplateDepth)
+// Templates gives templatefile and templatestring for one module, to lay over
+// [Table]. Their templates may also call the functions of providers, which resolve
+// is asked for when a template is rendered.
+func Templates(baseDir string, resolve func(ProviderCall) (function.Function, error)) map[string]function.Function {
+	dir := newFolder(baseDir, defaultLimits())
+	others := sync.OnceValue(func() map[string]function.Function { return withCoreNames(plainFunctions(dir)) })
+	return templates{dir: dir, others: others, resolve: resolve}.functions()
+}
 
 // templates makes templatefile and templatestring, for the configuration or for
 // the inside of a template.
 type templates struct {
-	dir    folder
-	others map[string]function.Function
-	depth  int
-	spent  *work // nil outside a template
+	dir     folder
+	others  func() map[string]function.Function
+	resolve func(ProviderCall) (function.Function, error) // may be nil
+	depth   int
+	spent   *work // nil outside a template
 }
 
 // work is what an outermost call has used, all its loops and inner templates
-// included. Past a limit they do no more, whatever try makes of the error.
+// included.
 type work struct {
 	templates int
 	budget    syntax.Budget
 }
 
-func (w *work) over() error {
-	if w.templates > maxTemplates {
-		return faultf(noArg, "templates call each other more than the limit of %d times", maxTemplates)
+// checkWork refuses to go on past a limit.
+func (t templates) checkWork() error {
+	if t.spent.templates > t.dir.templates {
+		return unsupportedf("templates call each other more than the limit of %d times", t.dir.templates)
 	}
-	if reason := w.budget.Exceeded(); reason != "" {
-		return faultf(noArg, "the template %s", reason)
+	if reason := t.spent.budget.Exceeded(); reason != "" {
+		return unsupportedf("the template %s", reason)
 	}
 	return nil
-}
-
-// table returns the other functions and these two.
-func (t templates) table() map[string]function.Function {
-	table := t.functions()
-	maps.Copy(table, t.others)
-	return table
 }
 
 func (t templates) functions() map[string]function.Function {
 	build := func(first string, load func(arg string) (name, src string, err error)) function.Function {
 		params := append(stringParams(first), function.Parameter{Name: "vars", Type: cty.DynamicPseudoType})
-		return guard(dynamicFunc(params, nil, func(args []cty.Value) (cty.Value, error) {
+		return t.dir.guard(dynamicFunc(params, nil, func(args []cty.Value) (cty.Value, error) {
 			name, src, err := load(args[0].AsString())
 			if err != nil {
 				return cty.NilVal, err
@@ -79,24 +77,27 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 		return cty.NilVal, faultf(1, "must be a map or an object")
 	}
 	if t.spent == nil {
-		t.spent = &work{budget: syntax.Budget{MaxSteps: maxValues}}
+		t.spent = &work{budget: t.dir.templateWork}
 	}
-	// This one does not end the work. HCL evaluates both branches of a condition,
-	// so a sound recursion gets here too, in a branch whose error is dropped.
-	if t.depth++; t.depth > maxTemplateDepth {
-		return cty.NilVal, errRecursion
+	// This error does not end the outermost call's work. HCL evaluates both branches
+	// of a condition, so a finite recursion gets here too, in a branch whose error
+	// is dropped.
+	t.depth++
+	if t.depth > maxTemplateDepth {
+		return cty.NilVal, unsupportedf("templates call each other deeper than the limit of %d levels", maxTemplateDepth)
 	}
 	t.spent.templates++
-	if err := t.spent.over(); err != nil {
+	if err := t.checkWork(); err != nil {
 		return cty.NilVal, err
 	}
 
-	expr, err := parseTemplate(name, src)
+	expr, err := t.parse(name, src)
 	if err != nil {
 		return cty.NilVal, err
 	}
-	ctx := (&hcl.EvalContext{Functions: t.others}).NewChild()
+	ctx := (&hcl.EvalContext{Functions: t.others()}).NewChild()
 	ctx.Functions = t.functions()
+	t.addProviderFunctions(ctx.Functions, expr)
 	ctx.Variables = vars.AsValueMap()
 	for name := range ctx.Variables {
 		if !hclsyntax.ValidIdentifier(name) {
@@ -111,35 +112,36 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 	}
 	t.spent.budget.Meter(expr)
 	val, diags := expr.Value(ctx)
-	if err := t.spent.over(); err != nil {
+	if err := t.checkWork(); err != nil {
 		return cty.NilVal, err
 	}
-	return val, templateFault(diags)
+	return val, sourceFault("template", diags)
 }
 
-func parseTemplate(name, src string) (hclsyntax.Expression, error) {
-	if len(src) > maxSource {
-		return nil, faultf(0, "the template is over the limit of %d MiB", maxSource>>20)
+func (t templates) parse(name, src string) (hclsyntax.Expression, error) {
+	if err := t.dir.fitsSource("template", src); err != nil {
+		return nil, err
 	}
-	if err := templateFault(syntax.CheckTemplate([]byte(src), name, hcl.InitialPos)); err != nil {
+	if err := sourceFault("template", syntax.CheckTemplate([]byte(src), name, hcl.InitialPos)); err != nil {
 		return nil, err
 	}
 	expr, diags := hclsyntax.ParseTemplate([]byte(src), name, hcl.InitialPos)
-	return expr, templateFault(diags)
+	return expr, sourceFault("template", diags)
 }
 
-// templateFault reports the first error. A summary is fixed text, but a detail may quote a value.
-func templateFault(diags hcl.Diagnostics) error {
-	for _, d := range diags {
-		switch {
-		case d.Severity != hcl.DiagError:
-		case strings.Contains(d.Detail, errRecursion.cause):
-			return errRecursion // once, and not inside a message from each level
-		case d.Subject == nil:
-			return faultf(noArg, "%s", d.Summary).quoting("%s", d.Detail)
-		default:
-			return faultf(noArg, "%s on line %d of the template", d.Summary, d.Subject.Start.Line).quoting("%s: %s", d.Subject, d.Detail)
-		}
+// addProviderFunctions adds those that a template calls. One that cannot be had
+// fails only if the template gets to the call.
+func (t templates) addProviderFunctions(table map[string]function.Function, template hcl.Expression) {
+	if t.resolve == nil {
+		return
 	}
-	return nil
+	for _, call := range ProviderCalls(template) {
+		f, err := t.resolve(call)
+		if err != nil {
+			f = dynamicFunc(nil, new(anyValue("argument")), func([]cty.Value) (cty.Value, error) {
+				return cty.NilVal, unsupportedf("the template calls a provider's function that is not available").quoting("%s", clause(err.Error()))
+			})
+		}
+		table[call.Name] = f
+	}
 }

@@ -7,16 +7,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/tflease/tflease/internal/leaf/diag"
-)
-
-const (
-	// maxSteps bounds one evaluation of an expression in native syntax.
-	maxSteps = 5_000_000
-	// maxText bounds the text built on the way. It counts again for each loop
-	// or string around it.
-	maxText = 64 << 20
 )
 
 // Budget limits the work of loops and interpolations, which multiplies when
@@ -24,18 +14,24 @@ const (
 type Budget struct {
 	// MaxSteps is how many values they may visit and make.
 	MaxSteps int
+	// MaxText is how many bytes of text they may build. A text counts again for
+	// each loop or string around it.
+	MaxText int
 
 	steps, text int
 }
 
-// Exceeded completes "The expression ..." once a limit is passed, and is empty
-// until then. The value of a metered expression is then of no use.
+// DefaultBudget is that of one evaluation of an expression in native syntax.
+func DefaultBudget() Budget { return Budget{MaxSteps: 5_000_000, MaxText: 64 << 20} }
+
+// Exceeded says which limit has been passed, in words that follow "The
+// expression", or is empty. Once one has, metered expressions give no true value.
 func (b *Budget) Exceeded() string {
 	switch {
 	case b.steps > b.MaxSteps:
 		return fmt.Sprintf("takes more than the limit of %d steps", b.MaxSteps)
-	case b.text > maxText:
-		return fmt.Sprintf("builds more than the limit of %d MiB of text", maxText>>20)
+	case b.text > b.MaxText:
+		return fmt.Sprintf("builds more than the limit of %d MiB of text", b.MaxText>>20)
 	}
 	return ""
 }
@@ -79,7 +75,7 @@ type metered struct {
 
 func (m metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	b := m.budget
-	if b.steps > b.MaxSteps || b.text > maxText {
+	if b.steps > b.MaxSteps || b.text > b.MaxText {
 		return cty.DynamicVal, nil
 	}
 	val, diags := m.Expression.Value(ctx)
@@ -101,12 +97,15 @@ type bounded struct {
 	budget Budget
 }
 
-// Bound gives expr, which it changes, a budget for each evaluation.
+// Bound gives expr, which it changes, a budget for each evaluation and the use
+// of [WithCache].
 func Bound(expr hclsyntax.Expression) hclsyntax.Expression {
-	b := &bounded{ParenthesesExpr: Enclose(expr), budget: Budget{MaxSteps: maxSteps}}
+	b := &bounded{budget: DefaultBudget()}
+	expr = addCaching(expr, &b.budget)
 	if !b.budget.Meter(expr) {
 		return expr
 	}
+	b.ParenthesesExpr = Enclose(expr)
 	return b
 }
 
@@ -125,7 +124,7 @@ func (b *bounded) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	b.budget.steps, b.budget.text = 0, 0
 	val, diags := b.Expression.Value(ctx)
 	if reason := b.budget.Exceeded(); reason != "" {
-		return cty.DynamicVal, append(diag.Errorf(b.Range().Ptr(), "Expression too costly", "The expression %s.", reason), firstFew(diags)...)
+		return cty.DynamicVal, append(limitErrorf(b.Range().Ptr(), "Expression too costly", "The expression %s.", reason), firstFew(diags)...)
 	}
 	return val, diags
 }

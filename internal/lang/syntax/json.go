@@ -43,7 +43,7 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 	dec := json.NewDecoder(bytes.NewReader(src))
 	dec.UseNumber()
 	here := func() *hcl.Range { return rangeAt(src, filename, int(dec.InputOffset())-1) }
-	var g gauge
+	var g parseCost
 	for depth := 0; ; {
 		tok, err := dec.Token()
 		if err != nil {
@@ -76,14 +76,14 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(src, new(json.RawMessage))); ok {
 		at := max(0, int(err.Offset)-1)
-		return diag.Errorf(rangeAt(src, filename, at), "Invalid JSON", "%s is not valid JSON: %s.", filename, cmp.Or(commonSlip(src[:at], src[at:]), err.Error()))
+		return diag.Errorf(rangeAt(src, filename, at), "Invalid JSON", "%s is not valid JSON: %s.", filename, cmp.Or(commonMistake(src[:at], src[at:]), err.Error()))
 	}
 	return nil
 }
 
-// commonSlip names the mistake at the start of rest, if it is one that is
-// allowed in HCL.
-func commonSlip(before, rest []byte) string {
+// commonMistake names the mistake at the start of rest, if it is something that
+// HCL allows and JSON does not.
+func commonMistake(before, rest []byte) string {
 	starts := func(s string) bool { return bytes.HasPrefix(rest, []byte(s)) }
 	switch {
 	case starts("//"), starts("/*"), starts("#"):

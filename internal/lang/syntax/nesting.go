@@ -15,35 +15,32 @@ const (
 	// brackets to make a tree as deep as it is long.
 	MaxOperators = 2000
 	// MaxBraces bounds the opening braces of a file. After a syntax error HCL's
-	// parser can skip a closing brace in more ways than measure knows, so that
-	// blocks which look flat nest.
+	// parser may skip closing braces, and then recurses for each block that
+	// follows, although the text does not nest.
 	MaxBraces = 100_000
 
-	// These keep out numbers that take minutes to read or to write as text.
-	maxDigits         = 10_000
-	maxExponentDigits = 4
 	// maxTokens keeps the parser to about a second.
 	maxTokens = 1_000_000
 	// maxCopied bounds the bytes that HCL's parser moves to join the pieces of
 	// strings, which grow with the square of their number. It allows a heredoc
 	// of 10,000 lines of 80 bytes.
 	maxCopied = 5_000_000_000
-	// previewSize is how much of a large text is measured first, to refuse
-	// most bad ones without the cost of all their tokens.
+	// previewSize is how much of a large text is measured first, so that most
+	// texts past a limit are refused before all of them is split into tokens.
 	previewSize = 64 << 10
 )
 
 type lexer func(src []byte, filename string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
 
-// gauge adds up what the texts of one file will cost to parse.
-type gauge struct {
+// parseCost adds up what the texts of one file will cost to parse.
+type parseCost struct {
 	tokens int
 	copied int64
 }
 
 // check measures text by HCL's own tokens, so that the two agree on what is a
 // string or a comment. byLine says that a newline ends an expression.
-func (g *gauge) check(lex lexer, src []byte, filename string, start hcl.Pos, byLine bool) hcl.Diagnostics {
+func (g *parseCost) check(lex lexer, src []byte, filename string, start hcl.Pos, byLine bool) hcl.Diagnostics {
 	for size := previewSize; size < len(src); size *= 16 {
 		tokens, _ := scan(lex, src[:size], filename, start)
 		preview := *g
@@ -61,8 +58,9 @@ func (g *gauge) check(lex lexer, src []byte, filename string, start hcl.Pos, byL
 	return g.measure(tokens, byLine)
 }
 
-// scan gives the tokens of src, and the start of a comment that it leaves open.
-// It closes that one, or the lexer would read to the end from every "/*".
+// scan gives the tokens of src, and the start of an unclosed comment if it has
+// one. It appends "*/" to the text: without that, the lexer would search to the
+// end of the text again from every "/*".
 func scan(lex lexer, src []byte, filename string, start hcl.Pos) (tokens hclsyntax.Tokens, unclosed *hcl.Range) {
 	tokens, _ = lex(slices.Concat(src, []byte(" */")), filename, start) // the parser repeats these errors
 	end := start.Byte + len(src)
@@ -79,8 +77,9 @@ func scan(lex lexer, src []byte, filename string, start hcl.Pos) (tokens hclsynt
 	return tokens, nil
 }
 
-// pieces follows the parser through one string. A line, a "$" or a "%" ends a
-// piece, and each join copies the text so far and moves up every later piece.
+// pieces estimates the parser's work on one string. The lexer splits a string at
+// each newline, "$" and "%". The parser joins the pieces one at a time, and each
+// time copies the text so far and shifts the remaining pieces.
 type pieces struct{ text, joins int64 }
 
 // add gives the bytes that are copied for tok.
@@ -122,7 +121,7 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
 }
 
-func (g *gauge) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
+func (g *parseCost) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
 	stack := []level{{closer: hclsyntax.TokenEOF, byLine: byLine, body: byLine, pieces: new(pieces)}}
 	top := func() *level { return &stack[len(stack)-1] }
 	pop := func(closer hclsyntax.TokenType) {
@@ -182,13 +181,13 @@ func (g *gauge) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostics {
 		case len(stack)-1 > MaxDepth:
 			return tooDeep(at)
 		case top().operators > MaxOperators:
-			return diag.Errorf(at, "Expression too long", "An expression may chain at most %d operators.", MaxOperators)
+			return limitErrorf(at, "Expression too long", "An expression may chain at most %d operators.", MaxOperators)
 		case braces > MaxBraces:
-			return diag.Errorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", MaxBraces)
+			return limitErrorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", MaxBraces)
 		case g.tokens > maxTokens:
 			return tooManyTokens(at)
 		case g.copied > maxCopied:
-			return diag.Errorf(at, "String too long", "The strings up to here have too many lines, or too many of the signs $ and %%. Put the text in a file, and read it with the function file.")
+			return limitErrorf(at, "String too long", "The strings up to here have too many lines, or too many $ and %% characters. Put the text in a file, and read it with the function file.")
 		}
 	}
 	return nil
@@ -218,21 +217,4 @@ func keyword(tokens hclsyntax.Tokens) string {
 		}
 	}
 	return ""
-}
-
-func hugeNumber(number []byte) bool {
-	i := bytes.IndexAny(number, "eE")
-	return len(number) > maxDigits || i >= 0 && len(bytes.TrimLeft(number[i+1:], "+-0")) > maxExponentDigits
-}
-
-func numberOutOfRange(at *hcl.Range) hcl.Diagnostics {
-	return diag.Errorf(at, "Number out of range", "A number may have at most %d digits, and its exponent %d.", maxDigits, maxExponentDigits)
-}
-
-func tooManyTokens(at *hcl.Range) hcl.Diagnostics {
-	return diag.Errorf(at, "File too large", "A file may hold at most %d names, values and signs.", maxTokens)
-}
-
-func tooDeep(at *hcl.Range) hcl.Diagnostics {
-	return diag.Errorf(at, "Nesting too deep", "Blocks, brackets and strings may nest at most %d levels deep.", MaxDepth)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
@@ -23,9 +24,9 @@ const (
 	// MaxFileSize is the size of the largest file that Read accepts, in bytes.
 	MaxFileSize = 4 << 20
 	// MaxDepth is how deeply blocks, brackets, strings and directives may nest.
-	MaxDepth = 256
+	MaxDepth = values.MaxDepth
 
-	// maxDiagnostics keeps a file of the wrong kind from giving one error a byte.
+	// maxDiagnostics keeps a file of the wrong kind from giving an error for each byte.
 	maxDiagnostics = 10
 )
 
@@ -93,7 +94,7 @@ func ParseNative(src []byte, filename string) (*hcl.File, hcl.Diagnostics) {
 		return nil, diag.Errorf(rangeAt(nil, filename, 0), "Unsupported line endings",
 			"The lines of %s end in a carriage return alone. Save it with LF or CRLF line endings.", filename)
 	}
-	if diags := new(gauge).check(hclsyntax.LexConfig, src, filename, hcl.InitialPos, true); diags != nil {
+	if diags := new(parseCost).check(hclsyntax.LexConfig, src, filename, hcl.InitialPos, true); diags != nil {
 		return nil, diags
 	}
 	file, diags := hclsyntax.ParseConfig(src, filename, hcl.InitialPos)
@@ -118,12 +119,12 @@ func ParseExpression(src []byte, filename string) (hcl.Expression, hcl.Diagnosti
 
 // CheckExpression refuses an expression that is not safe to parse.
 func CheckExpression(src []byte, filename string, start hcl.Pos) hcl.Diagnostics {
-	return new(gauge).check(hclsyntax.LexExpression, src, filename, start, false)
+	return new(parseCost).check(hclsyntax.LexExpression, src, filename, start, false)
 }
 
 // CheckTemplate refuses a template that is not safe to parse.
 func CheckTemplate(src []byte, filename string, start hcl.Pos) hcl.Diagnostics {
-	return new(gauge).check(hclsyntax.LexTemplate, src, filename, start, false)
+	return new(parseCost).check(hclsyntax.LexTemplate, src, filename, start, false)
 }
 
 func firstFew(diags hcl.Diagnostics) hcl.Diagnostics {

@@ -60,6 +60,8 @@ func TestNativeLimits(t *testing.T) {
 		"a real heredoc":       {"a = <<E\n" + strings.Repeat("echo $HOME $${USER} ${b}\n", 1000) + "E\n", ""},
 		"digits":               {"a = " + strings.Repeat("9", maxDigits+1), "Number out of range"},
 		"exponent":             {"a = 1e999999999", "Number out of range"},
+		"the largest number":   {"a = [1e20000, 1e-20000, " + strings.Repeat("9", 9995) + "e9999]", ""},
+		"just beyond it":       {"a = 1e20001", "Number out of range"},
 		"carriage returns":     {"# comment\ra = 1\r", "Unsupported line endings"},
 		"CRLF":                 {"# comment\r\na = 1\r\n", ""},
 		"overlong UTF-8":       {"a = \"\xf0\x88\x98\x80\"\n", "Invalid character encoding"},
@@ -76,7 +78,7 @@ func TestNativeLimits(t *testing.T) {
 
 func TestTokenLimit(t *testing.T) {
 	for src, want := range map[string]string{"[1]": "", "[1,]": "File too large"} {
-		g := gauge{tokens: maxTokens - 3}
+		g := parseCost{tokens: maxTokens - 3}
 		wantSummary(t, g.check(hclsyntax.LexExpression, []byte(src), "f", hcl.InitialPos, false), want)
 	}
 }

@@ -1,0 +1,152 @@
+package syntax
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// cacheName is the variable that holds a context's cache. No expression can
+// spell it.
+const cacheName = "(cache)"
+
+// cacheType holds a map from *cached to cty.Value.
+var cacheType = cty.Capsule("cache", reflect.TypeFor[sync.Map]())
+
+// WithCache gives a child of ctx for the instances of one block. In it and below
+// it, a splat, a for expression or a call that uses only the names of ctx is
+// evaluated once, and not once for each instance. The values in ctx must not
+// change. It is safe for concurrent use, and has no effect on JSON syntax.
+func WithCache(ctx *hcl.EvalContext) *hcl.EvalContext {
+	child := ctx.NewChild()
+	child.Variables = map[string]cty.Value{cacheName: cty.CapsuleVal(cacheType, new(sync.Map))}
+	return child
+}
+
+// cached is an expression whose cost may grow with the values that it uses.
+type cached struct {
+	*hclsyntax.ParenthesesExpr
+	budget *Budget
+	// names are those that it refers to. ok says that they alone decide its value.
+	names func() (names []string, ok bool)
+}
+
+// addCaching gives expr, which it changes, the use of a context's cache.
+func addCaching(expr hclsyntax.Expression, budget *Budget) hclsyntax.Expression {
+	places := []*hclsyntax.Expression{&expr}
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		places = append(places, operands(node)...)
+		return nil
+	})
+	for _, place := range places {
+		switch inner := *place; inner.(type) {
+		case *hclsyntax.SplatExpr, *hclsyntax.ForExpr, *hclsyntax.FunctionCallExpr:
+			*place = &cached{Enclose(inner), budget, sync.OnceValues(func() ([]string, bool) { return freeNames(inner) })}
+		}
+	}
+	return expr
+}
+
+// operands lists the places in a node where another expression is evaluated.
+func operands(node hclsyntax.Node) (places []*hclsyntax.Expression) {
+	each := func(exprs []hclsyntax.Expression) {
+		for i := range exprs {
+			places = append(places, &exprs[i])
+		}
+	}
+	switch node := node.(type) {
+	case *hclsyntax.FunctionCallExpr:
+		each(node.Args)
+	case *hclsyntax.TupleConsExpr:
+		each(node.Exprs)
+	case *hclsyntax.TemplateExpr:
+		each(node.Parts)
+	case *hclsyntax.ObjectConsExpr:
+		for i := range node.Items {
+			places = append(places, &node.Items[i].ValueExpr)
+		}
+	case *hclsyntax.IndexExpr:
+		places = append(places, &node.Collection, &node.Key)
+	case *hclsyntax.BinaryOpExpr:
+		places = append(places, &node.LHS, &node.RHS)
+	case *hclsyntax.ConditionalExpr:
+		places = append(places, &node.Condition, &node.TrueResult, &node.FalseResult)
+	case *hclsyntax.ForExpr:
+		places = append(places, &node.CollExpr, &node.ValExpr)
+	case *hclsyntax.RelativeTraversalExpr:
+		places = append(places, &node.Source)
+	case *hclsyntax.ParenthesesExpr:
+		places = append(places, &node.Expression)
+	case *hclsyntax.TemplateWrapExpr:
+		places = append(places, &node.Wrapped)
+	}
+	return places
+}
+
+// varying are the functions that may give another result for the same arguments.
+var varying = []string{"bcrypt", "timestamp", "uuid", "templatefile", "templatestring"}
+
+func freeNames(expr hclsyntax.Expression) (names []string, ok bool) {
+	ok = true
+	// The element of a splat is no variable. A splat comes before its uses.
+	bound := map[*hclsyntax.AnonSymbolExpr]bool{}
+	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node := node.(type) {
+		case *hclsyntax.FunctionCallExpr:
+			ok = ok && !slices.Contains(varying, strings.TrimPrefix(node.Name, "core::"))
+		case *hclsyntax.SplatExpr:
+			bound[node.Item] = true
+		case *hclsyntax.AnonSymbolExpr:
+			ok = ok && bound[node]
+		}
+		return nil
+	})
+	for _, ref := range expr.Variables() {
+		names = append(names, ref.RootName())
+	}
+	slices.Sort(names)
+	return slices.Compact(names), ok
+}
+
+func (c *cached) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	cache := c.cacheIn(ctx)
+	if cache == nil {
+		return c.Expression.Value(ctx)
+	}
+	if val, ok := cache.Load(c); ok {
+		return val.(cty.Value), nil
+	}
+	val, diags := c.Expression.Value(ctx)
+	if len(diags) == 0 && c.budget.Exceeded() == "" {
+		cache.Store(c, val)
+	}
+	return val, diags
+}
+
+// cacheIn finds the nearest cache, unless a context on the way there gives one of
+// the expression's names a meaning of its own.
+func (c *cached) cacheIn(ctx *hcl.EvalContext) *sync.Map {
+	for holder := ctx; holder != nil && holder.Functions == nil; holder = holder.Parent() {
+		cache, found := holder.Variables[cacheName]
+		if !found {
+			continue
+		}
+		names, ok := c.names()
+		for ; ok && ctx != holder; ctx = ctx.Parent() {
+			ok = !slices.ContainsFunc(names, func(name string) bool { return ctx.Variables[name] != cty.NilVal })
+		}
+		if !ok {
+			return nil
+		}
+		return cache.EncapsulatedValue().(*sync.Map)
+	}
+	return nil
+}
+
+// UnwrapExpression lets HCL read the expression as a call, as it does for a type.
+func (c *cached) UnwrapExpression() hcl.Expression { return c.Expression }
