@@ -1,6 +1,9 @@
 package ephemeral
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // A claim is the instances of one resource that one close call has taken.
 // Taking them under the tracker's lock is what closes each exactly once.
@@ -9,7 +12,7 @@ type claim struct {
 	resource  *resource
 	next      *claim
 	instances []*instance
-	left      int           // guarded by the closer, which finishes one task at a time
+	parts     atomic.Int32  // the closes, and whatever else it waits for, that have not ended
 	done      chan struct{} // made, under the tracker's lock, for whoever waits
 }
 
@@ -23,8 +26,12 @@ func (inst *instance) owner() *shutdown {
 	return nil
 }
 
-// settle ends a claim whose instances are all closed.
-func (r *Resources) settle(c *claim) {
+// partEnded ends the claim once all its parts have ended.
+func (c *claim) partEnded() {
+	if c.parts.Add(-1) > 0 {
+		return
+	}
+	r := c.owner.tracker
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	res := c.resource

@@ -18,58 +18,69 @@ func ShareDependsOn(list []addrs.ConfigResource) []addrs.ConfigResource {
 	return sharedLists.Copy(list)
 }
 
-// A dependency is a link in the tracker's copy of a DependsOn list. Siblings
-// share theirs, so an instance pays one pointer for it.
-type dependency struct {
-	addr addrs.ConfigResource
-	next *dependency
-}
+// dependencies is the tracker's copy of a DependsOn list. Siblings share theirs,
+// so that an instance pays one pointer for it. Nil is the empty list.
+type dependencies struct{ resources []addrs.ConfigResource }
 
-// newDependencies copies a list, unless the last of siblings has the same.
-func newDependencies(list []addrs.ConfigResource, siblings []*instance) (first *dependency) {
-	if n := len(siblings); n > 0 && siblings[n-1].dependsOn.equal(list) {
-		return siblings[n-1].dependsOn
+// newDependencies copies a list, unless the last of siblings has the same. A
+// long list has been through [ShareDependsOn], and is not read again.
+func newDependencies(list []addrs.ConfigResource, siblings []*instance) *dependencies {
+	if len(list) == 0 {
+		return nil
 	}
-	for _, addr := range slices.Backward(list) {
-		first = &dependency{addr, first}
-	}
-	return first
-}
-
-func (d *dependency) equal(list []addrs.ConfigResource) bool {
-	for _, addr := range list {
-		if d == nil || d.addr != addr {
-			return false
+	if n := len(siblings); n > 0 {
+		last := siblings[n-1].dependsOn
+		if intern.IDOf(last.list()) == intern.IDOf(list) || !intern.Long(list) && slices.Equal(last.list(), list) {
+			return last
 		}
-		d = d.next
 	}
-	return d == nil
+	return &dependencies{ShareDependsOn(list)}
 }
 
-// A resolver finds the resources that instances depend on. Remembering the
-// last list saves the work for all siblings but the first.
+func (d *dependencies) list() []addrs.ConfigResource {
+	if d == nil {
+		return nil
+	}
+	return d.resources
+}
+
+// A resolver finds the resources that instances depend on. Instances that share
+// a list get the same slice, which the closer then also reads only once.
 type resolver struct {
 	index    *index
-	list     *dependency
-	resolved []*resource
+	last     *dependencies
+	resolved []*resource // for last
+	long     map[intern.ID[addrs.ConfigResource]][]*resource
 }
 
 func (r *resolver) of(inst *instance) []*resource {
-	if inst.dependsOn != r.list {
-		r.list, r.resolved = inst.dependsOn, nil
-		for d := r.list; d != nil; d = d.next {
-			if res := r.index.resource(d.addr); res != nil {
-				r.resolved = append(r.resolved, res)
+	if inst.dependsOn == r.last {
+		return r.resolved
+	}
+	list := inst.dependsOn.list()
+	resolved, known := r.long[intern.IDOf(list)]
+	if !known {
+		for _, addr := range list {
+			if res := r.index.resource(addr); res != nil {
+				resolved = append(resolved, res)
 			}
 		}
 	}
-	return r.resolved
+	if intern.Long(list) {
+		if r.long == nil {
+			r.long = map[intern.ID[addrs.ConfigResource]][]*resource{}
+		}
+		r.long[intern.IDOf(list)] = resolved
+	}
+	r.last, r.resolved = inst.dependsOn, resolved
+	return resolved
 }
 
+// ofAll returns what any of the instances depends on. There is at least one.
 func (r *resolver) ofAll(instances []*instance) []*resource {
-	var all []*resource
-	for i, inst := range instances {
-		if i == 0 || inst.dependsOn != instances[i-1].dependsOn {
+	all := slices.Clip(r.of(instances[0]))
+	for i, inst := range instances[1:] {
+		if inst.dependsOn != instances[i].dependsOn {
 			all = append(all, r.of(inst)...)
 		}
 	}

@@ -1,7 +1,6 @@
 package ephemeral
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -9,8 +8,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/closer"
-	"github.com/tflease/tflease/internal/core/confine"
 	"github.com/tflease/tflease/internal/core/locate"
 	"github.com/tflease/tflease/renewal"
 )
@@ -50,7 +47,7 @@ type FaultKind uint8
 
 // The kinds of fault.
 const (
-	FaultProvider  = FaultKind(renewal.FaultProvider)  // Renew or Close returned it
+	FaultProvider  = FaultKind(renewal.FaultProvider)  // Renew, Reopen or Close returned it
 	FaultTimeout   = FaultKind(renewal.FaultTimeout)   // a call overran
 	FaultPanic     = FaultKind(renewal.FaultPanic)     // a call panicked or called runtime.Goexit
 	FaultCancelled = FaultKind(renewal.FaultCancelled) // the registration's context was cancelled
@@ -75,6 +72,13 @@ func fault(kind FaultKind, summary, detail string) *hcl.Diagnostic {
 	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: detail, Extra: &DiagnosticExtra{Kind: kind, Count: 1}}
 }
 
+// caution returns a warning that a call was still running when it was needed no more.
+func caution(summary, detail string) *hcl.Diagnostic {
+	d := fault(FaultTimeout, summary, detail)
+	d.Severity = hcl.DiagWarning
+	return d
+}
+
 // locate copies an Impl's diagnostics, which it may share between instances,
 // and points those with a path at their attribute.
 func (inst *instance) locate(diags hcl.Diagnostics) hcl.Diagnostics {
@@ -94,69 +98,4 @@ func (inst *instance) locate(diags hcl.Diagnostics) hcl.Diagnostics {
 		located = append(located, &c)
 	}
 	return located
-}
-
-// outcome turns the end of a Close call into diagnostics.
-func (c *closing) outcome(err error) hcl.Diagnostics {
-	if err == nil {
-		return nil
-	}
-	if failure, ok := errors.AsType[*closer.Error[*resource]](err); ok {
-		err = failure.Err
-	}
-	if diags, ok := errors.AsType[hcl.Diagnostics](err); ok {
-		return diags
-	}
-	const consequence = ". The lease may still be open."
-	if errors.Is(err, closer.ErrPanic) {
-		return hcl.Diagnostics{fault(FaultPanic, "Close crashed", confine.Redact(err.Error(), string(c.private))+consequence)}
-	}
-	return hcl.Diagnostics{fault(FaultTimeout, "Close timed out", err.Error()+consequence)}
-}
-
-// describe returns copies of diags that name inst and point into its block.
-func (inst *instance) describe(diags hcl.Diagnostics) hcl.Diagnostics {
-	if len(diags) == 0 {
-		return nil
-	}
-	addr := inst.addr()
-	described := make(hcl.Diagnostics, len(diags))
-	for i, d := range diags {
-		c, extra := *d, DiagnosticExtra{}
-		if own, ok := hcl.DiagnosticExtra[*DiagnosticExtra](d); ok {
-			extra = *own
-		}
-		if renewed, ok := d.Extra.(*renewal.DiagnosticExtra); ok {
-			extra.Count = renewed.Count
-			if renewed.Kind != renewal.FaultProvider {
-				extra.Kind = FaultKind(renewed.Kind)
-			}
-		}
-		if extra.Kind == FaultPanic {
-			c.Detail = redactValue(c.Detail, inst.value)
-		}
-		extra.Detail = c.Detail
-		if c.Detail == "" {
-			c.Detail = addr.String()
-		} else {
-			c.Detail = addr.String() + ": " + c.Detail
-		}
-		if c.Subject == nil {
-			c.Subject = locate.In(inst.body, nil)
-		}
-		extra.Addr, c.Extra = addr, &extra
-		described[i] = &c
-	}
-	return described
-}
-
-// redactValue removes the strings of a value from a panic's message.
-func redactValue(text string, value cty.Value) string {
-	var secrets []string
-	for _, v := range cty.DeepValues(value) {
-		if v, _ = v.Unmark(); v.Type() == cty.String && v.IsKnown() && !v.IsNull() {
-			secrets = append(secrets, v.AsString())
-		}
-	}
-	return confine.Redact(text, secrets...)
 }

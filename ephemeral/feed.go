@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/succession"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -20,8 +21,8 @@ const (
 )
 
 // Calls abandoned at Close's deadline make events that Close has no time left
-// to wait for. A healthy observer still hears them, in this much more time.
-const afterword = time.Second
+// to wait for. They are still delivered for this long after it returns.
+const lateDelivery = time.Second
 
 // A feed carries events to the observer, on a goroutine that exists only while
 // there are any. Posting never blocks. A nil feed does nothing.
@@ -40,12 +41,14 @@ type feed struct {
 
 // posted is an Event that has yet to be given its address and descriptions.
 type posted struct {
-	inst          *instance
-	kind          EventKind
-	time, renewAt time.Time
-	elapsed       time.Duration
-	diags         hcl.Diagnostics
-	dropped       int
+	inst                     *instance
+	kind                     EventKind
+	old                      bool
+	generation               int
+	time, renewAt, expiresAt time.Time
+	elapsed                  time.Duration
+	diags                    hcl.Diagnostics
+	dropped                  int
 }
 
 func newFeed(observer Observer, c clock.Clock) *feed {
@@ -54,42 +57,50 @@ func newFeed(observer Observer, c clock.Clock) *feed {
 	return f
 }
 
-func (f *feed) registered(inst *instance, renewAt time.Time, instances int) {
+func (f *feed) registered(inst *instance, t succession.Times, instances int) {
 	if f == nil {
 		return
 	}
 	f.mu.Lock()
 	f.limit = max(f.limit, baseBacklog+backlogPerInstance*instances)
 	f.mu.Unlock()
-	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now(), renewAt: renewAt})
+	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now(), renewAt: t.RenewAt, expiresAt: t.ExpiresAt})
 }
 
-func (f *feed) renewal(e renewal.Event) {
+func (f *feed) renewal(inst *instance, e *renewal.Event) {
+	if f == nil {
+		return
+	}
 	kind := [...]EventKind{
 		renewal.EventRenewing: EventRenewing,
 		renewal.EventRenewed:  EventRenewed,
 		renewal.EventRetrying: EventRetrying,
 		renewal.EventLost:     EventLost,
 	}[e.Kind]
-	f.post(posted{inst: e.Renewer.(*instance), kind: kind, time: e.Time, renewAt: e.RenewAt, elapsed: e.Elapsed, diags: e.Diagnostics})
+	f.post(posted{inst: inst, kind: kind, time: e.Time, renewAt: e.RenewAt, expiresAt: e.ExpiresAt, elapsed: e.Elapsed, diags: e.Diagnostics})
 }
 
-func (f *feed) closing(inst *instance) (now time.Time) {
-	if f != nil {
-		now = f.clock.Now()
-		f.post(posted{inst: inst, kind: EventClosing, time: now})
+// closeStep posts a step in closing, and returns its time. For EventClosed,
+// began is when the last call began.
+func (f *feed) closeStep(inst *instance, kind EventKind, began time.Time, diags hcl.Diagnostics) time.Time {
+	if f == nil {
+		return time.Time{}
 	}
-	return now
-}
-
-func (f *feed) closed(inst *instance, began time.Time, diags hcl.Diagnostics) {
-	if f != nil {
-		now := f.clock.Now()
-		f.post(posted{inst: inst, kind: EventClosed, time: now, elapsed: now.Sub(began), diags: diags})
+	p := posted{inst: inst, kind: kind, time: f.clock.Now(), diags: diags}
+	if kind == EventClosed {
+		p.elapsed = p.time.Sub(began)
 	}
+	f.post(p)
+	return p.time
 }
 
 func (f *feed) post(p posted) {
+	if f == nil {
+		return
+	}
+	if g := p.inst.generation(); g != nil {
+		p.generation, p.old = g.number, g.old.Load()
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.backlog) >= f.limit {
@@ -112,16 +123,17 @@ func (f *feed) drop(n int, now time.Time) {
 }
 
 func (f *feed) deliver() {
+	var describer describer // one for each burst of events, which caps the work on it
 	for p, ok := f.next(); ok; p, ok = f.next() {
 		missed := func() {
-			// Counting a crash on a count would never end.
+			// A panic on EventDropped is not counted, or that would be posted for ever.
 			if p.kind != EventDropped {
 				f.mu.Lock()
 				defer f.mu.Unlock()
 				f.drop(1, p.time)
 			}
 		}
-		crash := confine.Call(func() { f.observer(f.ctx, p.event()) }, func(*confine.Crash) {
+		crash := confine.Call(func() { f.observer(f.ctx, p.event(&describer)) }, func(*confine.Crash) {
 			missed()
 			go f.deliver()
 		})
@@ -154,10 +166,13 @@ func (f *feed) next() (posted, bool) {
 	return p, true
 }
 
-func (p *posted) event() Event {
-	e := Event{Kind: p.kind, Time: p.time, Elapsed: p.elapsed, RenewAt: p.renewAt, Dropped: p.dropped}
+func (p *posted) event(d *describer) Event {
+	e := Event{
+		Kind: p.kind, Time: p.time, Elapsed: p.elapsed, RenewAt: p.renewAt, ExpiresAt: p.expiresAt,
+		Dropped: p.dropped, Generation: p.generation, Old: p.old,
+	}
 	if p.inst != nil {
-		e.Addr, e.Diagnostics = p.inst.addr(), p.inst.describe(p.diags)
+		e.Addr, e.Diagnostics = p.inst.addr(), d.describe(p.inst, p.diags)
 	}
 	return e
 }
@@ -172,7 +187,7 @@ func (f *feed) after(d time.Duration) (<-chan struct{}, func() bool) {
 }
 
 // catchUp waits until the observer has heard everything, or the deadline
-// comes, or one event has taken the whole patience.
+// comes, or the observer has spent patience on a single event.
 func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience time.Duration) {
 	if f == nil || ctx.Value(f) != nil {
 		return
@@ -182,7 +197,7 @@ func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience t
 		now := f.clock.Now()
 		idle, left := f.idle, patience-max(now.Sub(f.since), 0)
 		if late = late || left <= 0; late && f.until.IsZero() {
-			f.until = now.Add(afterword)
+			f.until = now.Add(lateDelivery)
 		}
 		f.mu.Unlock()
 		if late || idle == nil {

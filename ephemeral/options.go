@@ -9,6 +9,8 @@ import (
 
 	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/internal/core/bound"
+	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/succession"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -33,8 +35,8 @@ func WithClock(c clock.Clock) Option { return func(s *settings) { s.clock = c } 
 // WithObserver sets the observer. By default there is none.
 func WithObserver(o Observer) Option { return func(s *settings) { s.observer = o } }
 
-// WithRenewTimeout bounds one Renew call. The default is 1 minute. Zero or
-// less is no bound.
+// WithRenewTimeout bounds one Renew or Reopen call. The default is 1 minute.
+// Zero or less is no bound.
 func WithRenewTimeout(d time.Duration) Option {
 	return func(s *settings) { s.renewal.Timeout = cmp.Or(d, none) }
 }
@@ -61,7 +63,7 @@ func WithRetryBackoff(first, longest time.Duration) Option {
 // again until the instance's ExpiresAt or, if it has none, until limit has passed
 // since the first failure, even when [WithRetries] allows no more. An Impl that
 // keeps returning a RenewAt in the past gets one warning and a growing interval.
-// Zero or less, the default, turns both off.
+// Zero, the default, turns both off. A negative limit turns on only the second.
 func WithOutageRetries(limit time.Duration) Option {
 	return func(s *settings) { s.renewal.Outage = limit }
 }
@@ -101,8 +103,8 @@ func WithCloseConcurrency(n int) Option { return func(s *settings) { s.closer.Li
 // up no retry. The default is none; 3 suits most runtimes.
 //
 // Close must then be safe to call again, even while a call that timed out is
-// still running. An Impl may name its back end with a method Backend() string.
-// Otherwise the name is its resource type up to the first underscore.
+// still running. An Impl may name its back end with a method Backend() string,
+// which must not block. Otherwise it is the resource type up to its first underscore.
 func WithCloseRetries(n int) Option { return func(s *settings) { s.closer.Retries = n } }
 
 // WithReplaceAfterRetries sets how many retries of a renewal must fail in a row
@@ -135,7 +137,30 @@ func (r *Resources) configure(opts []Option) {
 	s.closer.Timeout = cmp.Or(max(s.closer.Timeout, 0), bound.Shutdown)
 	if s.observer != nil {
 		r.events = newFeed(s.observer, s.clock)
-		s.renewal.Notify = r.events.renewal
+	}
+	seed := rand.Uint64()
+	if s.renewal.Jitter != nil {
+		seed = s.renewal.Jitter.Uint64()
+	}
+	s.renewal.Jitter = fixedSource(seed)
+	s.renewal.Notify = func(e renewal.Event) {
+		inst := e.Renewer.(*instance)
+		r.events.renewal(inst, &e)
+		r.replacer.renewal(inst, &e)
 	}
 	r.supervisor, r.closing = renewal.NewSupervisor(s.renewal), s.closer
+	r.replacer = newReplacer(r, s.clock, succession.Config{
+		Policy: pacing.Policy{
+			Timeout: s.renewal.Timeout, MinInterval: s.renewal.MinInterval,
+			Backoff: s.renewal.Backoff, MaxBackoff: s.renewal.MaxBackoff, Seed: seed,
+		}.WithDefaults(),
+		Retries: cmp.Or(max(s.replaceAfterRetries, 0), 3),
+		Drain:   cmp.Or(max(s.drainTimeout, 0), 5*time.Minute),
+		Limit:   256,
+	})
 }
+
+// fixedSource lets renewal and replacement share one reading of the user's source.
+type fixedSource uint64
+
+func (s fixedSource) Uint64() uint64 { return uint64(s) }

@@ -3,7 +3,8 @@
 //
 // A runtime opens an instance itself and hands it to [Resources], which renews
 // it, answers references to it, and closes it exactly once, dependents first
-// and within a bound, whatever its Renew and Close do.
+// and within a bound, whatever its Renew and Close do. If the runtime says how,
+// the tracker also replaces a lease that cannot be renewed any further.
 //
 // A bad registration or a nil context never makes the tracker panic. No lock
 // is held while an instance or an observer runs. They may call the tracker: with
@@ -21,6 +22,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/internal/core/intern"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -35,8 +37,9 @@ type ResourceInstance interface {
 	// leaves the instance live. An error, a timeout, a panic or runtime.Goexit
 	// is a failure, and next is then ignored. Two calls never overlap.
 	Renew(ctx context.Context, req renewal.Request) (next *renewal.Request, diags hcl.Diagnostics)
-	// Close is called exactly once, with the latest private data, also when
-	// the instance is lost. It overlaps a Renew only if that outlasts the grace.
+	// Close is called with the latest private data, also when the instance is
+	// lost: exactly once, unless [WithCloseRetries] is set. It overlaps a Renew
+	// only if that outlasts the grace.
 	Close(ctx context.Context, private []byte) hcl.Diagnostics
 }
 
@@ -77,6 +80,7 @@ type Resources struct {
 	once       sync.Once
 	closing    closer.Config
 	supervisor *renewal.Supervisor
+	replacer   *replacer
 	events     *feed // nil without an observer
 
 	index index // read without the lock
@@ -111,15 +115,17 @@ func (r *Resources) prepare(ctx context.Context) context.Context {
 // lost. So pass a context that lasts as long as the instance is needed.
 //
 // It refuses, with an error, an address that is not ephemeral or is already
-// open, RenewAt without an Impl, and anything once [Resources.Close] has begun.
-// It then closes the Impl before it returns, under the usual timeout, and adds
+// open, RenewAt or Reopen without an Impl, and anything once [Resources.Close]
+// has begun. It then closes the Impl before it returns, under the usual timeout, and adds
 // that call's diagnostics. An address that [Resources.CloseInstances] is
 // closing or has closed is tracked anew.
 func (r *Resources) RegisterInstance(ctx context.Context, addr addrs.AbsResourceInstance, reg ResourceInstanceRegistration) hcl.Diagnostics {
 	ctx = r.prepare(ctx)
-	inst := &instance{module: addr.Module, key: addr.Resource.Key, value: reg.Value, body: reg.ConfigBody, impl: reg.Impl}
-	if inst.value.Type() == cty.NilType {
-		inst.value = cty.DynamicVal
+	inst := newInstance(addr, &reg)
+	// These copies grow with the data, so they are made without the lock.
+	reg.Private = slices.Clone(reg.Private)
+	if intern.Long(reg.DependsOn) {
+		reg.DependsOn = ShareDependsOn(reg.DependsOn)
 	}
 	var reason string
 	switch {
@@ -129,13 +135,16 @@ func (r *Resources) RegisterInstance(ctx context.Context, addr addrs.AbsResource
 		reason = "The instance key is not an IntKey, a StringKey or NoKey."
 	case reg.Impl == nil && !reg.RenewAt.IsZero():
 		reason = "The registration has a RenewAt, but no Impl to renew it with."
+	case reg.Impl == nil && reg.Reopen != nil:
+		reason = "The registration has a Reopen, but no Impl. A placeholder cannot have a successor."
 	default:
 		if reason = r.track(ctx, &addr, inst, &reg); reason == "" {
 			return nil
 		}
 	}
 	inst.resource = &resource{tracker: r, addr: addr.ConfigResource()}
-	return r.refuse(ctx, inst, slices.Clone(reg.Private), reason)
+	diags := hcl.Diagnostics{fault(FaultMisuse, "Cannot register ephemeral resource instance", reason)}
+	return new(describer).describe(inst, append(diags, r.discard(ctx, inst, reg.Private)...))
 }
 
 // track adds inst, or says why not.
@@ -147,8 +156,8 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		return "The tracker is closed."
 	}
 	old := r.index.instance(hash, addr)
-	replacing := old != nil && old.in(old.resource.open)
-	if replacing && old.impl != nil {
+	takesOver := old != nil && old.in(old.resource.open)
+	if takesOver && old.impl != nil {
 		return "An instance with this address is already open."
 	}
 
@@ -160,26 +169,26 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		r.resources = append(r.resources, res)
 	}
 	inst.resource, inst.dependsOn = res, newDependencies(reg.DependsOn, res.open)
-	if replacing {
+	if takesOver {
 		inst.position = old.position
 		res.open[inst.position] = inst
 	} else {
-		inst.position = int32(len(res.open))
-		res.open = append(res.open, inst)
+		res.add(inst)
 		delete(res.closed, old)
 	}
-	// The observer and the first Renew may read the instance at once, and must
-	// come in that order.
+	// The observer, Reopen and Renew may each read the instance at once, so it is
+	// indexed first. Its first event must come before those of the other two.
 	r.index.instances.swap(hash, old, inst)
 	if !known {
 		r.index.addResource(res)
 	}
-	if replacing {
+	if takesOver {
 		old.closing.Store(true)
 		_, _ = old.lease.Load().Stop(ctx) // a placeholder can only have expired, which no longer matters
 	}
-	r.events.registered(inst, reg.RenewAt, r.index.instances.live)
-	inst.lease.Store(r.supervisor.Start(ctx, inst, renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}))
+	r.events.registered(inst, reg.times(), r.index.instances.live)
+	r.replacer.add(ctx, inst, reg)
+	inst.lease.Store(r.supervisor.Start(ctx, inst, reg.request()))
 	return ""
 }
 
@@ -251,11 +260,12 @@ func (r *Resources) Close(ctx context.Context) hcl.Diagnostics {
 	deadline, stop := r.events.after(r.closing.Timeout)
 	defer stop()
 	r.mu.Lock()
-	// A caller that another close is waiting for must not wait for that one,
-	// nor keep it waiting for the observer.
+	// If another close is waiting for our caller, waiting for that close would
+	// deadlock, and waiting for the observer would delay it.
 	awaited := len(op.waiting()) > 1
 	if r.drained == nil {
 		r.drained = make(chan struct{})
+		r.replacer.stop()
 		op.take(r.resources)
 		if r.claims == 0 {
 			close(r.drained)

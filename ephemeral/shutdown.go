@@ -1,9 +1,9 @@
 package ephemeral
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -19,27 +19,37 @@ type shutdown struct {
 	tracker  *Resources
 	ctx      context.Context
 	ended    context.Context // already cancelled
-	closings []closing
+	closings []closing       // never grows past its first capacity, since tasks point into it
 	tasks    []task
+	cleanUps []func() // for when the tasks have ended
 
-	// Who waits for this shutdown: the Renew that called it, and, guarded by
-	// the tracker's lock, the shutdown whose Close called it and those that
-	// await its claims.
-	renewing *instance
-	waiters  []*shutdown
+	// unattended is set if there is no caller to return diagnostics to.
+	unattended bool
+
+	// Who waits for this shutdown: the instance whose Renew or Reopen called it
+	// and, guarded by the tracker's lock, the shutdown whose Close called it and
+	// those that await its claims.
+	caller    *instance
+	reopening *attempt // if it was Reopen
+	waiters   []*shutdown
+}
+
+// callerKey is the context key for the Renew, Reopen or Close call that a context
+// was made for. All three use the supervisor's, so that the innermost is found.
+func (r *Resources) callerKey() confine.CallerKey[renewal.Supervisor] {
+	return confine.CallerKey[renewal.Supervisor]{Owner: r.supervisor}
 }
 
 func (r *Resources) newShutdown(ctx context.Context) *shutdown {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	op := &shutdown{tracker: r, ended: ended}
-	// The supervisor names the instance being renewed under the same key, so
-	// the innermost of the two is found.
-	key := confine.CallerKey[renewal.Supervisor]{Owner: r.supervisor}
-	op.ctx = context.WithValue(ctx, key, op)
-	switch caller := ctx.Value(key).(type) {
+	op.ctx = context.WithValue(ctx, r.callerKey(), op)
+	switch caller := ctx.Value(r.callerKey()).(type) {
 	case *instance:
-		op.renewing = caller
+		op.caller = caller
+	case *attempt:
+		op.caller, op.reopening = caller.inst, caller
 	case *shutdown:
 		op.waiters = []*shutdown{caller}
 	}
@@ -47,7 +57,7 @@ func (r *Resources) newShutdown(ctx context.Context) *shutdown {
 }
 
 // waiting returns op and every shutdown that waits for it, however indirectly.
-// To wait for one of these would be to wait for itself. It needs the tracker's lock.
+// If op waited for one of these, it would deadlock. It needs the tracker's lock.
 func (op *shutdown) waiting() []*shutdown {
 	all := []*shutdown{op}
 	add := func(o *shutdown) {
@@ -59,7 +69,7 @@ func (op *shutdown) waiting() []*shutdown {
 		for _, waiter := range all[i].waiters {
 			add(waiter)
 		}
-		if inst := all[i].renewing; inst != nil {
+		if inst := all[i].caller; inst != nil {
 			add(inst.owner())
 		}
 	}
@@ -87,85 +97,85 @@ func (op *shutdown) take(resources []*resource) {
 			}
 			op.tasks = append(op.tasks, t)
 		}
-		if len(res.open) == 0 {
-			continue
-		}
-		c := &claims[i]
-		*c = claim{owner: op, resource: res, next: res.claims, instances: res.open, left: len(res.open)}
-		res.open, res.claims = nil, c
-		op.tracker.claims++
-		for _, inst := range c.instances {
-			op.closings = append(op.closings, closing{op: op, claim: c, inst: inst})
-			op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Closer: &op.closings[len(op.closings)-1]})
+		if len(res.open) > 0 {
+			op.claim(&claims[i], res, res.open, &deps)
+			res.open = nil
 		}
 	}
+}
+
+// claim makes c the claim on some instances of res, and adds their tasks. It
+// needs the tracker's lock.
+func (op *shutdown) claim(c *claim, res *resource, instances []*instance, deps *resolver) {
+	c.owner, c.resource, c.next, c.instances = op, res, res.claims, instances
+	c.parts.Store(int32(len(instances)))
+	res.claims = c
+	op.tracker.claims++
+	if op.unattended {
+		// Whoever awaits the claim must find the diagnostics saved.
+		c.parts.Add(1)
+	}
+	for _, inst := range instances {
+		op.closings = append(op.closings, closing{closeCalls: closeCalls{inst: inst}, op: op, claim: c})
+		op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Closer: &op.closings[len(op.closings)-1]})
+		if g := inst.generation(); g != nil {
+			if a := op.tracker.replacer.claim(g); a != nil && !op.calledBy(a) {
+				op.tasks = append(op.tasks, task{Key: res, DependsOn: deps.of(inst), Await: op.awaitAttempt(a, c)})
+			}
+		}
+	}
+}
+
+// calledBy reports whether the attempt is waiting for op. It needs the tracker's lock.
+func (op *shutdown) calledBy(a *attempt) bool {
+	return slices.ContainsFunc(op.waiting(), func(o *shutdown) bool { return o.reopening == a })
 }
 
 // run closes what was taken, and returns the diagnostics in address order.
 func (op *shutdown) run() hcl.Diagnostics {
-	_ = closer.Run(op.ctx, op.tracker.closing, op.tasks) // each closing has its own outcome
-	var failed []*closing
-	for i := range op.closings {
-		if c := &op.closings[i]; len(c.diags) > 0 {
-			failed = append(failed, c)
+	r := op.tracker
+	if r.closing.Retries > 0 {
+		for i, t := range op.tasks {
+			if c, ok := t.Closer.(*closing); ok {
+				op.tasks[i].Backend = c.inst.backend()
+			}
 		}
 	}
-	slices.SortFunc(failed, func(a, b *closing) int { return a.inst.addr().Compare(b.inst.addr()) })
+	_ = closer.Run(op.ctx, r.closing, op.tasks) // each closing has its own outcome
+	for _, cleanUp := range op.cleanUps {
+		cleanUp()
+	}
+
+	type outcome struct {
+		inst              *instance
+		unreported, diags hcl.Diagnostics
+	}
+	var outcomes []outcome
+	for i := range op.closings {
+		c := &op.closings[i]
+		if o := (outcome{c.inst, r.replacer.unreported(c.inst), c.diagnostics()}); len(o.unreported)+len(o.diags) > 0 {
+			outcomes = append(outcomes, o)
+		}
+	}
+	slices.SortFunc(outcomes, func(a, b outcome) int {
+		return cmp.Or(a.inst.addr().Compare(b.inst.addr()), cmp.Compare(a.inst.generationNumber(), b.inst.generationNumber()))
+	})
 	var diags hcl.Diagnostics
-	for _, c := range failed {
-		diags = append(diags, c.inst.describe(c.diags)...)
+	var describer describer
+	for _, o := range outcomes {
+		described := describer.describe(o.inst, o.diags)
+		if op.unattended {
+			r.replacer.keep(o.inst.generation().lineage, described)
+		} else {
+			diags = append(append(diags, o.unreported...), described...)
+		}
+	}
+	if op.unattended {
+		for i := range op.closings {
+			if c := &op.closings[i]; c.inst.position == 0 { // once for each claim
+				c.claim.partEnded()
+			}
+		}
 	}
 	return diags
-}
-
-// refuse closes an instance that will not be tracked.
-func (r *Resources) refuse(ctx context.Context, inst *instance, private []byte, reason string) hcl.Diagnostics {
-	diags := hcl.Diagnostics{fault(FaultMisuse, "Cannot register ephemeral resource instance", reason)}
-	if inst.impl != nil {
-		c := &closing{inst: inst, private: private}
-		// As a Func it has no stages, so the observer hears nothing of it.
-		err := closer.Run(ctx, r.closing, []task{{Closer: closer.Func(c.Close)}})
-		diags = append(diags, c.outcome(err)...)
-	}
-	return inst.describe(diags)
-}
-
-// A closing takes one instance through the stages of [closer.Staged].
-type closing struct {
-	op      *shutdown
-	claim   *claim
-	inst    *instance
-	private []byte
-	diags   hcl.Diagnostics
-	began   time.Time // if there is an observer
-}
-
-func (c *closing) Prepare(wait func(idle <-chan struct{})) {
-	c.inst.closing.Store(true)
-	lease := c.inst.lease.Load()
-	if idle := lease.Halt(c.op.ctx); idle != nil {
-		wait(idle)
-	}
-	c.private, c.diags = lease.Stop(c.op.ended)
-	c.began = c.op.tracker.events.closing(c.inst)
-}
-
-func (c *closing) Close(ctx context.Context) error {
-	if c.inst.impl == nil {
-		return nil
-	}
-	// A copy, because the original is needed to redact a panic.
-	if diags := c.inst.locate(c.inst.impl.Close(ctx, slices.Clone(c.private))); len(diags) > 0 {
-		return diags
-	}
-	return nil
-}
-
-func (c *closing) Finish(err error) {
-	diags := c.outcome(err)
-	c.diags = append(c.diags, diags...)
-	c.op.tracker.events.closed(c.inst, c.began, diags)
-	if c.claim.left--; c.claim.left == 0 {
-		c.op.tracker.settle(c.claim)
-	}
 }

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/tally"
 )
 
 // A call is one Renew in flight. A worker uses the same one for each of its calls.
@@ -43,6 +46,7 @@ func (c *call) renew() {
 	}
 	next, diags := c.lease.renewer.Renew(c.ctx, req)
 	c.reply.diags = adopt(diags)
+	c.reply.failed = slices.ContainsFunc(c.reply.diags, func(d tally.Item) bool { return d.Severity == hcl.DiagError })
 	if next != nil {
 		c.next = Request{next.RenewAt, next.ExpiresAt, slices.Clone(next.Private)}
 		c.reply.next = &c.next
@@ -51,8 +55,13 @@ func (c *call) renew() {
 
 func (c *call) end(crash *confine.Crash) {
 	if crash != nil {
-		crash.Text = confine.Redact(crash.Text, string(c.req.Private))
-		c.reply.diags = append(c.reply.diags, fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash)))
+		var ok bool
+		if crash.Text, ok = new(confine.Redactor).Redact(crash.Text, slices.Values([][]byte{c.req.Private})); !ok {
+			crash.Text = confine.Withheld
+		}
+		d := fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash))
+		d.Extra.(*DiagnosticExtra).Wrapped = crash // for the tracker, which has more secrets to remove
+		c.reply = reply{diags: tally.Items(d), failed: true, crashed: true}
 	}
 	c.reply.cause = c.ctx.end()
 	c.ended.Store(true)

@@ -8,13 +8,13 @@ import (
 	"github.com/tflease/tflease/internal/core/confine"
 )
 
-// callContext is the context of one Renew call. It has the values of the
-// lease's context without its cancellation, which goes through the machine, and
-// is itself a key, so that Halt can know its caller. It also names the Renewer
-// for the tracker, which then needs no context of its own around it.
+// callContext is the context of one Renew call. It has the values of the lease's
+// context but not its cancellation, which the machine decides on. It answers two
+// more keys, by which Halt and the tracker recognise a call from within Renew:
+// itself, and a confine.CallerKey, for which it gives the Renewer.
 //
-// The real context is made only when someone looks. Garbage is what makes
-// renewals late: each collection walks every lease.
+// The cancellable context behind it is made on first use. That saves garbage,
+// and it is garbage collection, which walks every lease, that makes renewals late.
 type callContext struct {
 	lease *Lease
 	made  atomic.Pointer[cancellable]

@@ -59,6 +59,7 @@ func (l *Lease) Live() bool {
 	return l.active()
 }
 
+// publish stores what Live needs to answer without the lock.
 func (l *Lease) publish() {
 	var status uint32
 	if !l.active() {
@@ -132,7 +133,6 @@ func (l *Lease) Stop(ctx context.Context) (private []byte, diags hcl.Diagnostics
 		}
 		s.mu.Lock()
 	}
-	defer s.mu.Unlock()
 	if c := l.call; c != nil {
 		now := s.now()
 		if c.ended.Load() {
@@ -146,8 +146,11 @@ func (l *Lease) Stop(ctx context.Context) (private []byte, diags hcl.Diagnostics
 		}
 		s.arm(now)
 	}
-	diags, l.history = l.history.report(), nil
-	return slices.Clone(l.req.Private), diags
+	private, history := l.req.Private, l.history
+	l.history = nil
+	s.mu.Unlock()
+	// These copies grow with the data, so they are made without the lock.
+	return slices.Clone(private), history.report()
 }
 
 // release forgets the call in flight, and wakes whoever waits for it.

@@ -61,7 +61,8 @@ type Config struct {
 	// Outage, if positive, allows retries beyond that number: until ExpiresAt
 	// or, for a lease without one, for this long after the first failure. It
 	// also slows down a Renewer that keeps returning a RenewAt in the past: the
-	// interval doubles up to MaxBackoff, and there is one warning.
+	// interval doubles up to MaxBackoff, and there is one warning. If
+	// negative, it does only the latter.
 	Outage time.Duration
 	// Backoff is the wait before the first retry, and doubles for each further
 	// one up to MaxBackoff. Jitter takes up to half off each wait, and none is

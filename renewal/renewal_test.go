@@ -91,7 +91,7 @@ func TestExtremeTimesDoNotOverflow(t *testing.T) {
 func TestRetryWaitAfterManyFailures(t *testing.T) {
 	p := newPolicy(Config{})
 	for _, failures := range []int{6, 34, 63, 64, 65, 1 << 20} {
-		if wait := p.retryWait(failures, alarm.Never, 1); wait < 15*time.Second || wait > 30*time.Second {
+		if wait := p.RetryWait(failures, alarm.Never, 1); wait < 15*time.Second || wait > 30*time.Second {
 			t.Errorf("after %d failures: %v", failures, wait)
 		}
 	}

@@ -9,14 +9,13 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/tflease/tflease/internal/core/alarm"
+	"github.com/tflease/tflease/internal/core/handover"
+	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/tally"
 )
 
-const (
-	// Timers stand still while the machine sleeps, so no wait is longer than this.
-	longestWait = 50 * time.Second
-	// A wall clock that has moved this far against the running time has jumped.
-	jumpThreshold = 100 * time.Millisecond
-)
+// A wall clock that has moved this far against the running time has jumped.
+const jumpThreshold = 100 * time.Millisecond
 
 // A Supervisor drives any number of leases. It is safe for concurrent use.
 type Supervisor struct {
@@ -26,10 +25,10 @@ type Supervisor struct {
 
 	mu      sync.Mutex // never held during Renew
 	alarm   *alarm.Alarm
-	origin  time.Time // the wall time at zero elapsed time, as the queue assumes it
+	origin  time.Time // the wall time at zero elapsed time, when the queue was last ordered
 	queue   queue
 	watches map[<-chan struct{}]*watch
-	spare   bool  // a worker is on its way to the queue
+	spare   bool  // a worker has been started, and has not yet taken the lock
 	unused  *call // left by the last worker for the next
 	started uint32
 }
@@ -48,7 +47,9 @@ func NewSupervisor(cfg Config) *Supervisor {
 // ctx ends. It does not block or fail. The caller must call [Lease.Stop]. r
 // may be nil if first has no RenewAt.
 func (s *Supervisor) Start(ctx context.Context, r Renewer, first Request) *Lease {
-	first.Private = slices.Clone(first.Private)
+	if _, given := r.(handover.PrivateGiver); !given {
+		first.Private = slices.Clone(first.Private)
+	}
 	l := &Lease{supervisor: s, ctx: ctx, renewer: r, machine: machine{req: first}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -139,7 +140,7 @@ func (s *Supervisor) finish(c *call) alarm.Instant {
 	return now
 }
 
-// deliver gives a call's reply to its lease, unless that has it already or has stopped.
+// deliver gives a call's reply to its lease, unless it was delivered before or the lease has stopped.
 func (s *Supervisor) deliver(c *call, now alarm.Instant) {
 	l := c.lease
 	if l.call != c {
@@ -161,17 +162,21 @@ func (s *Supervisor) lapse(l *Lease, now alarm.Instant) {
 
 func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
 	if e.event == EventLost {
-		l.publish() // before anyone hears of it
+		l.publish() // Live must be false by the time the event is seen
 	}
 	if e.cancel != nil {
 		l.call.ctx.cancel(e.cancel)
 	}
 	if e.event != 0 && s.notify != nil {
-		s.notify(Event{Kind: e.event, Renewer: l.renewer, Time: now.Wall, Elapsed: e.elapsed, RenewAt: e.next, Diagnostics: e.diags})
+		event := Event{Kind: e.event, Renewer: l.renewer, Time: now.Wall, Elapsed: e.elapsed, RenewAt: e.next, Diagnostics: tally.Diagnostics(e.diags)}
+		if e.event == EventRenewed || e.event == EventRetrying {
+			event.ExpiresAt = l.req.ExpiresAt
+		}
+		s.notify(event)
 	}
 }
 
-// reschedule brings all that follows from l's machine up to date.
+// reschedule updates l's status, queue entry and watch after its machine has changed.
 func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
 	l.publish()
 	s.queue.set(l, l.deadline(&s.policy, now))
@@ -194,6 +199,6 @@ func (s *Supervisor) arm(now alarm.Instant) {
 			s.work()
 		}()
 	default:
-		s.alarm.RingBy(min(at, alarm.Add(now.Elapsed, longestWait)))
+		s.alarm.RingBy(min(at, alarm.Add(now.Elapsed, pacing.LongestTimer)))
 	}
 }

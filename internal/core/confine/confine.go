@@ -2,13 +2,9 @@
 package confine
 
 import (
-	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"path"
 	"runtime"
-	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -30,11 +26,14 @@ func (c *Crash) Error() string {
 	return "panicked in " + c.Site + ": " + c.Text
 }
 
+// WithoutText returns a copy that is safe to show whatever the message holds.
+func (c *Crash) WithoutText() *Crash { return &Crash{Text: Withheld, Site: c.Site, Exited: c.Exited} }
+
 // Call runs f and returns nil, or the Crash if f panics. runtime.Goexit cannot
 // be stopped: Call then hands the Crash to exiting, and does not return.
 func Call(f func(), exiting func(*Crash)) (crash *Crash) {
-	// What was recovered does not tell: a panic in a deferred function hides a
-	// Goexit, which then goes on.
+	// Only getting past catch proves that the goroutine goes on: if a deferred
+	// function panics during a Goexit, catch recovers a panic and still exits.
 	survived := false
 	defer func() {
 		if !survived {
@@ -76,39 +75,4 @@ func site() string {
 			return fmt.Sprintf("%s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
 		}
 	}
-}
-
-// Redact removes from a panic's message every stretch of six bytes that also
-// stands in a secret, as text or in a form that Go code commonly prints bytes
-// in. Whole matches would miss one field of a JSON secret. A shorter secret is
-// matched whole, unless it is so short that it would match by chance.
-func Redact(text string, secrets ...string) string {
-	const stretch, shortest = 6, 4
-	hidden := make([]bool, len(text))
-	for _, secret := range secrets {
-		if len(secret) < shortest {
-			continue
-		}
-		raw, quoted := []byte(secret), strconv.Quote(secret)
-		for _, form := range []string{
-			secret, quoted[1 : len(quoted)-1], fmt.Sprintf("%d", raw), fmt.Sprintf("%#v", raw),
-			hex.EncodeToString(raw), base64.StdEncoding.EncodeToString(raw),
-		} {
-			n := min(len(form), stretch)
-			for i := range len(text) - n + 1 {
-				if strings.Contains(form, text[i:i+n]) {
-					copy(hidden[i:], slices.Repeat([]bool{true}, n))
-				}
-			}
-		}
-	}
-	var out strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			out.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			out.WriteString("(redacted)")
-		}
-	}
-	return strings.ToValidUTF8(out.String(), "")
 }

@@ -3,6 +3,7 @@ package confine
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -38,6 +39,26 @@ func TestCallReportsEachEndOnce(t *testing.T) {
 	}
 }
 
+func redact(text string, secrets ...string) string {
+	var all [][]byte
+	for _, secret := range secrets {
+		all = append(all, []byte(secret))
+	}
+	text, _ = new(Redactor).Redact(text, slices.Values(all))
+	return text
+}
+
+func TestRedactorRefusesOnceItsBudgetIsSpent(t *testing.T) {
+	var r Redactor
+	secret := slices.Values([][]byte{make([]byte, budget*2/3)})
+	if text, ok := r.Redact("first", secret); text != "first" || !ok {
+		t.Errorf("within the budget: %q, %v", text, ok)
+	}
+	if text, ok := r.Redact("second", secret); text != "" || ok {
+		t.Errorf("past the budget: %q, %v", text, ok)
+	}
+}
+
 func TestRedact(t *testing.T) {
 	const url, private = "postgres://v-app-1234:HUNTER2PASS@db/x", `{"user":"v-app-1234","token":"hvs.HUNTER2"}`
 	for text, want := range map[string]string{
@@ -49,7 +70,7 @@ func TestRedact(t *testing.T) {
 		"nil map":                            "nil map",
 	} {
 		// In two passes, as the private data and the value are known in two places.
-		if got := Redact(Redact(text, private), url, "4711", "7"); got != want {
+		if got := redact(redact(text, private), url, "4711", "7"); got != want {
 			t.Errorf("%q gave %q, want %q", text, got, want)
 		}
 	}

@@ -9,8 +9,9 @@ import (
 	"weak"
 )
 
-// short is the length up to which a copy costs less than an entry in the table.
-const short = 8
+// Long reports whether copies of the list are shared. A short one costs less to
+// copy than to look up.
+func Long[T any](list []T) bool { return len(list) > 8 }
 
 // Lists hands out copies of lists, which must never be changed. It is safe for
 // concurrent use, and keeps no copy alive. The zero value is ready to use.
@@ -31,10 +32,10 @@ const maxPerOutline = 8
 // Copy returns a list equal to the given one, which the caller is then free to
 // change. If the given list is a result of Copy, that takes constant time.
 func (l *Lists[T]) Copy(list []T) []T {
-	n := len(list)
-	if n <= short {
+	if !Long(list) {
 		return slices.Clip(slices.Clone(list))
 	}
+	n := len(list)
 	key := outline[T]{n, list[0], list[n/2], list[n-1]}
 	l.mu.Lock()
 	defer l.mu.Unlock()
