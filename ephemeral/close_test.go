@@ -48,7 +48,7 @@ func TestC1RacingClosesCloseOnceAndAllWait(t *testing.T) {
 	})
 }
 
-func TestC2Grace(t *testing.T) {
+func TestC2C10Grace(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.open("quick", spec{renewIn: -1, private: "old", renew: rotates(time.Second-1, "new")})
 		w.open("hung", spec{renewIn: -1, private: "old", renew: w.hangRenew})
@@ -57,7 +57,7 @@ func TestC2Grace(t *testing.T) {
 			return untilCancelled(ctx, req)
 		}})
 		w.takeLines()
-		w.wantDiags(w.close())
+		w.wantDiags(w.close(), stillRenewing("hung"), stillRenewing("polite"))
 		w.wantCalls("999.999999ms close quick new", "1s close hung old", "1s cancelled polite", "1s close polite")
 	})
 }
@@ -157,11 +157,12 @@ func TestC6TenThousandHungInstances(t *testing.T) {
 		w.at(0)
 		diags := w.close()
 		w.wantTime(30 * time.Second)
-		if len(diags) != len(impls) {
+		if len(diags) != 2*len(impls) {
 			t.Fatalf("%d diagnostics", len(diags))
 		}
-		for i, d := range diags {
-			if n := impls[i].closes.Load(); n != 1 || d.Severity != hcl.DiagError || !strings.HasPrefix(d.Detail, fmt.Sprintf("ephemeral.t.a[%d]:", i)) {
+		for i := range impls {
+			stale, d := diags[2*i], diags[2*i+1]
+			if n := impls[i].closes.Load(); n != 1 || stale.Severity != hcl.DiagWarning || d.Severity != hcl.DiagError || !strings.HasPrefix(d.Detail, fmt.Sprintf("ephemeral.t.a[%d]:", i)) {
 				t.Fatalf("instance %d had %d Close calls, and the diagnostic %v", i, n, d)
 			}
 		}
@@ -182,9 +183,11 @@ func TestC6OrderAndLimitGiveWay(t *testing.T) {
 				w.open(name, spec{dependsOn: []string{dependsOn}, renewIn: -1, renew: w.hangRenew, close: w.hangClose})
 			}
 			w.takeLines()
-			if diags := w.close(); len(diags) != 4 {
-				t.Errorf("got %v", diags)
+			var want []string
+			for _, name := range []string{"a", "b", "c", "d"} {
+				want = append(want, stillRenewing(name), "error timeout "+name+": Close timed out")
 			}
+			w.wantDiags(w.close(), want...)
 			w.wantTime(tc.whole)
 			w.wantCalls(tc.want...)
 		}, ephemeral.WithShutdownTimeout(tc.whole), ephemeral.WithRenewGrace(tc.grace), ephemeral.WithCloseConcurrency(1))
@@ -212,7 +215,7 @@ func TestC7NothingRemains(t *testing.T) {
 		w.open("retrying", spec{renewIn: -1, renew: replies(failure("no"))})
 		w.open("calling", spec{renewIn: -1, renew: untilCancelled})
 		w.at(0)
-		w.wantDiags(w.close(), "error provider retrying: no")
+		w.wantDiags(w.close(), stillRenewing("calling"), "error provider retrying: no")
 		w.takeLines()
 		for _, timer := range timers.timers {
 			if timer.Stop() {

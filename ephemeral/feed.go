@@ -2,6 +2,7 @@ package ephemeral
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -100,6 +101,9 @@ func (f *feed) post(p posted) {
 	}
 	if g := p.inst.generation(); g != nil {
 		p.generation, p.old = g.number, g.old.Load()
+	}
+	if p.old && p.kind == EventLost {
+		p.diags = slices.DeleteFunc(p.diags, isExpiry) // expected of an old generation
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

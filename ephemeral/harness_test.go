@@ -128,7 +128,7 @@ func addr(name string) addrs.AbsResourceInstance {
 
 func block(name string) addrs.ConfigResource { return addr(name).ConfigResource() }
 
-// at moves to the given time since the start, and lets everything settle.
+// at moves to the given time since the start, and waits until every goroutine is blocked.
 func (w *world) at(d time.Duration) {
 	time.Sleep(d - time.Since(w.start))
 	synctest.Wait()
@@ -207,6 +207,11 @@ func (w *world) wantDiags(diags hcl.Diagnostics, want ...string) {
 	if !slices.Equal(got, want) {
 		w.t.Errorf("diagnostics:\n got %q\nwant %q", got, want)
 	}
+}
+
+// stillRenewing is the warning of C10, for wantDiags.
+func stillRenewing(name string) string {
+	return "warning timeout " + name + ": Renewal still running at close"
 }
 
 func failure(summary string) hcl.Diagnostics {

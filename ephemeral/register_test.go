@@ -233,7 +233,7 @@ func TestR4NothingWaitsForAHungCall(t *testing.T) {
 		w.wantDiags(w.CloseInstances(w.t.Context(), block("other")))
 		w.wantTime(0)
 		w.wantDiags(result(), "error timeout closing: Close timed out")
-		w.wantDiags(w.close())
+		w.wantDiags(w.close(), stillRenewing("renewing"))
 	})
 }
 

@@ -29,7 +29,7 @@ func TestN1ActorsAreIndependent(t *testing.T) {
 		w.at(2 * time.Second)
 		w.wantCalls("1s renew hung", "1s renew failing", "1s renew fine", "2s renew fine")
 		w.wantState("fine", isLive)
-		w.wantDiags(w.close(), "error provider failing: no")
+		w.wantDiags(w.close(), "error provider failing: no", stillRenewing("hung"))
 	})
 }
 
@@ -157,7 +157,7 @@ func TestN3Timeout(t *testing.T) {
 		w.open("a", spec{renewIn: -1, renew: untilCancelled})
 		w.at(24 * time.Hour)
 		w.wantState("a", isLive)
-		w.wantDiags(w.close())
+		w.wantDiags(w.close(), stillRenewing("a"))
 	}, ephemeral.WithRenewTimeout(0))
 }
 
@@ -216,7 +216,7 @@ func TestN4RetryNeverOverlaps(t *testing.T) {
 		w.at(time.Hour)
 		w.wantState("a", isLost)
 		w.wantCalls("0s renew a")
-		w.wantDiags(w.close(), "error timeout a: Renewal timed out", "error timeout a x2: Renewal still running")
+		w.wantDiags(w.close(), "error timeout a: Renewal timed out", "error timeout a x2: Renewal still running", stillRenewing("a"))
 	}, ephemeral.WithRetries(2))
 }
 
@@ -310,7 +310,7 @@ func TestN7WallClockJumps(t *testing.T) {
 		w.wantState("hung", isLost)
 		w.at(2 * time.Hour)
 		w.wantCalls("1m1s renew hung", "1h2m1s renew c")
-		w.wantDiags(w.close(), "error expired b: Lease expired", "error timeout hung: Renewal timed out")
+		w.wantDiags(w.close(), "error expired b: Lease expired", "error timeout hung: Renewal timed out", stillRenewing("hung"))
 	}, ephemeral.WithClock(sleepy))
 }
 

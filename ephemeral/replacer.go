@@ -165,9 +165,7 @@ func (x *replacer) announce(wave uint64, old []*instance) {
 		x.replaced = map[*lineage]struct{}{}
 	}
 	for _, inst := range old {
-		if g := inst.generation(); !g.claimed {
-			x.replaced[g.lineage] = struct{}{}
-		}
+		x.replaced[inst.generation().lineage] = struct{}{}
 	}
 	x.wave = wave
 	close(x.changed)

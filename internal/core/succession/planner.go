@@ -116,7 +116,6 @@ func (p *Planner[T]) Halt(g *Generation[T]) {
 	if l := g.line; !l.halted {
 		l.halted = true
 		p.endAttempt(l)
-		p.replanBy(0)
 	}
 }
 
@@ -177,7 +176,8 @@ func (p *Planner[T]) endAttempt(l *line[T]) {
 		p.inFlight--
 		l.block.working--
 	}
-	if l.opening && (l.timedOut || l.block.working == 0 && l.block.input || p.inFlight+len(p.ready) == 0 || l.struggling()) {
+	last := p.inFlight+len(p.ready) == 0 || l.block.working == 0 && l.block.input
+	if last || l.timedOut || l.halted || l.struggling() {
 		p.replanBy(0)
 	}
 	l.opening, l.timedOut = false, false

@@ -56,8 +56,10 @@ func (p *Planner[T]) completeWave(now alarm.Instant, all status, work *Work[T]) 
 		p.waves++
 		work.Wave = p.waves
 		for _, old := range w.replaced {
-			old.wave, old.drainUntil = p.waves, alarm.Add(now.Elapsed, p.cfg.Drain)
-			work.Replaced = append(work.Replaced, old.owner)
+			if !old.closing {
+				old.wave, old.drainUntil = p.waves, alarm.Add(now.Elapsed, p.cfg.Drain)
+				work.Replaced = append(work.Replaced, old.owner)
+			}
 		}
 	}
 }
@@ -109,7 +111,7 @@ func (p *Planner[T]) Closing(g *Generation[T]) {
 // Closed reports that g's close has ended. Nothing is reported of g afterwards.
 func (p *Planner[T]) Closed(g *Generation[T]) {
 	l := g.line
-	g.line = nil
+	*g = Generation[T]{closing: true} // lets go of the owner, which holds secrets
 	if l.open--; l.open == 0 {
 		p.graph.remove(l)
 		delete(p.followers, l)
