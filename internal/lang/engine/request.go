@@ -34,6 +34,9 @@ type Request struct {
 	Tracker     []ephemeral.Option
 	Provider    []provider.Option
 	Hooks       Hooks
+
+	Replace bool // open a successor for each lease that nears its end; see NextValues
+	Expires []Expiry
 }
 
 // Builtin says how to start the provider named tflease. Without a Path, that
@@ -62,6 +65,9 @@ type Hooks struct {
 	// whose mode is data.
 	Start func(addrs.AbsResourceInstance)
 	End   func(addr addrs.AbsResourceInstance, elapsed time.Duration, failed bool)
+	// Leased comes just before the End of an Open that succeeded. A time is zero
+	// if the lease needs no renewal, or has no known expiry.
+	Leased func(addr addrs.AbsResourceInstance, renewAt, expiresAt time.Time)
 	// ProviderLost says why a provider that holds leases has ended, between a
 	// successful Open and Close. name is NAME or NAME.ALIAS.
 	ProviderLost func(name string, diags hcl.Diagnostics)
