@@ -164,3 +164,21 @@ func (pg *Postgres) HasRole(t testing.TB, name string) bool {
 	must(t, err)
 	return slices.Contains(strings.Split(roles, "\n"), name)
 }
+
+// Logins returns the roles that exist for a role of [Vault.MountDatabase].
+func (pg *Postgres) Logins(t testing.TB, role string) []string {
+	t.Helper()
+	roles, err := pg.Query(pg.User, pg.Password, "SELECT rolname FROM pg_roles")
+	must(t, err)
+	return slices.DeleteFunc(strings.Split(roles, "\n"), func(name string) bool { return !strings.HasPrefix(name, "v-db-"+role+"-") })
+}
+
+// ConnectionTemplate is the server's URL in the form that Vault's database engine takes.
+func (pg *Postgres) ConnectionTemplate() string {
+	return fmt.Sprintf("postgresql://{{username}}:{{password}}@%s:%d/%s?sslmode=disable", pg.Host, pg.Port, pg.Database)
+}
+
+// Environ points psql at the server. It names no user.
+func (pg *Postgres) Environ() []string {
+	return []string{"PGHOST=" + pg.Host, "PGPORT=" + strconv.Itoa(pg.Port), "PGDATABASE=" + pg.Database, "PGSSLMODE=disable", "PGGSSENCMODE=disable"}
+}

@@ -118,16 +118,27 @@ func (v *Vault) MountDatabase(t testing.TB, pg *Postgres, role string, ttl time.
 	t.Helper()
 	v.Must(t, http.MethodPost, "sys/mounts/database", Object{"type": "database"})
 	v.Must(t, http.MethodPost, "database/config/postgres", Object{
-		"plugin_name":    "postgresql-database-plugin",
-		"connection_url": fmt.Sprintf("postgresql://{{username}}:{{password}}@%s:%d/%s?sslmode=disable", pg.Host, pg.Port, pg.Database),
-		"username":       pg.User,
-		"password":       pg.Password,
-		"allowed_roles":  role,
+		"plugin_name":       "postgresql-database-plugin",
+		"connection_url":    pg.ConnectionTemplate(),
+		"username":          pg.User,
+		"password":          pg.Password,
+		"allowed_roles":     "*",
+		"username_template": "v-db-{{.RoleName}}-{{random 12}}",
 	})
+	v.AddRole(t, role, ttl, time.Hour)
+}
+
+// CreateLogin is the statement with which Vault makes a login.
+const CreateLogin = `CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'`
+
+// AddRole adds a role to the engine of MountDatabase. Its logins last for ttl at
+// a time and for maxTTL in all. The statements run before each is made.
+func (v *Vault) AddRole(t testing.TB, role string, ttl, maxTTL time.Duration, statements ...string) {
+	t.Helper()
 	v.Must(t, http.MethodPost, "database/roles/"+role, Object{
 		"db_name":             "postgres",
-		"creation_statements": `CREATE ROLE "{{name}}" LOGIN PASSWORD '{{password}}' VALID UNTIL '{{expiration}}'`,
+		"creation_statements": append(statements, CreateLogin),
 		"default_ttl":         ttl.String(),
-		"max_ttl":             "1h",
+		"max_ttl":             maxTTL.String(),
 	})
 }
