@@ -1,10 +1,9 @@
-// Vault holds real Vault leases through the tracker: renewable tokens, and a
-// dynamic secret such as a PostgreSQL login. It logs what becomes of them, and
-// revokes them when its time is up or it is interrupted.
+// Vault holds real Vault tokens through the tracker. It logs what becomes of
+// them, and revokes them when its time is up or it is interrupted.
 //
 // With VAULT_ADDR and VAULT_TOKEN set:
 //
-//	go run ./vault -tokens 3 -ttl 5s -secret database/creds/app -hold 20s
+//	go run ./vault -tokens 3 -ttl 5s -hold 20s
 package main
 
 import (
@@ -28,7 +27,6 @@ import (
 
 type options struct {
 	tokens    int
-	secret    string
 	ttl, hold time.Duration
 }
 
@@ -36,7 +34,6 @@ func main() {
 	var o options
 	flag.IntVar(&o.tokens, "tokens", 3, "how many tokens to hold")
 	flag.DurationVar(&o.ttl, "ttl", 5*time.Second, "each token's time to live")
-	flag.StringVar(&o.secret, "secret", "", "the `path` of a dynamic secret to hold too, such as database/creds/app")
 	flag.DurationVar(&o.hold, "hold", 20*time.Second, "how long to hold them")
 	flag.Parse()
 
@@ -70,27 +67,16 @@ func run(ctx context.Context, o options, log io.Writer) (err error) {
 		}
 	}()
 
-	// An interrupt ends the holding. Renewals go on until each lease is closed.
-	register := func(kind string, key addrs.InstanceKey, reg ephemeral.ResourceInstanceRegistration) error {
-		addr := addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: kind, Name: "held"}.Instance(key).Absolute(addrs.RootModuleInstance)
-		return errors.Join(leases.RegisterInstance(context.WithoutCancel(ctx), addr, reg).Errs()...)
-	}
+	held := addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "vault_token", Name: "held"}
 	for i := 0; i < o.tokens && ctx.Err() == nil; i++ {
 		reg, err := lease.Token(ctx, client, o.ttl)
 		if err != nil {
 			return err
 		}
-		if err := register("vault_token", addrs.IntKey(i), reg); err != nil {
-			return err
-		}
-	}
-	if o.secret != "" && ctx.Err() == nil {
-		reg, err := lease.Secret(ctx, client, o.secret)
-		if err != nil {
-			return err
-		}
-		if err := register("vault_secret", addrs.NoKey, reg); err != nil {
-			return err
+		// An interrupt ends the holding. Renewals go on until each lease is closed.
+		addr := held.Instance(addrs.IntKey(i)).Absolute(addrs.RootModuleInstance)
+		if diags := leases.RegisterInstance(context.WithoutCancel(ctx), addr, reg); diags.HasErrors() {
+			return diags
 		}
 	}
 

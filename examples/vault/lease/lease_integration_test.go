@@ -50,34 +50,6 @@ func TestIntegrationTokensOutliveTheirTTL(t *testing.T) {
 		ttl, 3*ttl, h.count(ephemeral.EventRenewed), took)
 }
 
-func TestIntegrationPostgresLogin(t *testing.T) {
-	t.Parallel()
-	vault, pg := testbed.StartVault(t), testbed.StartPostgres(t)
-	vault.MountDatabase(t, pg, "app", ttl)
-	h := hold(t, vault)
-	reg, err := lease.Secret(t.Context(), h.client, "database/creds/app")
-	must(t, err)
-	addr := h.register(0, reg)
-	control := vault.Must(t, http.MethodGet, "database/creds/app", nil).Data["username"].(string)
-
-	time.Sleep(2 * ttl) // Vault lets the role's password run 5 s past the lease
-	user := h.attribute(addr, "username")
-	if got, err := pg.Query(user, h.attribute(addr, "password"), "SELECT current_user"); err != nil || got != user {
-		t.Errorf("past its first TTL, the login gives %q, %v", got, err)
-	}
-	if pg.HasRole(t, control) {
-		t.Error("a login that nobody renewed is there too")
-	}
-
-	start := time.Now()
-	h.closeCleanly()
-	took := time.Since(start)
-	if pg.HasRole(t, user) {
-		t.Error("the role is left after Close")
-	}
-	t.Logf("a login with a TTL of %v worked after %v; Close dropped its role in %v", ttl, 2*ttl, took)
-}
-
 func TestIntegrationRevokedFromOutside(t *testing.T) {
 	t.Parallel()
 	h := hold(t, testbed.StartVault(t))
