@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"strings"
+	"text/tabwriter"
 )
 
 const aboutRun = `The command gets each -env and -file, and each output that has ephemeral = true,
@@ -33,6 +34,12 @@ const aboutSchema = `Examples:
   tflease schema random_password
 `
 
+const aboutCompletion = `Add one of these lines to your shell's startup file:
+  eval "$(tflease completion bash)"    in ~/.bashrc
+  eval "$(tflease completion zsh)"     in ~/.zshrc, after compinit
+  tflease completion fish | source     in ~/.config/fish/config.fish
+`
+
 func overview() string {
 	var b strings.Builder
 	b.WriteString(`tflease runs a command with ephemeral resources, from any Terraform provider,
@@ -42,9 +49,15 @@ Usage: tflease COMMAND [FLAG...]
 
 Commands:
 `)
+	// Those that read a configuration come first, and the rest after a gap.
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, c := range commands() {
-		fmt.Fprintf(&b, "  %-10s%s\n", c.name, c.summary)
+		if c.name == "completion" {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintf(w, "  %s\t%s\n", c.name, c.summary)
 	}
+	_ = w.Flush() // to memory
 	b.WriteString(`
 Example:
   tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal

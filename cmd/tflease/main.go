@@ -23,7 +23,9 @@ func main() {
 	provider.Guard()
 	builtin.Main()
 	child.Init()
-	os.Exit(dispatch(os.Args[1:]))
+	if !completeLine(os.Args[1:]) {
+		os.Exit(dispatch(os.Args[1:]))
+	}
 }
 
 // command is one of tflease's commands.
@@ -60,6 +62,11 @@ func commands() []command {
 			summary: "List the providers' ephemeral types, or one type's attributes", about: aboutSchema,
 			flags: []flagGroup{locationFlags, colorFlag, providerFlags},
 			run:   func(opts cli.Options, args []string) int { return cli.Schema(opts, strings.Join(args, "")) },
+		},
+		{
+			name: "completion", operands: "bash|zsh|fish", maxOperands: 1,
+			summary: "Print a script that makes a shell complete flags and blocks", about: aboutCompletion,
+			run: printCompletionScript,
 		},
 		{
 			name:    "version",
@@ -127,12 +134,16 @@ func leadingFlag(args []string) (name string, hasValue bool) {
 	return name, hasValue
 }
 
-func unknownCommand(given string) int {
+func commandNames() []string {
 	var names []string
 	for _, c := range commands() {
 		names = append(names, c.name)
 	}
-	detail := fmt.Sprintf("There is no command %q.%s", given, diag.DidYouMean(given, names))
+	return names
+}
+
+func unknownCommand(given string) int {
+	detail := fmt.Sprintf("There is no command %q.%s", given, diag.DidYouMean(given, commandNames()))
 	if strings.HasPrefix(given, "-") {
 		detail = "The command comes before its flags, as in: tflease run -env NAME=EXPR -- COMMAND"
 	}

@@ -18,12 +18,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
-
-// maxExponent bounds a number's binary exponent, at about 10^±4932. The text of
-// 1e999999999 would take hours to write.
-const maxExponent = 1 << 14
 
 // Value is something to give to the command.
 type Value struct {
@@ -52,12 +49,12 @@ func (s setting) label(name string) string {
 	return name
 }
 
-// Encode checks values and turns them into text. A value with a name wins over
+// Encode checks the given values and turns them into text. A value with a name wins over
 // the element of a spread one, and a later spread value over an earlier.
-func Encode(values []Value) (Settings, hcl.Diagnostics) {
+func Encode(given []Value) (Settings, hcl.Diagnostics) {
 	settings := Settings{}
 	var diags hcl.Diagnostics
-	for _, v := range values {
+	for _, v := range given {
 		v.Value, _ = v.Value.UnmarkDeep()
 		if v.Spread {
 			diags = append(diags, settings.spread(v)...)
@@ -183,8 +180,8 @@ func encode(v cty.Value) (string, error) {
 		if part.Type() != cty.Number || part.IsNull() {
 			continue
 		}
-		n := part.AsBigFloat()
-		if exp := n.MantExp(nil); n.IsInf() || exp > maxExponent || exp < -maxExponent {
+		// The text of 1e999999999 would take hours to write.
+		if n := part.AsBigFloat(); n.IsInf() || values.CheckNumber(n) != nil {
 			return "", errors.New("holds a number that is infinite or has thousands of digits")
 		}
 	}
