@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/cli"
+	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/core/bound"
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/lang/engine"
@@ -67,6 +68,9 @@ func valueFlags(fs *flag.FlagSet, o *cli.Options) {
 func blockFlags(fs *flag.FlagSet, o *cli.Options) {
 	r := &o.Request
 	textFlag(fs, "target", "Open the block `ADDR` even if no value needs it. Repeatable.", func(addr string) { r.Targets = append(r.Targets, addr) })
+	pairFlag(fs, "expires", "ADDR=EXPR", "Give the expiry of a block whose provider tells none", func(addr, expr string) {
+		r.Expires = append(r.Expires, engine.Expiry{Addr: addr, Expr: expr})
+	})
 }
 
 // commandFlags shape the command's files, arguments and environment.
@@ -120,6 +124,14 @@ func runFlags(fs *flag.FlagSet, o *cli.Options) {
 	countFlag(fs, &o.CloseRetries, 0, "close-retries", "Retry a failed Close `N` times.")
 	countFlag(fs, &o.CloseParallelism, 1, "close-parallelism", "Close at most `N` leases at once.")
 	durationFlag(fs, &o.Drain, "drain", "for a command that is not restarted to stop using a replaced lease, then close it")
+	fs.Func("on-replace", "Replace leases before they expire, and do `restart|SIGNAL|none` to the command. With a signal, such as SIGHUP, or with none, each -file is rewritten in place. By default nothing is replaced.", func(text string) error {
+		sig, isSignal := child.ParseSignal(text)
+		if !isSignal && text != "restart" && text != "none" {
+			return errors.New(`must be "restart", "none" or the name of a signal, such as SIGHUP`)
+		}
+		o.Request.Replace, o.Restart, o.ReplaceSignal = true, text == "restart", sig
+		return nil
+	})
 	countFlag(fs, &o.Request.Parallelism, 1, "parallelism", "Open at most `N` instances at once.")
 	fs.Func("on-lost", "What the command does when a lease is lost, `continue|stop`. Default: continue.", func(text string) error {
 		if text != "continue" && text != "stop" {

@@ -12,6 +12,13 @@ as an environment variable. Only the blocks that those values and -target need
 are opened. EXPR is a Terraform expression, so plain text needs quotes of its
 own: -env 'PGUSER="app"'.
 
+Leases are renewed while the command runs. With -on-replace, one that is about to
+expire is replaced too. If its provider tells no expiry, give one with -expires:
+seconds, a duration such as "15m" or an RFC 3339 time, which may come from self.
+
+TF_LOG, TF_LOG_PROVIDER and TF_LOG_PATH show the providers' logs. Their schemas
+are cached in TFLEASE_CACHE_DIR, which may be "off".
+
 The exit status is the command's own if that is not 0, or 128 plus its signal;
 else 125 if tflease had an error. It is 126 if the command cannot be run and 127
 if it is not found.
@@ -20,6 +27,9 @@ Examples:
   tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal
   tflease run -chdir=infra -file SSH_KEY=ephemeral.tls_private_key.ci.private_key_openssh -- ./deploy.sh
   tflease run -target=ephemeral.tunnel_ssh.db -on-lost=stop -- make migrate
+  tflease run -mask -env-from ephemeral.tflease_vault_secret.api.data -unset=VAULT_TOKEN -- ./ci.sh
+  tflease run -on-replace=restart -output='PG*' -- ./server
+  tflease run -file VARS=local.secrets -file-name VARS=a.tfvars.json -file-args -- terraform apply -var-file={{VARS}}
 `
 
 const aboutValidate = `Providers are started for their schemas. None is configured, and nothing is opened.
@@ -29,9 +39,13 @@ Examples:
   tflease validate -chdir=infra -env TOKEN=ephemeral.random_password.api.result
 `
 
-const aboutSchema = `Examples:
+const aboutSchema = `In a folder with no configuration, it shows the built-in provider and those in
+-plugin-dir.
+
+Examples:
   tflease schema
   tflease schema random_password
+  tflease schema tflease_vault_secret
 `
 
 const aboutCompletion = `Add one of these lines to your shell's startup file:

@@ -41,19 +41,24 @@ func TestParse(t *testing.T) {
 
 func TestParseMistakes(t *testing.T) {
 	for text, want := range map[string]string{
-		"run -env -- cmd":           "needs a value, as in -env=NAME=EXPR",
-		"run -env =hunter2":         "must have the form NAME=EXPR",
-		"run ---var=a=hunter2":      `has no flag "--var"`,
-		"run -chdir=":               "must not be empty",
-		"run -parallelism=0":        "at least 1",
-		"run -retries=hunter2":      "at least 0",
-		"run -close-timeout=10":     "such as 30s",
-		"run -close-timeout=-1s":    "positive",
-		"run -on-lost=halt":         `"continue" or "stop"`,
-		"run -json=maybe":           "true or false",
-		"validate -on-lost=stop":    `"tflease validate" has no flag "-on-lost"`,
-		"validate -var a=1 hunter2": "Too many arguments",
-		"schema a b":                "Too many arguments",
+		"run -env -- cmd":                   "needs a value, as in -env=NAME=EXPR",
+		"run -env =hunter2":                 "must have the form NAME=EXPR",
+		"run ---var=a=hunter2":              `has no flag "--var"`,
+		"run -chdir=":                       "must not be empty",
+		"run -parallelism=0":                "at least 1",
+		"run -retries=hunter2":              "at least 0",
+		"run -close-timeout=10":             "such as 30s",
+		"run -close-timeout=-1s":            "positive",
+		"run -on-lost=halt":                 `"continue" or "stop"`,
+		"run -on-replace=hunter2":           "the name of a signal",
+		"run -unset=[hunter2":               "a pattern such as",
+		"run -file-name A=../hunter2":       "with no folder",
+		"run -file-name A=a/hunter2":        "with no folder",
+		"run -file-name A=x -file-name B=X": "must not repeat",
+		"run -json=maybe":                   "true or false",
+		"validate -on-lost=stop":            `"tflease validate" has no flag "-on-lost"`,
+		"validate -var a=1 hunter2":         "Too many arguments",
+		"schema a b":                        "Too many arguments",
 	} {
 		if got := parseLine(t, text).problem; !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: problem %q, want %q and no value", text, got, want)

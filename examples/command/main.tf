@@ -1,24 +1,7 @@
-# A database login that is made through a tunnel, played by the bundled fake
-# plugin. The login is renewed while the command runs, and closes first.
-
-terraform {
-  required_providers {
-    fake = { source = "tflease/fake" }
-  }
-}
-
-ephemeral "fake_lease" "tunnel" {
-  name  = "tunnel"
-  input = { host = "127.0.0.1", port = 15432 }
-}
-
-ephemeral "fake_lease" "login" {
-  name        = "login"
-  input       = ephemeral.fake_lease.tunnel.output
-  renew_after = "200ms"
-}
-
-output "PGPASSWORD" {
-  value     = ephemeral.fake_lease.login.secret
-  ephemeral = true
+# A token that lasts three seconds and cannot be renewed. token.sh plays the
+# command-line tool of the service that issues it.
+ephemeral "tflease_command" "token" {
+  open  = ["sh", "token.sh", "create"]
+  close = ["sh", "token.sh", "revoke"]
+  ttl   = "3s"
 }

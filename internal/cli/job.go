@@ -44,6 +44,10 @@ func (j *job) run(values []engine.Value) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	if j.opts.Request.Replace {
+		j.updates = make(chan update)
+		j.tasks.Go(func() { j.fetchUpdates(ctx) })
+	}
 	// Our lines come before the command's.
 	if i := j.flush(); i != nil {
 		j.interrupted(i)

@@ -20,6 +20,7 @@ type losses struct {
 
 func newLosses(opts Options) *losses {
 	l := &losses{
+		replacing: opts.Request.Replace,
 		lost:      map[addrs.AbsResourceInstance]bool{}, unreplaced: map[addrs.AbsResourceInstance]bool{},
 	}
 	if opts.StopOnLost {

@@ -52,7 +52,12 @@ type Options struct {
 }
 
 func (o *Options) trackerOptions() []ephemeral.Option {
-	opts := []ephemeral.Option{
+	outage := outageLimit
+	if o.RetriesGiven || o.StopOnLost {
+		outage = -1 // This still slows down a provider that keeps asking for a time in the past.
+	}
+	return []ephemeral.Option{
+		ephemeral.WithOutageRetries(outage),
 		ephemeral.WithRetries(o.Retries),
 		ephemeral.WithRenewTimeout(o.RenewTimeout),
 		// Close should have the private data that a Renew in flight returns.
@@ -64,10 +69,6 @@ func (o *Options) trackerOptions() []ephemeral.Option {
 		// The job releases old leases before this, unless it cannot use the new values.
 		ephemeral.WithDrainTimeout(max(o.Drain, o.KillAfter) + time.Minute),
 	}
-	if !o.RetriesGiven && !o.StopOnLost {
-		opts = append(opts, ephemeral.WithOutageRetries(outageLimit))
-	}
-	return opts
 }
 
 func (o *Options) providerOptions() []provider.Option {

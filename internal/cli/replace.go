@@ -8,6 +8,29 @@ import (
 	"github.com/tflease/tflease/internal/cli/environ"
 )
 
+// fetchUpdates sends the values of each replacement to j.updates, until ctx
+// ends. Values that cannot be used are reported, and the command keeps its own.
+func (j *job) fetchUpdates(ctx context.Context) {
+	for {
+		replacement, diags := j.engine.NextValues(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if !j.report(diags) {
+			continue
+		}
+		if replacement == nil {
+			return
+		}
+		if settings, ok := j.encode(replacement.Values); ok {
+			select {
+			case j.updates <- update{settings: settings, release: replacement.Release}:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
 // releaseAfter closes, in the background, the leases that u replaced. If ctx ends
 // during the delay, they are left to the closing of the session.
 func (j *job) releaseAfter(ctx context.Context, delay time.Duration, u update) {

@@ -160,6 +160,7 @@ func (s *session) request() engine.Request {
 		NotOpened: s.out.NotOpened,
 		Expanded:  s.out.Expanded,
 		Start:     s.out.Start,
+		Leased:    s.out.Leased,
 		End:       s.out.End,
 		ProviderLost: func(name string, diags hcl.Diagnostics) {
 			s.out.ProviderLost(name, diags)
