@@ -4,23 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/core/locate"
+	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/wire"
 )
-
-// crashWait is how long a broken connection waits for news of a crash, which
-// explains it better.
-const crashWait = 2 * time.Second
 
 // A timeout is the cause of a context that ran into one of our limits.
 type timeout time.Duration
@@ -40,59 +37,70 @@ type response interface {
 	GetDiagnostics() []*wire.Diagnostic
 }
 
+// limited adds the call timeout to ctx.
+func (p *Provider) limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, p.opts.callTimeout, timeout(p.opts.callTimeout))
+}
+
 // call makes one call within the call timeout. It returns the provider's
 // diagnostics if it answered, and else an error that says why not.
 func (p *Provider) call(ctx context.Context, m wire.Method, request proto.Message, into response) (diags hcl.Diagnostics, answered bool) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.callTimeout, timeout(p.opts.callTimeout))
+	ctx, cancel := p.limited(ctx)
 	defer cancel()
 	return p.invoke(ctx, m, request, into)
 }
 
 // invoke is call with no bound but ctx.
 func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Message, into response) (diags hcl.Diagnostics, answered bool) {
-	if isClosed(p.Done()) {
-		return p.ended(), false
-	}
-	err := p.send(ctx, m, request, into)
-	if err == nil {
-		return wire.Diagnostics(into.GetDiagnostics(), providerFault), true
-	}
-	code := status.Code(err)
-	// The provider is sent our deadline, and may be the first to notice it.
-	deadline, bounded := ctx.Deadline()
-	if code == codes.Unavailable || bounded && time.Until(deadline) < 10*time.Millisecond {
-		select {
-		case <-p.Done():
-		case <-ctx.Done():
-		case <-time.After(crashWait):
-		}
-	}
 	switch {
 	case isClosed(p.Done()):
 		return p.ended(), false
 	case ctx.Err() != nil:
 		return p.gaveUp(ctx, m), false
-	default:
-		return fault(ephemeral.FaultProvider, "Provider call failed", "%s of %s failed (%s): %s", m, p.name, code, status.Convert(err).Message()), false
 	}
+	var c *guardian.Call
+	if m == wire.Configure {
+		c = p.plugin.Configure(encode(request))
+	} else {
+		c = p.plugin.Call(m.Path(p.ProtocolVersion()), encode(request))
+	}
+	answer, ok := c.WaitOrCancel(ctx)
+	if !ok {
+		return p.gaveUp(ctx, m), false
+	}
+	return p.decode(ctx, m, answer, into)
 }
 
-// send lets a Close wait for a lost connection to come back, for as long as the
-// provider lives. gRPC would fail it unsent, and it gets no second try.
-func (p *Provider) send(ctx context.Context, m wire.Method, request proto.Message, into response) error {
-	if m != wire.Close {
-		return p.client.Call(ctx, m, request, into)
+func encode(message proto.Message) []byte {
+	encoded, _ := proto.Marshal(message) // Ours have no required fields, and allow any string.
+	return encoded
+}
+
+// decode reads the answer to a call, and returns what call does.
+func (p *Provider) decode(ctx context.Context, m wire.Method, answer guardian.Answer, into response) (diags hcl.Diagnostics, answered bool) {
+	err := answer.Err
+	if err == nil {
+		if err = wire.Unmarshal(answer.Response, into); err == nil {
+			return wire.Diagnostics(into.GetDiagnostics(), providerFault), true
+		}
+		err = status.Error(codes.Internal, "its answer cannot be decoded: "+err.Error())
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		defer cancel()
+	why := status.Convert(err)
+	if answer.Fresh {
+		return fault(ephemeral.FaultProvider, "Cannot close through a fresh process",
+			"%s has ended, and a new process of it failed: %s.", p.name, strings.TrimSuffix(why.Message(), ".")), false
+	}
+	if why.Code() == codes.Unavailable && !p.attached {
 		select {
 		case <-p.Done():
 		case <-ctx.Done():
+		case <-time.After(guardian.CrashWait):
 		}
-	}()
-	return p.client.Call(ctx, m, request, into, grpc.WaitForReady(true))
+	}
+	if isClosed(p.Done()) {
+		return p.ended(), false
+	}
+	return fault(ephemeral.FaultProvider, "Provider call failed", "%s of %s failed (%s): %s", m, p.name, why.Code(), why.Message()), false
 }
 
 func (p *Provider) gaveUp(ctx context.Context, m wire.Method) hcl.Diagnostics {

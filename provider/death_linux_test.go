@@ -178,7 +178,7 @@ func TestGuardianCloses(t *testing.T) {
 
 		wantClosedInOrder(t, h.journal, "done", "loud", "loud", "login", "tunnel")
 		wantPrivates(t, h.journal, "close", "done", "private-0")
-		wantPrivates(t, h.journal, "close", "underway", "private-0", "private-0")
+		wantPrivates(t, h.journal, "close", "underway", "private-0")
 		if said := h.said(); strings.Count(said, "\n") != 1 || !strings.Contains(said, `no\x1b[2J`) || !strings.Contains(said, "fake_lease.refused") {
 			t.Errorf("the guardian said %q", said)
 		}
@@ -283,15 +283,30 @@ func TestGuardianKilled(t *testing.T) {
 
 func TestGuardianFrozen(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
-		// The default limit: the host has only the last eighth of it for its own kill.
-		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db"}}}).ready(t)
-		must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
-		h.proceed()
-		if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
-			t.Errorf("the host ended with %v: %s", err, h.said())
+		freeze := func(t *testing.T, lease hostLease) *host {
+			// The host has only the last eighth of the limit for its own kill.
+			h := startHost(t, hostPlan{Protocol: protocol, Stop: 4 * time.Second, Leases: []hostLease{lease}}).ready(t)
+			must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
+			h.proceed()
+			return h
 		}
-		h.wantClean(t)
-		wantPrivates(t, h.journal, "closed", "db", "private-0")
+		t.Run("a call continues it", func(t *testing.T) {
+			t.Parallel()
+			h := freeze(t, hostLease{Name: "db"})
+			if err := h.cmd.Wait(); err != nil {
+				t.Errorf("the host ended with %v: %s", err, h.said())
+			}
+			h.wantClean(t)
+			wantPrivates(t, h.journal, "closed", "db", "private-0")
+		})
+		t.Run("Stop does without it", func(t *testing.T) {
+			t.Parallel()
+			h := freeze(t, hostLease{Name: "db", Close: "done"})
+			if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
+				t.Errorf("the host ended with %v: %s", err, h.said())
+			}
+			h.wantClean(t)
+		})
 	})
 }
 
@@ -313,7 +328,7 @@ func TestGuardianClosesDespite(t *testing.T) {
 		run("an emptied TMPDIR", hostPlan{}, func(t *testing.T, h *host) {
 			// The table names the listener, and each connection that it has accepted.
 			eventually(t, "the guardian to connect", func() bool {
-				return bytes.Count(must(os.ReadFile("/proc/net/unix")), []byte(h.tmp+"/")) == 3
+				return bytes.Count(must(os.ReadFile("/proc/net/unix")), []byte(h.tmp+"/")) == 2
 			})
 			must(0, os.RemoveAll(filepath.Join(h.tmp, must(os.ReadDir(h.tmp))[0].Name())))
 		})

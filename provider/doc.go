@@ -15,6 +15,15 @@
 // the way to the provider, and put back on the result. The [hcl.Body] beside a
 // configuration is only where diagnostics point, and may be nil.
 //
+// # Expiry
+//
+// The plugin protocol has no field for a lease's expiry, so a provider may tell
+// it in the private data of an Open or a Renew. That must be a JSON object whose
+// key "tflease_expires_at" holds the base64 of a JSON string with an RFC 3339
+// time, which is what terraform-plugin-framework makes of
+//
+//	resp.Private.SetKey(ctx, "tflease_expires_at", []byte(`"2030-01-02T03:04:05Z"`))
+//
 // # Diagnostics
 //
 // The Extra of every diagnostic is an [*ephemeral.DiagnosticExtra]. This package
@@ -25,7 +34,8 @@ package provider
 import "github.com/tflease/tflease/internal/host/guardian"
 
 // Guard turns on the guardian: a second process that closes the open leases,
-// dependents first, and stops the providers if this one dies, even by SIGKILL.
+// dependents first, and stops the providers if this one dies, even by SIGKILL
+// and with an Open or a Renew in flight.
 //
 // Call it first in main, or in TestMain. The guardian is this same program,
 // started again when a provider first needs it; there, Guard does the

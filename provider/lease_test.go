@@ -2,13 +2,10 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,31 +82,6 @@ func (j journal) until(t *testing.T, call, name string) context.Context {
 	return ctx
 }
 
-func TestLostConnection(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
-		var first net.Conn
-		var dials atomic.Int32
-		f := startFake(t, protocol, WithCallTimeout(patience), func(o *options) {
-			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-				n := dials.Add(1)
-				if n == 2 {
-					return nil, errors.New("too many open files")
-				}
-				conn, err := new(net.Dialer).DialContext(ctx, network, address)
-				if n == 1 {
-					first = conn
-				}
-				return conn, err
-			}
-		})
-		reg := f.lease(t, "loud", `on_close = "flood"`)
-		must(0, first.Close())
-		eventually(t, "the dial that fails", func() bool { return dials.Load() > 1 })
-		wantNone(t, reg.Impl.Close(t.Context(), nil))
-		wantPrivates(t, f.journal, "close", "loud", "private-0")
-	})
-}
-
 func TestLeaseFaults(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol)
@@ -140,12 +112,7 @@ func TestLeaseFaults(t *testing.T) {
 			reg := f.lease(t, "tardy", "renew {\nrotate = true\ndelay = \"500ms\"\nignore_context = true\n}")
 			_, diags := reg.Impl.Renew(f.until(t, "renew", "tardy"), renewal.Request{})
 			wantError(t, diags, ephemeral.FaultCancelled)
-			l := reg.Impl.(*lease)
-			eventually(t, "the answer", func() bool {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				return l.source > 0
-			})
+			eventually(t, "the answer", func() bool { return !slices.Equal(reg.Impl.(lease).entry.Private(), reg.Private) })
 			wantNone(t, reg.Impl.Close(t.Context(), nil))
 			wantPrivates(t, f.journal, "close", "tardy", "private-1")
 		})

@@ -77,16 +77,6 @@ func (q *logQueue) add(line string) {
 	}
 }
 
-// addPrinted takes a piece of output. A nil queue discards it.
-func (q *logQueue) addPrinted(piece []byte) {
-	if q == nil {
-		return
-	}
-	for line := range strings.Lines(string(piece)) {
-		q.add(strings.TrimRight(line, "\r\n"))
-	}
-}
-
 var levelTag = regexp.MustCompile(`^[-0-9/:.TZ+ ]*\[([A-Z]+)\]`)
 
 // parseLogLine reads the SDK's JSON lines, and plain ones such as "[WARN] text".

@@ -2,7 +2,7 @@ package provider
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
@@ -28,6 +29,7 @@ type OpenRequest struct {
 	// closed, by the tracker or by the guardian. They may be other providers'.
 	// Include those that this provider's own configuration came from, and those
 	// behind anything that Open did not open: the guardian knows only leases.
+	// For a long list that many instances share, see [ephemeral.ShareDependsOn].
 	DependsOn []addrs.ConfigResource
 }
 
@@ -44,8 +46,11 @@ type OpenRequest struct {
 //
 // The Impl keeps the private data of the last successful Open or Renew itself,
 // and ignores what it is passed. A Renew that its caller gave up on counts too,
-// if it succeeds before the lease's next call. Only the first Close reaches the
-// provider.
+// if it succeeds before the lease's next call. Once a Close has succeeded, no
+// other reaches the provider; after one that failed, the next does.
+//
+// ExpiresAt is set, here and by Renew, if the provider tells it: see the
+// package's documentation.
 func (p *Provider) Open(ctx context.Context, req OpenRequest) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
 	reg, diags := p.open(ctx, req)
 	for _, d := range diags {
@@ -63,25 +68,54 @@ func (p *Provider) open(ctx context.Context, req OpenRequest) (none ephemeral.Re
 	if c == nil {
 		return none, diags
 	}
-	l := &lease{provider: p, addr: req.Addr, dependsOn: slices.Clone(req.DependsOn), closed: make(chan struct{})}
-	a := p.awaitOpen(ctx, l, c)
-	if diags = append(diags, a.diags...); !a.opened {
+	subject := guardian.Subject{Addr: req.Addr, DependsOn: ephemeral.ShareDependsOn(req.DependsOn), Secrets: c.secrets()}
+	var response wire.OpenResponse
+	opened, more := p.awaitOpen(ctx, subject, encode(&wire.ConfigRequest{TypeName: resource.Type, Config: c.encoded}), &response)
+	if diags = append(diags, more...); opened == nil {
 		return none, diags
 	}
+	l := lease{p, opened}
 	if !diags.HasErrors() {
-		result, more := p.checkOpened(resource.Type, c, a.response)
+		result, more := p.checkOpened(resource.Type, c, &response)
 		if diags = append(diags, more...); more == nil {
+			expiresAt, warnings := p.expiry(response.GetPrivate())
 			return ephemeral.ResourceInstanceRegistration{
 				Value:      c.restoreMarks(result).Mark(Ephemeral),
 				ConfigBody: req.ConfigBody,
 				Impl:       l,
-				RenewAt:    renewalTime(a.response.GetRenewAt()),
-				Private:    slices.Clone(a.response.GetPrivate()),
+				RenewAt:    response.GetRenewAt().Time(),
+				ExpiresAt:  expiresAt,
+				Private:    response.GetPrivate(),
 				DependsOn:  req.DependsOn,
-			}, diags
+			}, append(diags, warnings...)
 		}
 	}
 	return none, append(diags, l.discard(ctx)...)
+}
+
+// secrets returns the strings and numbers of a configuration that are marked,
+// or that the schema calls sensitive.
+func (c *configuration) secrets() (texts []string) {
+	paths := append(c.schema.sensitivePaths(c.value, nil), c.marks...)
+	for _, at := range paths {
+		part, err := at.Path.Apply(c.value)
+		if err != nil {
+			part = c.value // The path leads through a set.
+		}
+		for _, v := range cty.DeepValues(part) {
+			switch {
+			case v.IsNull():
+			case v.Type() == cty.String:
+				texts = append(texts, v.AsString())
+			case v.Type() == cty.Number:
+				texts = append(texts, v.AsBigFloat().Text('f', -1))
+			}
+		}
+		if err != nil {
+			break
+		}
+	}
+	return texts
 }
 
 func (p *Provider) checkOpened(typeName string, c *configuration, response *wire.OpenResponse) (cty.Value, hcl.Diagnostics) {
@@ -95,58 +129,48 @@ func (p *Provider) checkOpened(typeName string, c *configuration, response *wire
 	return result, nil
 }
 
-// An answer is the outcome of an Open call.
-type answer struct {
-	response *wire.OpenResponse
-	diags    hcl.Diagnostics
-	opened   bool // there is something to close
-}
-
-// awaitOpen never cancels the call. A provider may open regardless, and only
-// its answer says how to close.
-func (p *Provider) awaitOpen(ctx context.Context, l *lease, c *configuration) answer {
+// awaitOpen makes the call, and returns the lease that it left to be closed, if
+// any. It never cancels the call: a provider may open regardless, and only its
+// answer says how to close.
+func (p *Provider) awaitOpen(ctx context.Context, subject guardian.Subject, request []byte, into *wire.OpenResponse) (_ *guardian.Lease, diags hcl.Diagnostics) {
 	if ctx.Err() != nil {
-		return answer{diags: p.gaveUp(ctx, wire.Open)}
+		return nil, p.gaveUp(ctx, wire.Open)
 	}
-	if !p.beginOpen() {
-		return answer{diags: p.ended()}
+	if isClosed(p.Done()) || !p.beginOpen() {
+		return nil, p.ended()
 	}
 	defer p.opening.Done()
-	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.callTimeout, timeout(p.opts.callTimeout))
+	ctx, cancel := p.limited(ctx)
 	defer cancel()
 
-	answers, abandoned := make(chan answer), make(chan struct{})
-	go func() { // Ends with the process, at the latest.
-		a := l.open(context.WithoutCancel(ctx), c)
-		select {
-		case answers <- a:
-		case <-abandoned:
-			if a.opened {
-				p.logFailures("closing a lease that opened too late", l.discard(ctx))
+	deadline := time.Now().Add(p.opts.callTimeout)
+	call := p.plugin.Open(subject, request)
+	answer, ok := call.Wait(ctx)
+	if !ok {
+		diags = p.gaveUp(ctx, wire.Open)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), p.opts.openGrace)
+		defer cancel()
+		if answer, ok = call.Wait(ctx); !ok {
+			p.closeWhenOpened(call, deadline)
+			extra(diags[0]).Kind = ephemeral.FaultTimeout // Even after a cancellation, this is news.
+			until := "before it is stopped"
+			if p.opts.backgroundClose && time.Now().Before(deadline) {
+				until = fmt.Sprint("within the call timeout of ", p.opts.callTimeout)
 			}
+			diags[0].Detail += " The provider may yet open the instance, which is closed only if it answers " + until + "."
+			return nil, diags
 		}
-	}()
-
-	var why hcl.Diagnostics
-	select {
-	case a := <-answers:
-		if a.opened && isClosed(p.stopping) {
-			a.diags = append(a.diags, p.ended()...)
-		}
-		return a
-	case <-ctx.Done():
-		why = p.gaveUp(ctx, wire.Open)
 	}
-	select {
-	case a := <-answers:
-		a.diags = append(why, a.diags...)
-		return a
-	case <-time.After(p.opts.openGrace):
-		close(abandoned)
-		extra(why[0]).Kind = ephemeral.FaultTimeout // Even after a cancellation, this is news.
-		why[0].Detail += " The provider may yet open the instance, which is closed only if it answers before it is stopped."
-		return answer{diags: why}
+	more, answered := p.decode(ctx, wire.Open, answer, into)
+	switch {
+	case !answered && isClosed(p.Done()):
+		more[0].Detail += "\n\nThe provider never answered this Open. If it had opened the instance, nothing can close it."
+	case into.GetDeferred() != nil:
+		more = append(more, p.deferred(subject.Addr.Resource.Resource.Type, into.GetDeferred())...)
+	case answer.Opened != nil && diags == nil && isClosed(p.stopping):
+		more = append(more, p.ended()...)
 	}
+	return answer.Opened, append(diags, more...)
 }
 
 func (p *Provider) beginOpen() bool {
@@ -157,11 +181,4 @@ func (p *Provider) beginOpen() bool {
 	}
 	p.opening.Add(1)
 	return true
-}
-
-// logFailures is for diagnostics that have no caller left to return to.
-func (p *Provider) logFailures(doing string, diags hcl.Diagnostics) {
-	if diags.HasErrors() && p.logs != nil {
-		p.logs.add("[ERROR] " + doing + ": " + diags.Error())
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/core/bound"
+	"github.com/tflease/tflease/internal/host/guardian"
 )
 
 // An Option changes how [Start] runs a provider. No time limit can be turned
@@ -25,6 +26,7 @@ type options struct {
 	closeRetries     int
 	closeConcurrency int
 	freshProcess     bool
+	backgroundClose  bool
 
 	startTimeout    time.Duration
 	callTimeout     time.Duration
@@ -53,6 +55,14 @@ func newOptions(opts []Option) options {
 		}
 	}
 	return o
+}
+
+func (o *options) limits() guardian.Limits {
+	return guardian.Limits{
+		Start: o.startTimeout, Open: o.callTimeout,
+		Close: o.closeTimeout, Shutdown: o.shutdownTimeout, Exit: exitGrace(o.stopTimeout),
+		Retries: o.closeRetries, Concurrency: o.closeConcurrency,
+	}
 }
 
 // WithDir sets the provider's working directory. The default is the host's.
@@ -93,6 +103,15 @@ func WithFreshProcess() Option {
 	return func(o *options) { o.freshProcess = true }
 }
 
+// WithBackgroundClose has [Provider.Stop] leave the plugin running if an Open
+// that was cancelled is still unanswered, and within its call timeout. Its lease
+// is closed when the answer comes, and the plugin is stopped then: by this
+// process, or by the guardian if this one has exited. By default Stop kills the
+// plugin, and whatever that Open was about to return stays open.
+func WithBackgroundClose() Option {
+	return func(o *options) { o.backgroundClose = true }
+}
+
 // WithCloseRetries sets how often the guardian and [Provider.Stop] repeat a
 // Close that failed or timed out. Above zero, failures also lower the number of
 // calls that they make at once. The default is zero. A tracker has a setting of
@@ -117,7 +136,8 @@ func WithStartTimeout(d time.Duration) Option {
 
 // WithCallTimeout bounds every call that this package makes to a running
 // provider. The default is five minutes. A tracker puts its own, shorter
-// limits on Renew and Close.
+// limits on Renew and Close. It is also how long an Open may take that the
+// guardian waits for after the host has died.
 func WithCallTimeout(d time.Duration) Option {
 	return func(o *options) { setLimit(&o.callTimeout, d) }
 }
@@ -137,8 +157,8 @@ func WithCloseTimeout(d time.Duration) Option {
 }
 
 // WithShutdownTimeout bounds the guardian's closing of all leases after the
-// host has died. The default is thirty seconds. Where providers differ in this
-// or in [WithCloseTimeout], the guardian takes the longest.
+// host has died. The default is thirty seconds. Where providers differ in this,
+// in [WithCloseTimeout] or in [WithCloseRetries], the guardian takes the most.
 func WithShutdownTimeout(d time.Duration) Option {
 	return func(o *options) { setLimit(&o.shutdownTimeout, d) }
 }

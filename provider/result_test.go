@@ -224,7 +224,7 @@ func FuzzReply(f *testing.F) {
 					t.Errorf("an incomplete diagnostic: %#v", d)
 				}
 			}
-			if at := renewalTime(response.GetRenewAt()); at.Year() < 0 || at.Year() > 10000 {
+			if at := response.GetRenewAt().Time(); at.Year() < 0 || at.Year() > 10000 {
 				t.Errorf("renewal at %v", at)
 			}
 		}

@@ -116,9 +116,9 @@ func TestStartGivesUpOnSilence(t *testing.T) {
 }
 
 func TestPluginRefusesAnotherClient(t *testing.T) {
-	process := must(guardian.NewPlugin(nil))
-	defer process.Stop(t.Context(), nil, 0)
-	endpoint := must(handshake(t.Context(), process, proc.Spec{Path: self}))
+	process := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, nil))
+	defer process.Stop(t.Context(), 0)
+	endpoint := must(process.Ready(t.Context()))
 	call := func() error {
 		client := must(wire.Dial(endpoint, new(net.Dialer).DialContext))
 		defer func() { must(0, client.Conn.Close()) }()
@@ -127,9 +127,12 @@ func TestPluginRefusesAnotherClient(t *testing.T) {
 	if err := call(); err != nil {
 		t.Errorf("with our certificate: %v", err)
 	}
-	var err error
-	if endpoint.ClientCert, endpoint.ClientKey, err = newClientCertificate(); err != nil || call() == nil {
-		t.Errorf("another certificate was accepted, or not made: %v", err)
+	other := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, nil))
+	defer other.Stop(t.Context(), 0)
+	theirs := must(other.Ready(t.Context()))
+	endpoint.ClientCert, endpoint.ClientKey = theirs.ClientCert, theirs.ClientKey
+	if call() == nil {
+		t.Error("another certificate was accepted")
 	}
 }
 

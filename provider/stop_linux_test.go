@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/proc"
 )
@@ -40,7 +42,7 @@ func wantStopped(t *testing.T, fakes ...fake) {
 				t.Errorf("process %d is left", pid)
 			}
 		}
-		if _, err := os.Stat(f.plugin.SocketDir); err == nil {
+		if _, err := os.Stat(f.plugin.SocketDir()); err == nil {
 			t.Error("the socket's folder is left")
 		}
 	}
@@ -66,12 +68,14 @@ func (w stuckWriter) Write(data []byte) (int, error) {
 
 func TestStopWithStuckConnection(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol int) {
-		wantStopped(t, startFake(t, protocol, WithStopTimeout(stopLimit), func(o *options) {
+		f := startFake(t, protocol, WithStopTimeout(stopLimit), func(o *options) {
 			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
 				return stuckConn{conn, t.Context().Done()}, err
 			}
-		}))
+		})
+		must(grpc_health_v1.NewHealthClient(f.Conn()).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "plugin"}))
+		wantStopped(t, f)
 	})
 }
 

@@ -81,6 +81,7 @@ func (o *Options) providerOptions() []provider.Option {
 		provider.WithShutdownTimeout(o.ShutdownTimeout),
 		provider.WithStopTimeout(o.StopTimeout),
 		provider.WithFreshProcess(),
+		provider.WithBackgroundClose(),
 	}
 }
 

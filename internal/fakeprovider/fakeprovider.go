@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -64,12 +65,20 @@ func (p *Provider) write(e Entry) {
 // script. Its private data is the script's, after a number and a colon that
 // tell it from the others: "1:private-0".
 func (p *Provider) Open(ctx context.Context, name string, step ephemeraltest.Step, script ephemeraltest.Script) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
+	return p.open(ctx, plan{name: name, open: step, script: script})
+}
+
+func (p *Provider) open(ctx context.Context, plan plan) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
+	name := plan.name
 	p.record("opening", name, nil)
-	diags := play(ctx, step)
+	diags := play(ctx, plan.open)
 	if diags.HasErrors() {
 		return ephemeral.ResourceInstanceRegistration{}, diags
 	}
-	l := &lease{provider: p, name: name, id: fmt.Sprint(p.lastID.Add(1)), instance: ephemeraltest.NewInstance(nil, script)}
+	l := &lease{provider: p, name: name, id: fmt.Sprint(p.lastID.Add(1)), instance: ephemeraltest.NewInstance(nil, plan.script)}
+	if plan.portable {
+		l.id = fmt.Sprintf("%s@%d@%s", l.id, os.Getpid(), name)
+	}
 	reg := l.instance.Registration()
 	reg.Impl, reg.Private = l, l.label(reg.Private)
 	p.record("open", name, reg.Private)
@@ -92,6 +101,13 @@ func (l *lease) label(private []byte) []byte { return fmt.Appendf(nil, "%s:%s", 
 func leaseID(private []byte) string {
 	id, _, _ := bytes.Cut(private, []byte(":"))
 	return string(id)
+}
+
+// portableName returns the name of a lease that any process can close. The ID
+// of such a lease is "NUMBER@PID@NAME".
+func portableName(private []byte) (name string, portable bool) {
+	parts := strings.SplitN(leaseID(private), "@", 3)
+	return parts[len(parts)-1], len(parts) == 3
 }
 
 func (l *lease) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {

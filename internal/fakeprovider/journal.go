@@ -14,8 +14,9 @@ import (
 // for an empty field.
 //
 // The calls "opening", "renew" and "close" are written on arrival, and "open",
-// "renewed" and "closed" on success. There are also "configure", "read", and
-// "child", which has the ID of a process that the provider started.
+// "renewed" and "closed" on success. There are also "configure", "read",
+// "refused" for a Close that the back end turned away, and "child", which has
+// the ID of a process that the provider started.
 type Entry struct {
 	Call, Name, Private string
 	PID                 int
@@ -70,12 +71,32 @@ func (j Journal) Names(call string) []string {
 
 // Unclosed returns the "open" entries of the leases that no Close has succeeded on.
 func (j Journal) Unclosed() []Entry {
-	key := func(e Entry) Entry { return Entry{Private: leaseID([]byte(e.Private)), PID: e.PID} }
 	closed := make(map[Entry]bool)
 	for _, e := range j.Only("closed") {
-		closed[key(e)] = true
+		closed[e.lease()] = true
 	}
-	return slices.DeleteFunc(j.Only("open"), func(e Entry) bool { return closed[key(e)] })
+	return slices.DeleteFunc(j.Only("open"), func(e Entry) bool { return closed[e.lease()] })
+}
+
+// Stale returns the "closed" entries that had other private data than the lease
+// was last given.
+func (j Journal) Stale() []Entry {
+	latest := make(map[Entry]string)
+	for _, e := range j {
+		if e.Call == "open" || e.Call == "renewed" {
+			latest[e.lease()] = e.Private
+		}
+	}
+	return slices.DeleteFunc(j.Only("closed"), func(e Entry) bool { return latest[e.lease()] == e.Private })
+}
+
+// lease returns what all the entries about one lease have in common.
+func (e Entry) lease() Entry {
+	key := Entry{Private: leaseID([]byte(e.Private))}
+	if _, portable := portableName([]byte(e.Private)); !portable {
+		key.PID = e.PID
+	}
+	return key
 }
 
 // PIDs returns the distinct process IDs, sorted.

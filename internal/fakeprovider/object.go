@@ -2,6 +2,7 @@ package fakeprovider
 
 import (
 	"fmt"
+	"math/big"
 	"slices"
 	"time"
 
@@ -42,6 +43,12 @@ func (o object) block(name string) object {
 
 func (o object) text(name string) string { return as[string](o.members[name]) }
 func (o object) flag(name string) bool   { return as[bool](o.members[name]) }
+
+func (o object) number(name string) int64 {
+	n := as[big.Float](o.members[name])
+	whole, _ := n.Int64()
+	return whole
+}
 
 func (o object) set(name string, text string) {
 	o.members[name] = tftypes.NewValue(tftypes.String, text)
@@ -107,6 +114,9 @@ type plan struct {
 	onOpen, onRenew, onClose string
 	open                     ephemeraltest.Step
 	script                   ephemeraltest.Script
+	portable                 bool
+	closeFailures            int64
+	expiresAfter             time.Duration
 }
 
 func (o object) plan() plan {
@@ -118,6 +128,10 @@ func (o object) plan() plan {
 		onClose: o.oneOf("on_close", effects...),
 		open:    o.block("open").step(),
 		script:  ephemeraltest.Script{RenewAfter: o.duration("renew_after"), TTL: o.duration("ttl"), Close: o.block("close").step()},
+
+		portable:      o.flag("portable"),
+		closeFailures: o.number("close_failures"),
+		expiresAfter:  o.duration("expires_after"),
 	}
 	for i, v := range as[[]tftypes.Value](o.members["renew"]) {
 		p.script.Renew = append(p.script.Renew, o.within(v, o.path.WithAttributeName("renew").WithElementKeyInt(i)).step())

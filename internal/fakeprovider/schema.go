@@ -33,6 +33,8 @@ func providerSchema() *tfprotov6.SchemaBlock {
 		optional("label", tftypes.String, "The name on the journal's configure line."),
 		sensitive(optional("token", tftypes.String, "Comes back as provider_token.")),
 		optional("fail", tftypes.String, "Makes Configure fail with this message."),
+		optional("throttle", tftypes.Number, "Close calls beyond this many at once get a 429."),
+		optional("queue", tftypes.Bool, "Makes Close calls wait, and go one at a time."),
 	}}
 }
 
@@ -51,6 +53,7 @@ func echoSchema() *tfprotov6.SchemaBlock {
 	return &tfprotov6.SchemaBlock{Description: "Returns its input.", Attributes: append(echoed(),
 		optional("delay", tftypes.String, "How long reading takes."),
 		optional("fail", tftypes.String, "Makes reading fail with this message."),
+		computed("terraform_version", tftypes.String, "The version that the provider was told."),
 	)}
 }
 
@@ -73,6 +76,9 @@ func leaseSchema() *tfprotov6.SchemaBlock {
 		Attributes: append(echoed(),
 			optional("renew_after", tftypes.String, "The time until each renewal. A negative one is always past."),
 			optional("ttl", tftypes.String, "A renewal that comes later than this fails."),
+			optional("expires_after", tftypes.String, "The expiry to tell tflease, from Open and from each Renew that is not final."),
+			optional("portable", tftypes.Bool, "Lets another process close the lease, at once."),
+			optional("close_failures", tftypes.Number, "How many Close calls get a 503 before one is let through."),
 			optional("result", tftypes.String, `A bad answer to Open: "null", "unknown", "wrong_type", "garbage", "changed" or "deferred".`),
 			optional("on_open", tftypes.String, "What the process does on Open"+effects),
 			optional("on_renew", tftypes.String, "What the process does on Renew"+effects),

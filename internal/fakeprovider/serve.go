@@ -19,6 +19,7 @@ func Requested() bool { return os.Getenv("TF_PLUGIN_MAGIC_COOKIE") != "" }
 // and exits the process on an error. It reads these variables:
 //
 //	FAKE_PROVIDER_PROTOCOL  5, or 6 (the default)
+//	FAKE_PROVIDER_DEBUG     not empty to print TF_REATTACH_PROVIDERS and serve until SIGINT, on protocol 6
 //	FAKE_PROVIDER_JOURNAL   the journal, unless the configuration names one
 //	FAKE_PROVIDER_SCHEMA    "optional" or "required": whether the schema call is, and to journal it
 //	FAKE_PROVIDER_SHUTDOWN  "ignore" to stay running when told to exit
@@ -45,5 +46,9 @@ func serve() error {
 	if version == 5 {
 		return tf5server.Serve(address, func() tfprotov5.ProviderServer { return server5{six: s} })
 	}
-	return tf6server.Serve(address, func() tfprotov6.ProviderServer { return s })
+	var opts []tf6server.ServeOpt
+	if os.Getenv("FAKE_PROVIDER_DEBUG") != "" {
+		opts = append(opts, tf6server.WithManagedDebug())
+	}
+	return tf6server.Serve(address, func() tfprotov6.ProviderServer { return s }, opts...)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/ephemeraltest"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -22,13 +23,20 @@ type server6 struct {
 	version  int
 	types    map[string]tftypes.Type
 	stderr   *os.File // the real one, from before go-plugin replaced it
-	token    atomic.Pointer[string]
+	settings atomic.Pointer[settings]
 	leases   sync.Map // from an ID to a servedLease; kept after Close, which may be sent again
 }
 
+// settings are what Configure has said.
+type settings struct {
+	token, terraformVersion string
+	backend                 *backend
+}
+
 type servedLease struct {
-	plan plan
-	impl ephemeral.ResourceInstance
+	plan       plan
+	impl       ephemeral.ResourceInstance
+	closeCalls atomic.Int64
 }
 
 func newServer(version int) *server6 {
@@ -37,7 +45,7 @@ func newServer(version int) *server6 {
 		"fake_nested": nestedType(version),
 		"fake_echo":   echoSchema().ValueType(),
 	}}
-	s.token.Store(new(""))
+	s.settings.Store(&settings{backend: new(backend)})
 	return s
 }
 
@@ -71,7 +79,7 @@ func (s *server6) ConfigureProvider(ctx context.Context, req *tfprotov6.Configur
 	if err := s.openJournal(config.text("journal")); err != nil {
 		config.reject("journal", err.Error())
 	}
-	s.token.Store(new(config.text("token")))
+	s.settings.Store(&settings{token: config.text("token"), terraformVersion: req.TerraformVersion, backend: newBackend(config)})
 	s.provider.record("configure", config.text("label"), nil)
 	return &tfprotov6.ConfigureProviderResponse{Diagnostics: append(*config.diags, diagnostics(play(ctx, config.failingStep()))...)}, nil
 }
@@ -103,6 +111,7 @@ func (s *server6) ReadDataSource(ctx context.Context, req *tfprotov6.ReadDataSou
 	name := config.name("echo")
 	s.provider.record("read", name, nil)
 	s.echo(config, name)
+	config.set("terraform_version", s.settings.Load().terraformVersion)
 	state, err := config.encode(s.types[req.TypeName])
 	return &tfprotov6.ReadDataSourceResponse{State: state, Diagnostics: diagnostics(play(ctx, config.failingStep()))}, err
 }
@@ -110,7 +119,7 @@ func (s *server6) ReadDataSource(ctx context.Context, req *tfprotov6.ReadDataSou
 func (s *server6) echo(config object, name string) {
 	config.members["output"] = config.members["input"]
 	config.set("secret", "secret-"+name)
-	config.set("provider_token", *s.token.Load())
+	config.set("provider_token", s.settings.Load().token)
 }
 
 func (s *server6) ValidateEphemeralResourceConfig(_ context.Context, req *tfprotov6.ValidateEphemeralResourceConfigRequest) (*tfprotov6.ValidateEphemeralResourceConfigResponse, error) {
@@ -129,12 +138,15 @@ func (s *server6) OpenEphemeralResource(ctx context.Context, req *tfprotov6.Open
 	if err := s.cause(plan.onOpen, plan.name); err != nil {
 		return nil, err
 	}
-	reg, diags := s.provider.Open(ctx, plan.name, plan.open, plan.script)
+	reg, diags := s.provider.open(ctx, plan)
 	response := &tfprotov6.OpenEphemeralResourceResponse{Diagnostics: diagnostics(diags), Private: reg.Private, RenewAt: reg.RenewAt}
 	if diags.HasErrors() {
 		return response, nil
 	}
-	s.leases.Store(leaseID(reg.Private), servedLease{plan, reg.Impl})
+	s.leases.Store(leaseID(reg.Private), &servedLease{plan: plan, impl: reg.Impl})
+	if plan.expiresAfter != 0 {
+		response.Private = expiring{Within: reg.Private, ExpiresAt: expiryIn(plan.expiresAfter)}.encode()
+	}
 	if req.TypeName == "fake_lease" {
 		s.echo(config, plan.name)
 		config.set("id", leaseID(reg.Private))
@@ -162,43 +174,70 @@ func (s *server6) OpenEphemeralResource(ctx context.Context, req *tfprotov6.Open
 	return response, err
 }
 
-// find journals and fails a call whose private data names no lease.
-func (s *server6) find(call string, private []byte) (servedLease, []*tfprotov6.Diagnostic) {
+// find journals and fails a call whose private data names no lease that this
+// process can serve.
+func (s *server6) find(call string, private []byte) (*servedLease, []*tfprotov6.Diagnostic) {
 	if l, ok := s.leases.Load(leaseID(private)); ok {
-		return l.(servedLease), nil
+		return l.(*servedLease), nil
+	}
+	if name, portable := portableName(private); portable && call == "close" {
+		return &servedLease{plan: plan{name: name}, impl: &lease{provider: &s.provider, name: name, instance: ephemeraltest.NewInstance(nil, ephemeraltest.Script{})}}, nil
 	}
 	s.provider.record(call, "", private)
-	return servedLease{}, []*tfprotov6.Diagnostic{{Severity: tfprotov6.DiagnosticSeverityError, Summary: "No such lease"}}
+	return nil, diagnostics(failure("No such lease"))
 }
 
 func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.RenewEphemeralResourceRequest) (*tfprotov6.RenewEphemeralResourceResponse, error) {
-	l, missing := s.find("renew", req.Private)
+	private := unwrap(req.Private)
+	l, missing := s.find("renew", private.Within)
 	if missing != nil {
 		return &tfprotov6.RenewEphemeralResourceResponse{Diagnostics: missing}, nil
 	}
 	if err := s.cause(l.plan.onRenew, l.plan.name); err != nil {
 		return nil, err
 	}
-	next, diags := l.impl.Renew(ctx, renewal.Request{Private: req.Private})
+	next, diags := l.impl.Renew(ctx, renewal.Request{Private: private.Within})
 	response := &tfprotov6.RenewEphemeralResourceResponse{Diagnostics: diagnostics(diags)}
-	switch {
-	case diags.HasErrors():
+	if diags.HasErrors() {
 		response.Private = []byte("from-a-failed-renew") // A host must not keep it.
-	case next != nil:
+		return response, nil
+	}
+	if next != nil {
 		response.Private, response.RenewAt = next.Private, next.RenewAt
+	}
+	if l.plan.expiresAfter != 0 {
+		if response.Private != nil {
+			private.Within = response.Private
+		}
+		if !response.RenewAt.IsZero() {
+			private.ExpiresAt = expiryIn(l.plan.expiresAfter)
+		}
+		response.Private = private.encode()
 	}
 	return response, nil
 }
 
 func (s *server6) CloseEphemeralResource(ctx context.Context, req *tfprotov6.CloseEphemeralResourceRequest) (*tfprotov6.CloseEphemeralResourceResponse, error) {
-	l, missing := s.find("close", req.Private)
+	private := unwrap(req.Private).Within
+	l, missing := s.find("close", private)
 	if missing != nil {
 		return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: missing}, nil
 	}
 	if err := s.cause(l.plan.onClose, l.plan.name); err != nil {
 		return nil, err
 	}
-	return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: diagnostics(l.impl.Close(ctx, req.Private))}, nil
+	leave, refusal := s.settings.Load().backend.admit(ctx)
+	if refusal == nil {
+		defer leave()
+		if l.closeCalls.Add(1) <= l.plan.closeFailures {
+			refusal = failure("503 Service Unavailable")
+		}
+	}
+	if refusal != nil {
+		s.provider.record("refused", l.plan.name, private)
+		return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: diagnostics(refusal)}, nil
+	}
+	return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: diagnostics(l.impl.Close(ctx, private))}, nil
 }
 
 func diagnostics(from hcl.Diagnostics) (to []*tfprotov6.Diagnostic) {

@@ -11,30 +11,33 @@ import (
 )
 
 // StartCommand starts cmd as the host's own child. If the host dies before
-// release is called, the guardian tells the command to terminate, and waits up
-// to grace for that before it closes any lease. Call release after cmd.Wait.
+// release is called, the guardian ends the command and its descendants as
+// [proc.Job.End] does, and keeps the leases open and renewed until they are
+// gone. Call release after cmd.Wait.
 //
-// The command's environment gains TFLEASE_COMMAND_ID, by which the guardian
-// finds it if the host dies before passing on its process ID.
-func StartCommand(cmd *exec.Cmd, grace time.Duration) (marker string, release func(), err error) {
+// The marker is the entry TFLEASE_COMMAND_ID, which the command's environment
+// gains. It identifies descendants that have lost their parent, and the command
+// itself if the host dies before passing on its process ID.
+func StartCommand(cmd *exec.Cmd, killAfter time.Duration) (marker string, release func(), err error) {
 	l, err := acquire()
 	if err != nil {
 		return "", nil, err
 	}
-	o := order{Kind: guardCommand, ID: lastID.Add(1), Command: commandRecord{Marker: "TFLEASE_COMMAND_ID=" + rand.Text(), Grace: grace}}
+	id, marker := lastID.Add(1), "TFLEASE_COMMAND_ID="+rand.Text()
+	o := order{Kind: guardCommand, ID: id, Command: commandRecord{Job: proc.Job{Marker: marker}, KillAfter: killAfter}}
 	release = sync.OnceFunc(func() {
-		_ = l.send(order{Kind: forget, ID: o.ID}) // A dead guardian has forgotten it.
+		<-l.unguard(id)
 		l.release(context.Background())
 	})
-	cmd.Env = append(cmd.Environ(), o.Command.Marker)
-	if err = l.send(o); err == nil {
+	cmd.Env = append(cmd.Environ(), marker)
+	if err = l.guard(o); err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
 		release()
 		return "", nil, err
 	}
-	o.Command.Process = proc.Identify(cmd.Process.Pid)
-	_ = l.send(o) // The command is running, and the plugins report the loss.
-	return o.Command.Marker, release, nil
+	o.Command.Job.Root = proc.Identify(cmd.Process.Pid)
+	_ = l.guard(o) // The command is running, and the plugins report the loss.
+	return marker, release, nil
 }

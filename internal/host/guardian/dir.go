@@ -46,7 +46,7 @@ func MkdirPrivate(parent string) (*Dir, error) {
 func (d *Dir) Remove() (err error) {
 	d.once.Do(func() {
 		err = os.RemoveAll(d.Path)
-		_ = d.link.send(order{Kind: forget, ID: d.id}) // A dead guardian has forgotten it.
+		<-d.link.unguard(d.id)
 		d.link.release(context.Background())
 	})
 	return err
@@ -55,11 +55,11 @@ func (d *Dir) Remove() (err error) {
 // mkdir tells the guardian first, so that the folder never exists unguarded.
 func (l *link) mkdir(parent string, sockets bool) (path string, id uint64, err error) {
 	path, id = filepath.Join(parent, dirName()), lastID.Add(1)
-	if err := l.send(order{Kind: guardDir, ID: id, Dir: dirRecord{Path: path, Sockets: sockets}}); err != nil {
+	if err := l.guard(order{Kind: guardDir, ID: id, Dir: dirRecord{Path: path, Sockets: sockets}}); err != nil {
 		return "", 0, err
 	}
 	if err := os.Mkdir(path, 0o700); err != nil {
-		_ = l.send(order{Kind: forget, ID: id})
+		l.unguard(id)
 		return "", 0, err
 	}
 	return path, id, nil

@@ -3,9 +3,17 @@
 //	host ──pipes── guardian ── plugin ── its children
 //
 // The guardian is the host's own binary, run again in a session of its own. It
-// starts the plugins, and the host tells it of every lease, folder and command
-// that must not be left behind. When the host's pipe ends, for whatever reason,
-// the guardian ends what is still on its books, and exits.
+// starts the plugins and makes the host's calls to them, so it learns every
+// answer even if the host dies while a call is in flight. Its books hold each
+// lease, folder and command that must not be left behind. When the host's pipe
+// ends, for whatever reason, the guardian ends what is on its books, and exits.
+//
+// The host keeps a copy of the books. If the guardian dies, the host starts a
+// successor and hands that over.
+//
+// In the host, a link stands for the guardian, and [Plugin], [Call] and [Lease]
+// for what it does. In the guardian, their counterparts are a server, and
+// served, relay and entry.
 //
 // One guardian serves the whole host. It starts when it is first needed, and
 // exits when nothing is left to guard. In a program that has not called [Main],
@@ -86,45 +94,45 @@ func complain(problems []string) {
 	}
 }
 
-// A runner is the host's hold on the guardian, be it a process or a goroutine.
-type runner struct {
+// A running is the guardian's process, or its goroutine.
+type running struct {
 	wait func() (status string)
 	wake func()
 	kill func()
 }
 
 // launch starts the guardian, which takes over its ends of the pipes.
-func launch(orders, reports *os.File) (runner, error) {
+func launch(orders, reports *os.File) (running, error) {
 	if !enabled.Load() {
 		go func() {
 			defer closeAll(orders, reports)
 			serve(orders, reports)
 		}()
 		// The end of its reports shows that it has returned.
-		return runner{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
+		return running{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
 	}
 
 	defer closeAll(orders, reports)
 	path, err := executable()
 	if err != nil {
-		return runner{}, err
+		return running{}, err
 	}
 	// The name is kept for programs that choose their main function by it.
-	cmd := &exec.Cmd{Path: path, Args: []string{os.Args[0], "(guardian)"}}
+	cmd := &exec.Cmd{Path: path, Args: []string{os.Args[0], proc.GuardianArg}}
 	if mayShareStderr() {
 		cmd.Stderr = os.Stderr
 	}
 	in, out, err := detach(cmd, orders, reports)
 	if err != nil {
-		return runner{}, err
+		return running{}, err
 	}
 	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d", pipesEnv, in, out),
 		// A binary built with -race would hold up each last Stop by a second.
 		"GORACE="+strings.TrimSpace(os.Getenv("GORACE")+" atexit_sleep_ms=0"))
 	if err := cmd.Start(); err != nil {
-		return runner{}, err
+		return running{}, err
 	}
-	return runner{
+	return running{
 		wait: func() string {
 			_ = cmd.Wait() // The state says the same.
 			return cmd.ProcessState.String()

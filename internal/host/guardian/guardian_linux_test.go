@@ -38,7 +38,7 @@ func TestCommandsNumberWasReused(t *testing.T) {
 	}
 	earlier := proc.Identify(cmd.Process.Pid)
 	earlier.Start--
-	commandRecord{Process: earlier, Grace: time.Minute}.end()
+	commandRecord{Job: proc.Job{Root: earlier, Marker: "NO=such"}, KillAfter: time.Minute}.end()
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
 	if got := cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != syscall.SIGKILL {

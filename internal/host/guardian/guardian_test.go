@@ -13,36 +13,40 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/hcl/v2"
 	"go.uber.org/goleak"
 
+	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/internal/fakeprovider"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // Package provider tests the guardian as a process, with hosts that die. Here
-// it runs on a goroutine.
+// it runs on a goroutine, and the test binary is also the fake plugin.
 func TestMain(m *testing.M) {
+	if fakeprovider.Requested() {
+		fakeprovider.Serve()
+		return
+	}
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1")) // The fuzzer's.
 }
 
 // history returns the orders of a short run, and where each one ends.
 func history(t testing.TB) (stream []byte, ends []int) {
-	lease := func(private string) leaseRecord {
-		return leaseRecord{Plugin: 1, TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, DependsOn: []string{"ephemeral.t.d"}, Private: newPrivateData([]byte(private))}
+	lease := func(id uint64, private string) order {
+		record := leaseRecord{TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, Resource: "module.m.ephemeral.t.n", DependsOn: 9}
+		return order{Kind: adoptLease, ID: id, Plugin: 1, Record: record, Private: newPrivateData([]byte(private))}
 	}
 	var pipe bytes.Buffer
 	orders := gob.NewEncoder(&pipe)
 	for _, o := range []order{
-		{Kind: startPlugin, ID: 1, Spec: proc.Spec{Path: "\xff", Env: []string{"A=b"}}},
-		{Kind: connectPlugin, ID: 1, Endpoint: wire.Endpoint{Version: 6}, Limits: Limits{Close: time.Second}},
-		{Kind: openLease, ID: 2, Lease: lease("first")},
-		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: newPrivateData([]byte("second"))}},
-		{Kind: forget, ID: 2},
-		{Kind: renewLease, ID: 2, Lease: leaseRecord{Private: newPrivateData([]byte("late"))}},
-		{Kind: openLease, ID: 3, Lease: lease("other")},
-		{Kind: forget, ID: 1},
-		{Kind: openLease, ID: 4, Lease: lease("stray")},
+		{Kind: adoptPlugin, ID: 1, Launch: &Launch{Spec: proc.Spec{Path: "\xff", Env: []string{"A=b"}}, Limits: Limits{Close: time.Second}}},
+		{Kind: defineList, ID: 9, Resources: []string{"ephemeral.t.d"}},
+		lease(2, "first"),
+		lease(2, "second"),
+		{Kind: forget, ID: 9},
+		{Kind: stopPlugin, ID: 1},
+		lease(3, "stray"),
 	} {
 		if err := orders.Encode(o); err != nil {
 			t.Fatal(err)
@@ -54,13 +58,13 @@ func history(t testing.TB) (stream []byte, ends []int) {
 
 func TestPipeCutAtAnyByte(t *testing.T) {
 	stream, ends := history(t)
-	openAfter := []string{"", "", "", "first", "second", "", "", "other", "", ""}
+	openAfter := []string{"", "", "", "first", "second", "second", "", ""}
 	for cut := range len(stream) + 1 {
 		b := newBooks()
-		eachOrder(bytes.NewReader(stream[:cut]), b.enter)
+		receive(bytes.NewReader(stream[:cut]), b.enter)
 		var open string
-		for _, lease := range b.leases {
-			open += string(lease.Private.bytes())
+		for _, lease := range b.leases() {
+			open += string(lease.private)
 		}
 		if whole, _ := slices.BinarySearch(ends, cut+1); open != openAfter[whole] {
 			t.Fatalf("cut after %d orders: %q is open, want %q", whole, open, openAfter[whole])
@@ -71,25 +75,22 @@ func TestPipeCutAtAnyByte(t *testing.T) {
 func TestEmptyPrivateDataIsNotAbsent(t *testing.T) {
 	for _, want := range [][]byte{nil, {}, {1}} {
 		var pipe bytes.Buffer
-		if err := gob.NewEncoder(&pipe).Encode(order{Lease: leaseRecord{Private: newPrivateData(want)}}); err != nil {
+		if err := gob.NewEncoder(&pipe).Encode(order{Private: newPrivateData(want)}); err != nil {
 			t.Fatal(err)
 		}
-		got := []byte("no order")
-		eachOrder(&pipe, func(o order) { got = o.Lease.leftover(nil).Impl.(orphan).request.GetPrivate() })
-		if !bytes.Equal(got, want) || (got == nil) != (want == nil) {
+		request := &wire.LeaseRequest{Private: []byte("no order")}
+		receive(&pipe, func(o order) { must(0, wire.Unmarshal((&entry{private: o.Private.bytes()}).latestRequest(), request)) })
+		if got := request.GetPrivate(); !bytes.Equal(got, want) || (got == nil) != (want == nil) {
 			t.Errorf("Close gets %#v, want %#v", got, want)
 		}
 	}
 }
 
-type closeCounter struct {
-	orphan
-	calls int
-}
-
-func (c *closeCounter) Close(context.Context, []byte) hcl.Diagnostics {
-	c.calls++
-	return nil
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
 
 // FuzzPipe requires that whatever gets on the books is closed exactly once. It
@@ -97,32 +98,30 @@ func (c *closeCounter) Close(context.Context, []byte) hcl.Diagnostics {
 func FuzzPipe(f *testing.F) {
 	stream, ends := history(f)
 	for _, end := range ends {
-		f.Add(stream[:end], "ephemeral.t.d", `module.m["k"].ephemeral.t.n[0]`)
+		f.Add(stream[:end], "ephemeral.t.d", "module.m.ephemeral.t.n")
 	}
-	f.Add(stream[:ends[2]], `module.m["k"].ephemeral.t.n[0]`, "not an address")
+	f.Add(stream[:ends[2]], "module.m.ephemeral.t.n", "not an address")
 	f.Add(stream[:ends[2]], "data.t.n", "")
-	f.Fuzz(func(t *testing.T, stream []byte, addr, dependency string) {
+	f.Fuzz(func(t *testing.T, stream []byte, resource, dependency string) {
 		b := newBooks()
-		eachOrder(bytes.NewReader(stream), b.enter)
-		records := []leaseRecord{{Addr: addr, DependsOn: []string{dependency}}, {Addr: dependency}}
-		for _, record := range b.leases {
-			if b.plugins[record.Plugin] == nil {
-				t.Fatal("a lease has no plugin")
-			}
-			records = append(records, record)
+		receive(bytes.NewReader(stream), b.enter)
+		entries := append(b.leases(),
+			&entry{leaseRecord: leaseRecord{Addr: resource, Resource: resource}, dependsOn: []string{dependency}},
+			&entry{leaseRecord: leaseRecord{Addr: dependency, Resource: dependency}})
+		calls := make([]int, len(entries))
+		var leases []leftover
+		for i, e := range entries {
+			leases = append(leases, leftover{id: e.id, record: e.leaseRecord, dependsOn: e.dependsOn, closer: closer.Func(func(context.Context) error {
+				calls[i]++
+				return nil
+			})})
 		}
-		counters := make([]closeCounter, len(records))
-		var leases []Leftover
-		for i, record := range records {
-			leases = append(leases, record.leftover(nil))
-			leases[i].Impl = &counters[i]
+		if err := errors.Join(closeLeftovers(leases, Limits{Close: time.Minute, Shutdown: time.Minute})...); err != nil {
+			t.Error(err)
 		}
-		if diags := CloseLeftovers(t.Context(), leases, Limits{Close: time.Minute, Shutdown: time.Minute}); len(diags) > 0 {
-			t.Error(diags)
-		}
-		for i, c := range counters {
-			if c.calls != 1 {
-				t.Errorf("%q was closed %d times", records[i].Addr, c.calls)
+		for i, n := range calls {
+			if n != 1 {
+				t.Errorf("%q was closed %d times", entries[i].Addr, n)
 			}
 		}
 	})

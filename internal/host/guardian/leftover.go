@@ -1,43 +1,92 @@
 package guardian
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
 
-	"github.com/hashicorp/hcl/v2"
-
-	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/closer"
+	"github.com/tflease/tflease/internal/core/intern"
 )
 
-// A Leftover is a lease that no tracker is going to close in time.
-type Leftover struct {
-	Addr      addrs.AbsResourceInstance
-	DependsOn []addrs.ConfigResource
-	Impl      ephemeral.ResourceInstance
+// A leftover is a lease that no tracker is going to close.
+type leftover struct {
+	id, plugin uint64
+	record     leaseRecord
+	dependsOn  []string // resources; leases share this slice
+	closer     closer.Closer
+
+	// busy, if not nil, is closed when a Renew in flight has ended.
+	busy <-chan struct{}
 }
 
-// CloseLeftovers closes leases as a tracker does: dependents first, and within
-// the limits on one call and on all of them.
-func CloseLeftovers(ctx context.Context, leases []Leftover, limits Limits) (diags hcl.Diagnostics) {
-	if len(leases) == 0 {
-		return nil
+// A closeKey is a resource, which stands for all generations of all its
+// instances, or else one lease that has no address.
+type closeKey struct {
+	resource string
+	lease    uint64
+}
+
+// An outcome lets a leftover wait for its Renew, and keeps its last error.
+type outcome struct {
+	closer.Closer
+	busy <-chan struct{}
+	err  *error
+}
+
+func (o outcome) Prepare(wait func(idle <-chan struct{})) {
+	if o.busy != nil {
+		wait(o.busy)
 	}
-	tracker := ephemeral.NewResources(ephemeral.WithCloseTimeout(limits.Close), ephemeral.WithShutdownTimeout(limits.Shutdown))
-	taken := make(map[addrs.AbsResourceInstance]bool, len(leases))
-	for _, lease := range leases {
-		addr := lease.Addr
-		if addr.Resource.Resource.Mode != addrs.EphemeralResourceMode {
-			addr.Resource.Resource = addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "unknown", Name: "unknown"}
-		}
-		// A host with several trackers can have one address open twice, which
-		// ours would refuse, and close out of turn.
-		for n := len(taken); taken[addr]; n++ {
-			addr.Resource.Key = addrs.StringKey(fmt.Sprint("duplicate ", n))
-		}
-		taken[addr] = true
-		diags = append(diags, tracker.RegisterInstance(ctx, addr,
-			ephemeral.ResourceInstanceRegistration{Impl: lease.Impl, DependsOn: lease.DependsOn})...)
+}
+
+func (o outcome) Finish(err error) { *o.err = err }
+
+// closeLeftovers closes leases, dependents first and within the limits. It
+// returns the last error of each.
+func closeLeftovers(leases []leftover, limits Limits) []error {
+	errs := make([]error, len(leases))
+	byAge := make([]int, len(leases))
+	for i := range byAge {
+		byAge[i] = i
 	}
-	return append(diags, tracker.Close(ctx)...)
+	slices.SortFunc(byAge, func(a, b int) int { return cmp.Compare(leases[a].id, leases[b].id) })
+
+	tasks := make([]closer.Task[closeKey], 0, len(leases))
+	lists := make(map[intern.ID[string]][]closeKey)
+	// A lease with no address depends on all that are older. It is enough to
+	// name the previous such lease, and the others that were opened since.
+	var older []closeKey
+	for _, i := range byAge {
+		l := leases[i]
+		task := closer.Task[closeKey]{Backend: backend(l.plugin), Closer: outcome{l.closer, l.busy, &errs[i]}}
+		if l.record.anonymous() {
+			task.Key, task.DependsOn = closeKey{lease: l.id}, older
+			older = nil
+		} else {
+			list := intern.IDOf(l.dependsOn)
+			if lists[list] == nil {
+				for _, resource := range l.dependsOn {
+					lists[list] = append(lists[list], closeKey{resource: resource})
+				}
+			}
+			task.Key, task.DependsOn = closeKey{resource: l.record.Resource}, lists[list]
+		}
+		older = append(older, task.Key)
+		tasks = append(tasks, task)
+	}
+	_ = closer.Run(context.Background(), closer.Config{ // Each outcome has its own error.
+		CallTimeout: limits.Close, Timeout: limits.Shutdown, Grace: limits.Close / 2,
+		Retries: limits.Retries, Limit: limits.Concurrency,
+	}, tasks)
+	return errs
+}
+
+// Merge returns limits for closing the leases of two plugins together: the
+// longer times, the more retries, and the lower concurrency.
+func (l Limits) Merge(other Limits) Limits {
+	l.Close, l.Shutdown = max(l.Close, other.Close), max(l.Shutdown, other.Shutdown)
+	l.Retries = max(l.Retries, other.Retries)
+	l.Concurrency = cmp.Or(min(l.Concurrency, other.Concurrency), l.Concurrency, other.Concurrency)
+	return l
 }

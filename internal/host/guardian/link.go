@@ -2,13 +2,15 @@ package guardian
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/internal/core/intern"
 )
 
 const (
@@ -30,27 +32,42 @@ var shared struct {
 	link *link
 }
 
-// A link is the host's side of the pipes.
+// A link is the host's side of the pipes. It has a copy of the guardian's
+// books, to hand to a successor if the guardian dies.
 type link struct {
-	guardian runner
-	users    int           // guarded by shared
-	gone     chan struct{} // closed when the guardian has been reaped
+	users int // guarded by shared
 
-	pipe    *os.File
-	sending sync.Mutex
-	orders  *gob.Encoder
+	mu         sync.Mutex // also guards the state of its plugins, leases and calls
+	guardian   *contact
+	ended      bool // released, or left without a guardian
+	successors int
+	plugins    map[uint64]*Plugin
+	calls      map[uint64]*Call
+	lists      map[intern.ID[addrs.ConfigResource]]*sharedList
+	guarded    map[uint64]order // the folders and commands
+}
 
-	mu      sync.Mutex
-	plugins map[uint64]*Plugin // those that are running; nil once the guardian has ended
+// A contact is the host's hold on one guardian.
+type contact struct {
+	running
+	orders *outbox[order]
+	gone   chan struct{} // closed when the guardian has been reaped
 }
 
 // acquire returns a link to a guardian, which may still be starting up.
 func acquire() (*link, error) {
 	shared.Lock()
 	defer shared.Unlock()
-	if shared.link == nil {
-		l, err := newLink()
-		if err != nil {
+	if shared.link == nil || shared.link.hasEnded() {
+		l := &link{
+			plugins: make(map[uint64]*Plugin),
+			calls:   make(map[uint64]*Call),
+			lists:   make(map[intern.ID[addrs.ConfigResource]]*sharedList),
+			guarded: make(map[uint64]order),
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if err := l.startGuardian(); err != nil {
 			return nil, fmt.Errorf("starting the guardian: %w", err)
 		}
 		shared.link = l
@@ -59,30 +76,44 @@ func acquire() (*link, error) {
 	return shared.link, nil
 }
 
-func newLink() (*link, error) {
+func (l *link) hasEnded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.ended
+}
+
+// startGuardian is called with l.mu held.
+func (l *link) startGuardian() error {
 	ordersEnd, orders, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	reports, reportsEnd, err := os.Pipe()
 	if err != nil {
 		closeAll(ordersEnd, orders)
-		return nil, err
+		return err
 	}
-	guardian, err := launch(ordersEnd, reportsEnd)
+	process, err := launch(ordersEnd, reportsEnd)
 	if err != nil {
 		closeAll(orders, reports)
-		return nil, err
+		return err
 	}
-	l := &link{
-		guardian: guardian,
-		gone:     make(chan struct{}),
-		pipe:     orders,
-		orders:   gob.NewEncoder(patientWriter{pipe: orders, patience: sendTimeout, wake: guardian.wake}),
-		plugins:  make(map[uint64]*Plugin),
-	}
-	go l.listen(reports)
-	return l, nil
+	g := &contact{running: process, gone: make(chan struct{})}
+	g.orders = newOutbox[order](patientWriter{pipe: orders, patience: sendTimeout, wake: g.wake}, func(err error) {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			g.kill() // It has missed an order, so its books are wrong.
+		}
+		closeAll(orders)
+	})
+	l.guardian = g
+	go func() {
+		defer close(g.gone)
+		receive(reports, l.hear)
+		closeAll(reports)
+		g.orders.close()
+		l.outlive(fmt.Errorf("%w (%s)", ErrLost, g.wait()))
+	}()
+	return nil
 }
 
 // release undoes acquire. The last user waits for the guardian to exit, and
@@ -98,75 +129,74 @@ func (l *link) release(ctx context.Context) {
 	if !last {
 		return
 	}
-	closeAll(l.pipe)
+	l.mu.Lock()
+	l.ended = true
+	g := l.guardian
+	l.mu.Unlock()
+
+	g.orders.close()
 	select {
-	case <-l.gone:
+	case <-g.gone:
 		return
 	case <-ctx.Done():
 	case <-time.After(releaseTimeout):
 	}
-	l.guardian.kill()
+	g.kill()
 	select {
-	case <-l.gone:
+	case <-g.gone:
 	case <-time.After(releaseTimeout):
 	}
 }
 
-// send returns once the order is in the pipe, where it outlives the host.
-func (l *link) send(o order) error {
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	err := l.orders.Encode(o)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		l.guardian.kill() // Its books are wrong from here on.
-	}
-	if err != nil {
+// send queues an order, as [outbox.put] does. It is called with l.mu held.
+func (l *link) send(o order) <-chan struct{} { return l.guardian.orders.put(o) }
+
+// guard puts a folder or command on the books, or updates it. Once it has
+// returned nil, the guardian will know even if the host is killed.
+func (l *link) guard(o order) error {
+	l.mu.Lock()
+	if l.ended {
+		l.mu.Unlock()
 		return ErrLost
 	}
+	l.guarded[o.ID] = o
+	sent := l.send(o)
+	l.mu.Unlock()
+	<-sent
 	return nil
 }
 
-// listen never waits for anything but the guardian, so the guardian never
-// waits long for it.
-func (l *link) listen(pipe *os.File) {
-	defer close(l.gone)
-	reports := gob.NewDecoder(pipe)
-	for {
-		var r report
-		if reports.Decode(&r) != nil {
-			break
-		}
-		l.mu.Lock()
-		p := l.plugins[r.ID]
-		if r.Kind == exited || r.Kind == notStarted {
-			delete(l.plugins, r.ID)
-		}
-		l.mu.Unlock()
-		if p != nil {
-			p.hear(r)
-		}
-	}
-	closeAll(pipe, l.pipe)
-
-	shared.Lock()
-	if shared.link == l {
-		shared.link = nil
-	}
-	shared.Unlock()
+// unguard takes a folder or command off the books, and returns as [outbox.put] does.
+func (l *link) unguard(id uint64) <-chan struct{} {
 	l.mu.Lock()
-	orphans := l.plugins
-	l.plugins = nil
-	l.mu.Unlock()
-
-	cause := fmt.Errorf("%w (%s)", ErrLost, l.guardian.wait())
-	var sweeping sync.WaitGroup
-	for _, p := range orphans {
-		sweeping.Go(func() { p.abandon(cause) })
-	}
-	sweeping.Wait()
+	defer l.mu.Unlock()
+	delete(l.guarded, id)
+	return l.send(order{Kind: forget, ID: id})
 }
 
-// A patientWriter gives up on a pipe that takes nothing twice running. Once is
+// wake continues the guardian, in case someone has suspended it.
+func (l *link) wake() {
+	l.mu.Lock()
+	g := l.guardian
+	l.mu.Unlock()
+	g.wake()
+}
+
+// hear takes a report. It never waits for the rest of the host, so the guardian
+// never waits long for it.
+func (l *link) hear(r report) {
+	l.mu.Lock()
+	c, p := l.calls[r.ID], l.plugins[r.ID]
+	if c != nil {
+		c.finish(r)
+	}
+	l.mu.Unlock()
+	if p != nil {
+		p.hear(r)
+	}
+}
+
+// A patientWriter gives up on a pipe that is still full after two waits. One is
 // not enough: it may have been the host that was suspended, or a reader that
 // only needs waking.
 type patientWriter struct {

@@ -3,205 +3,207 @@ package guardian
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
+// ErrNotReaped is why a plugin is Done that was killed and never seen to exit.
+var ErrNotReaped = errors.New("the process was killed, but its exit was not confirmed in time")
+
 // A Plugin is the host's handle on a process that the guardian runs for it.
 type Plugin struct {
-	// SocketDir is a private folder, with a path short enough for a socket.
-	SocketDir string
-
 	link      *link
 	id, dirID uint64
+	launch    Launch
 	log       func(line string)
 
-	greeting chan string
-	surveyed chan struct{}
-	done     chan struct{}
-	ending   sync.Once
-	exit     proc.Exit
-	err      error
+	handshake chan error // gets the outcome, once
+	stopped   chan []int // gets the processes that Stop could not end
+	done      chan struct{}
+	ending    sync.Once
+	exit      proc.Exit
+	err       error
 
-	mu       sync.Mutex
-	process  proc.ID
-	marker   string // empty until Start
-	endpoint wire.Endpoint
+	// These are guarded by link.mu.
+	first, latest proc.Job // they differ once there has been a fresh process
+	endpoint      wire.Endpoint
+	configuration []byte // the request of the Configure that succeeded
+	leases        map[*Lease]struct{}
+	stopping      bool
 }
 
-// NewPlugin prepares for a plugin whose output, but for its first line, goes to
-// log. That may be nil, and must not block. The caller must call Stop.
-func NewPlugin(log func(line string)) (*Plugin, error) {
+// StartPlugin has a plugin started, without waiting for it. Its output, but for
+// the handshake, goes to log. That may be nil, and must not block. Unless there
+// is an error, the caller must call Stop.
+func StartPlugin(launch Launch, log func(line string)) (*Plugin, error) {
 	l, err := acquire()
 	if err != nil {
 		return nil, err
 	}
 	p := &Plugin{
-		link: l, id: lastID.Add(1), log: log,
-		greeting: make(chan string, 1), surveyed: make(chan struct{}, 1), done: make(chan struct{}),
+		link: l, id: lastID.Add(1), launch: launch, log: log, leases: make(map[*Lease]struct{}),
+		handshake: make(chan error, 1), stopped: make(chan []int, 1), done: make(chan struct{}),
 	}
-	if p.SocketDir, p.dirID, err = l.mkSocketDir(); err != nil {
-		l.release(context.Background())
-		return nil, err
+	p.launch.Logs = log != nil
+	if !launch.Running.Attached {
+		if p.launch.SocketDir, p.dirID, err = l.mkSocketDir(); err != nil {
+			l.release(context.Background())
+			return nil, err
+		}
+	}
+	l.mu.Lock()
+	lost := l.ended
+	l.plugins[p.id] = p
+	l.send(order{Kind: startPlugin, ID: p.id, Launch: &p.launch})
+	l.mu.Unlock()
+	if lost {
+		p.end(proc.Exit{}, ErrLost)
 	}
 	return p, nil
 }
 
-// Start has the process started, without waiting. If that fails, Done is closed.
-func (p *Plugin) Start(spec proc.Spec) {
-	p.mu.Lock()
-	p.marker = spec.Marker
-	p.mu.Unlock()
-	p.link.mu.Lock()
-	lost := p.link.plugins == nil
-	if !lost {
-		p.link.plugins[p.id] = p
+// Ready waits for the plugin's handshake, and returns where it listens. Call it
+// once, before any call.
+func (p *Plugin) Ready(ctx context.Context) (wire.Endpoint, error) {
+	select {
+	case err := <-p.handshake:
+		p.link.mu.Lock()
+		defer p.link.mu.Unlock()
+		return p.endpoint, err
+	case <-ctx.Done():
+		return wire.Endpoint{}, fmt.Errorf("it sent no plugin handshake: %w", context.Cause(ctx))
 	}
-	p.link.mu.Unlock()
-	if lost {
-		p.end(proc.Exit{}, ErrLost)
-		return
-	}
-	p.tell(order{Kind: startPlugin, ID: p.id, Spec: spec, Logs: p.log != nil})
 }
 
-// tell sends an order whose failure needs no handling: the guardian is then
-// dead, and Done follows.
-func (p *Plugin) tell(o order) { _ = p.link.send(o) }
+// SocketDir returns the private folder that holds the plugin's socket.
+func (p *Plugin) SocketDir() string { return p.launch.SocketDir }
 
-// Greeting gives the first line of the plugin's stdout, once.
-func (p *Plugin) Greeting() <-chan string { return p.greeting }
-
-// Done is closed when the process and its descendants have ended.
+// Done is closed when the process and its descendants have ended. A fresh
+// process does not count.
 func (p *Plugin) Done() <-chan struct{} { return p.done }
 
-// Exit waits for Done, and says how the plugin ended. The error is set if it
-// never started, or if the guardian was lost.
+// Exit waits for Done, and says how the plugin ended. The error is set if the
+// guardian was lost, or did not confirm the end.
 func (p *Plugin) Exit() (proc.Exit, error) {
 	<-p.done
 	return p.exit, p.err
 }
 
-// Connected tells the guardian how to reach the plugin. It must come before Opened.
-func (p *Plugin) Connected(endpoint wire.Endpoint, limits Limits) {
-	p.mu.Lock()
-	p.endpoint = endpoint
-	p.mu.Unlock()
-	p.tell(order{Kind: connectPlugin, ID: p.id, Endpoint: endpoint, Limits: limits})
-}
-
-// A LeaseID names a lease on the guardian's books. Later leases have higher ones.
-type LeaseID uint64
-
-// Opened puts a lease on the books. Once it has returned nil, the lease is
-// closed even if the host is killed.
-func (p *Plugin) Opened(addr addrs.AbsResourceInstance, dependsOn []addrs.ConfigResource, private []byte) (LeaseID, error) {
-	record := leaseRecord{Plugin: p.id, TypeName: addr.Resource.Resource.Type, Addr: addr.String(), Private: newPrivateData(private)}
-	for _, dependency := range dependsOn {
-		record.DependsOn = append(record.DependsOn, dependency.String())
-	}
-	id := lastID.Add(1)
-	return LeaseID(id), p.link.send(order{Kind: openLease, ID: id, Lease: record})
-}
-
-// Renewed replaces a lease's private data.
-func (p *Plugin) Renewed(id LeaseID, private []byte) {
-	p.tell(order{Kind: renewLease, ID: uint64(id), Lease: leaseRecord{Private: newPrivateData(private)}})
-}
-
-// Closed takes a lease off the books.
-func (p *Plugin) Closed(id LeaseID) { p.tell(order{Kind: forget, ID: uint64(id)}) }
-
 func (p *Plugin) hear(r report) {
 	switch r.Kind {
 	case started:
-		p.mu.Lock()
-		p.process = r.Process
-		p.mu.Unlock()
-	case greeted:
-		p.greeting <- r.Text
+		p.link.mu.Lock()
+		defer p.link.mu.Unlock()
+		p.latest = r.Job
+		if p.first.Marker == "" {
+			p.first = r.Job
+		}
+	case ready:
+		p.link.mu.Lock()
+		defer p.link.mu.Unlock()
+		p.endpoint = *r.Endpoint
+		offer(p.handshake, nil)
+	case notReady:
+		offer(p.handshake, errors.New(r.Text))
 	case logged:
 		p.log(r.Text)
-	case surveyed:
-		p.surveyed <- struct{}{}
-	case notStarted:
-		p.end(proc.Exit{}, errors.New(r.Text))
 	case exited:
 		p.end(r.Exit, nil)
+	case stopped:
+		if len(r.Exit.Survivors) > 0 { // The plugin may be among them, with no exit to report.
+			p.end(proc.Exit{}, nil)
+		}
+		offer(p.stopped, r.Exit.Survivors)
 	}
 }
 
-// abandon does the work of a guardian that cannot.
-func (p *Plugin) abandon(cause error) {
-	p.mu.Lock()
-	process, marker := p.process, p.marker
-	p.mu.Unlock()
-	p.end(proc.Exit{Survivors: proc.Sweep(process, marker)}, cause)
+// offer sends a value unless the channel is full.
+func offer[T any](c chan<- T, value T) {
+	select {
+	case c <- value:
+	default:
+	}
+}
+
+// abandon kills what is left of the plugin's process, which its guardian can no
+// longer do.
+func (p *Plugin) abandon(job proc.Job, cause error) {
+	var survivors []int
+	if job.Marker != "" {
+		survivors = proc.Sweep(job.Root, job.Marker)
+	}
+	p.end(proc.Exit{Survivors: survivors}, cause)
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	if p.stopping {
+		offer(p.stopped, survivors)
+	}
 }
 
 func (p *Plugin) end(exit proc.Exit, err error) {
 	p.ending.Do(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		removeSocket(p.endpoint)
-		_ = os.RemoveAll(p.SocketDir) // It is ours, and nothing is left to write to it.
+		if !p.launch.Fresh { // A fresh process needs the folder.
+			p.removeSockets()
+		}
 		p.exit, p.err = exit, err
+		if err != nil {
+			offer(p.handshake, err)
+		}
 		close(p.done)
 	})
 }
 
-// ErrNotReaped is why a plugin is Done that was killed and never seen to exit.
-var ErrNotReaped = errors.New("the process was killed, but its exit was not confirmed in time")
-
-// Stop calls ask, if that is not nil, and kills the plugin unless it exits
-// within grace. If the guardian has not confirmed that when ctx ends, Stop kills
-// from here, which can take a few seconds more. Call it once.
-func (p *Plugin) Stop(ctx context.Context, ask func(), grace time.Duration) {
-	p.mu.Lock()
-	running := p.marker != ""
-	p.mu.Unlock()
-	if !running {
-		p.end(proc.Exit{}, nil)
-	}
-	forgotten := make(chan struct{})
-	go func() { // Orders can block on a guardian that is frozen.
-		defer close(forgotten)
-		if ask != nil {
-			p.ask(ask, grace)
-		}
-		p.tell(order{Kind: killPlugin, ID: p.id})
-		<-p.done
-		p.tell(order{Kind: forget, ID: p.id})
-		p.tell(order{Kind: forget, ID: p.dirID})
-	}()
-	select {
-	case <-forgotten:
-	case <-ctx.Done():
-		select {
-		case <-p.done:
-		default:
-			p.abandon(ErrNotReaped)
-		}
-	}
-	p.link.release(ctx)
+func (p *Plugin) removeSockets() {
+	p.link.mu.Lock()
+	endpoint := p.endpoint
+	p.link.mu.Unlock()
+	removeSocket(endpoint)
+	_ = os.RemoveAll(p.launch.SocketDir) // It is ours, and nothing is left to write to it.
 }
 
-func (p *Plugin) ask(ask func(), grace time.Duration) {
-	over := time.After(grace)
-	p.tell(order{Kind: surveyPlugin, ID: p.id})
-	for {
-		select {
-		case <-p.surveyed:
-			go ask()
-		case <-p.done:
-			return
-		case <-over:
-			return
+// Stop has the plugin asked to exit, and killed unless it does so within grace.
+// If the guardian has not confirmed that when ctx ends, Stop kills from here,
+// which can take a few seconds more. It returns the processes that could not be
+// ended. The plugin's leases are forgotten. Call it once.
+func (p *Plugin) Stop(ctx context.Context, grace time.Duration) (survivors []int) {
+	l := p.link
+	l.mu.Lock()
+	p.stopping = true
+	if l.ended {
+		offer(p.stopped, nil)
+	}
+	l.send(order{Kind: stopPlugin, ID: p.id, Grace: grace})
+	l.mu.Unlock()
+
+	select {
+	case survivors = <-p.stopped:
+	case <-ctx.Done():
+		l.mu.Lock()
+		job := p.latest
+		l.mu.Unlock()
+		p.abandon(job, ErrNotReaped)
+	}
+	exit, _ := p.Exit()
+	p.removeSockets()
+
+	l.mu.Lock()
+	delete(l.plugins, p.id)
+	for lease := range p.leases {
+		lease.drop()
+	}
+	for _, c := range l.calls {
+		if c.plugin == p {
+			c.finish(unanswered(errStopped))
 		}
 	}
+	l.mu.Unlock()
+	l.unguard(p.dirID)
+	l.release(ctx)
+	return slices.Compact(slices.Sorted(slices.Values(append(survivors, exit.Survivors...))))
 }

@@ -8,8 +8,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // detach keeps cmd from the host's signals, and passes it the pipes under the
@@ -25,13 +23,12 @@ func inherit(fd uintptr) (*os.File, error) {
 	if _, err := unix.FcntlInt(fd, unix.F_SETFD, unix.FD_CLOEXEC); err != nil {
 		return nil, err
 	}
+	// Waiting for it then ties up no thread.
+	if err := unix.SetNonblock(int(fd), true); err != nil {
+		return nil, err
+	}
 	return os.NewFile(fd, "pipe"), nil
 }
 
 // wake continues a process that may be suspended.
 func wake(p *os.Process) { _ = p.Signal(syscall.SIGCONT) }
-
-func terminate(id proc.ID) {
-	id.Signal(syscall.SIGTERM)
-	id.Signal(syscall.SIGCONT) // In case it is suspended.
-}

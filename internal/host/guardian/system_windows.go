@@ -6,8 +6,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/windows"
-
-	"github.com/tflease/tflease/internal/host/proc"
 )
 
 func executable() (string, error) { return os.Executable() }
@@ -38,6 +36,3 @@ func inherit(handle uintptr) (*os.File, error) {
 
 // wake does nothing: Windows has no job control.
 func wake(*os.Process) {}
-
-// terminate kills: Windows has no gentler request that reaches every program.
-func terminate(id proc.ID) { id.Signal(os.Kill) }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -32,6 +33,10 @@ type Endpoint struct {
 	ServerCert       []byte // DER
 	ClientCert       []byte // DER
 	ClientKey        []byte // PKCS #8
+
+	// Attached says that someone else started the plugin, for debugging. Such
+	// a plugin has no TLS.
+	Attached bool
 }
 
 // A Method is a call's name in protocol 5 and in protocol 6.
@@ -55,6 +60,14 @@ var (
 // String returns the call's name in protocol 6.
 func (m Method) String() string { return m.v6 }
 
+// Path returns the call's full gRPC name in a version of the protocol.
+func (m Method) Path(version int) string {
+	if version == 5 {
+		return "/tfplugin5.Provider/" + m.v5
+	}
+	return "/tfplugin6.Provider/" + m.v6
+}
+
 // A Client is a connection to a plugin. Only their contexts bound its calls.
 type Client struct {
 	Conn    *grpc.ClientConn
@@ -64,8 +77,34 @@ type Client struct {
 // A DialFunc makes a network connection, as [net.Dialer.DialContext] does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Dial returns a client that connects with mutual TLS on its first call.
-func Dial(e Endpoint, dial DialFunc) (*Client, error) {
+// Dial returns a client that connects on its first call.
+func Dial(e Endpoint, dial DialFunc, opts ...grpc.DialOption) (*Client, error) {
+	security, err := e.credentials()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := grpc.NewClient("passthrough:///localhost", append(opts,
+		grpc.WithTransportCredentials(security),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return dial(ctx, e.Network, e.Address)
+		}),
+		grpc.WithIdleTimeout(0),
+		// Fixed windows spare each call a ping that measures the bandwidth.
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+		// The default of 4 MiB is less than a large provider's schema.
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Conn: conn, Version: e.Version}, nil
+}
+
+func (e Endpoint) credentials() (credentials.TransportCredentials, error) {
+	if e.Attached {
+		return insecure.NewCredentials(), nil
+	}
 	server, err := x509.ParseCertificate(e.ServerCert)
 	if err != nil {
 		return nil, fmt.Errorf("reading the plugin's certificate: %w", err)
@@ -76,38 +115,26 @@ func Dial(e Endpoint, dial DialFunc) (*Client, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(server)
-	conn, err := grpc.NewClient("passthrough:///localhost",
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{
-			Certificates: []tls.Certificate{{Certificate: [][]byte{e.ClientCert}, PrivateKey: key}},
-			RootCAs:      roots,
-			MinVersion:   tls.VersionTLS12,
-			// The certificate is pinned, so its dates add nothing. By them, a
-			// clock that is set back half a minute would lock us out.
-			Time: func() time.Time { return server.NotBefore },
-		})),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return dial(ctx, e.Network, e.Address)
-		}),
-		grpc.WithIdleTimeout(0),
-		// Fixed windows spare each call a ping that measures the bandwidth.
-		grpc.WithStaticStreamWindowSize(window),
-		grpc.WithStaticConnWindowSize(window),
-		// The default of 4 MiB is less than a large provider's schema.
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
-	)
-	if err != nil {
-		return nil, err
-	}
-	return &Client{Conn: conn, Version: e.Version}, nil
+	return credentials.NewTLS(&tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{e.ClientCert}, PrivateKey: key}},
+		RootCAs:      roots,
+		MinVersion:   tls.VersionTLS12,
+		// The certificate is pinned, so its dates add nothing. By them, a
+		// clock that is set back half a minute would lock us out.
+		Time: func() time.Time { return server.NotBefore },
+	}), nil
 }
 
 // Call makes one call of the provider service.
 func (c *Client) Call(ctx context.Context, m Method, request, response proto.Message, opts ...grpc.CallOption) error {
-	name := "/tfplugin6.Provider/" + m.v6
-	if c.Version == 5 {
-		name = "/tfplugin5.Provider/" + m.v5
-	}
-	return c.Conn.Invoke(ctx, name, request, response, append(opts, grpc.ForceCodecV2(codec{}))...)
+	return c.Conn.Invoke(ctx, m.Path(c.Version), request, response, append(opts, grpc.ForceCodecV2(codec{}))...)
+}
+
+// CallEncoded makes a call whose request and response stay encoded. The method
+// is a result of [Method.Path].
+func (c *Client) CallEncoded(ctx context.Context, method string, request []byte, opts ...grpc.CallOption) (response []byte, err error) {
+	err = c.Conn.Invoke(ctx, method, request, &response, append(opts, grpc.ForceCodecV2(encodedCodec{}))...)
+	return response, err
 }
 
 // Shutdown asks the plugin to exit. There is no result, because a plugin that
@@ -166,4 +193,16 @@ func (codec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return Unmarshal(data.Materialize(), v.(proto.Message))
+}
+
+// encodedCodec sends a []byte and receives into a *[]byte.
+type encodedCodec struct{ codec }
+
+func (encodedCodec) Marshal(v any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.SliceBuffer(v.([]byte))}, nil
+}
+
+func (encodedCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	*v.(*[]byte) = data.Materialize()
+	return nil
 }

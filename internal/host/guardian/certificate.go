@@ -1,4 +1,4 @@
-package provider
+package guardian
 
 import (
 	"crypto/ecdsa"
@@ -17,7 +17,7 @@ func newClientCertificate() (cert, key []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The guardian connects with it last, however long the host has run and
+	// It must work for a new connection however long the host has run, and
 	// whatever has been done to the clock.
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "localhost"},
