@@ -95,7 +95,7 @@ type spec struct {
 	close           closeFunc
 }
 
-func (w *world) try(name string, s spec) hcl.Diagnostics {
+func (w *world) registration(name string, s spec) registration {
 	reg := registration{Value: cty.StringVal("value of " + name), ConfigBody: s.body, Impl: &stub{w, name, s.renew, s.close}, Private: []byte(s.private)}
 	if s.renewIn != 0 {
 		reg.RenewAt = time.Now().Add(s.renewIn)
@@ -106,10 +106,14 @@ func (w *world) try(name string, s spec) hcl.Diagnostics {
 	for _, dep := range s.dependsOn {
 		reg.DependsOn = append(reg.DependsOn, block(dep))
 	}
+	return reg
+}
+
+func (w *world) try(name string, s spec) hcl.Diagnostics {
 	if s.ctx == nil {
 		s.ctx = w.t.Context()
 	}
-	return w.RegisterInstance(s.ctx, addr(name), reg)
+	return w.RegisterInstance(s.ctx, addr(name), w.registration(name, s))
 }
 
 func (w *world) open(name string, s spec) {

@@ -115,7 +115,9 @@ func (p *Planner[T]) timeOut(now alarm.Instant, l *line[T], work *Work[T]) {
 func (p *Planner[T]) markDue(now alarm.Instant, l *line[T]) {
 	l.due = true
 	g := l.current
-	if g.successor && !l.diedEarly && (g.Lost(now) || g.failures > p.cfg.Retries) && now.Elapsed-g.arrived < p.cfg.MaxBackoff {
+	// The last term is a lease too short to outlive the least interval.
+	dying := g.Lost(now) || g.failures > p.cfg.Retries || g.ttl > 0 && g.ttl <= p.cfg.MinInterval
+	if g.successor && !l.diedEarly && dying && now.Elapsed-g.arrived < p.cfg.MaxBackoff {
 		l.diedEarly = true
 		l.earlyDeaths++
 		l.notBefore = max(l.notBefore, alarm.Add(g.arrived, p.cfg.RetryWait(l.earlyDeaths, alarm.Never, l.draw())))

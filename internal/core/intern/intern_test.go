@@ -1,0 +1,45 @@
+package intern
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+)
+
+func TestEqualListsShareACopy(t *testing.T) {
+	var lists Lists[int]
+	list := make([]int, 100)
+	first := lists.Copy(list)
+	list[7] = 1 // the outline stays the same
+	second := lists.Copy(list)
+	if first[7] != 0 || !slices.Equal(second, list) || IDOf(second) == IDOf(list) {
+		t.Errorf("the copies are %v and %v", first, second)
+	}
+	for _, c := range [][]int{first, second} {
+		if IDOf(lists.Copy(c)) != IDOf(c) || IDOf(lists.Copy(slices.Clone(c))) != IDOf(c) || cap(c) != len(c) {
+			t.Errorf("%v is not shared", c)
+		}
+	}
+}
+
+func TestACopyIsNotReadAgain(t *testing.T) {
+	var lists Lists[any]
+	list := lists.Copy(make([]any, 100))
+	list[7] = func() {} // to compare this would panic
+	if IDOf(lists.Copy(list)) != IDOf(list) {
+		t.Error("it was copied again")
+	}
+}
+
+func TestUnusedCopiesAreForgotten(t *testing.T) {
+	lists := new(Lists[int])
+	for i := range 100 {
+		lists.Copy(slices.Repeat([]int{i}, 100))
+	}
+	for left := 1; left > 0; { // the test's timeout bounds this
+		runtime.GC()
+		lists.mu.Lock()
+		left = len(lists.copies)
+		lists.mu.Unlock()
+	}
+}
