@@ -1,0 +1,80 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// readStateFile has tofu decrypt the file if need be. keys may be nil.
+func (r *Reader) readStateFile(ctx context.Context, path string, keys *encryption) (s *State, err error) {
+	origin := "the file " + path
+	data, err := r.readFile(ctx, path)
+	if err == nil {
+		s, err = parse(data, origin)
+	}
+	switch {
+	case err == nil:
+		return s, nil
+	case !errors.Is(err, errEncrypted):
+		return nil, fmt.Errorf("%s cannot be read: %w", origin, err)
+	case keys == nil:
+		return nil, fmt.Errorf("%s is encrypted, and neither an encryption block nor TF_ENCRYPTION gives a method for it", origin)
+	}
+	// The links are resolved first, so that ".." means what it did when the file was read.
+	if path, err = filepath.EvalSymlinks(path); err == nil && !filepath.IsAbs(path) {
+		var cwd string
+		cwd, err = filepath.EvalSymlinks(r.root.Cwd)
+		path = filepath.Join(cwd, path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be decrypted: %w", origin, err)
+	}
+	return r.pullPrivately(ctx, backend{"local", map[string]any{"path": path}, defaultWorkspace}, keys, origin)
+}
+
+// readFile returns a file's text, which may come from a pipe.
+func (r *Reader) readFile(ctx context.Context, path string) (data []byte, err error) {
+	defer func() {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err // The caller names the file.
+		}
+	}()
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // Opening a named pipe must not wait for a writer.
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // only read from
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > r.maxSize {
+		return nil, r.errTooLarge()
+	}
+	// What PowerShell redirects to a file is UTF-16, with a byte-order mark.
+	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	buffer := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	n, err := buffer.ReadFrom(io.LimitReader(text, r.maxSize+1))
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case n > r.maxSize:
+		return nil, r.errTooLarge()
+	}
+	return buffer.Bytes(), err
+}
+
+func (r *Reader) errTooLarge() error {
+	return fmt.Errorf("it is over the limit of %d MiB", r.maxSize>>20)
+}

@@ -1,0 +1,115 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/stored"
+)
+
+// An Instance is the current object of one instance of a managed resource.
+type Instance struct {
+	Key addrs.InstanceKey
+
+	typeName string
+	object   *object
+}
+
+// A Decoder gives stored attributes the type that their schema has. A running
+// provider is one.
+type Decoder interface {
+	DecodeState(ctx context.Context, typeName string, schemaVersion int64, attributes []byte) (cty.Value, hcl.Diagnostics)
+}
+
+// Value returns the instance's attributes, marked as sensitive where the schema
+// or the state says so. With an error it is [cty.DynamicVal].
+func (i Instance) Value(ctx context.Context, d Decoder) (cty.Value, hcl.Diagnostics) {
+	if len(i.object.Attributes) == 0 || i.object.Attributes[0] != '{' {
+		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state",
+			"This %s has no attributes in the state, or has them in the form of Terraform 0.11. `terraform apply -refresh-only` rewrites them.", i.typeName)
+	}
+	paths, ok := parsePaths(i.object.Sensitive)
+	if !ok {
+		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state",
+			"The sensitive_attributes of this %s are invalid, so there is no telling which of its values are secret.", i.typeName)
+	}
+	v, diags := d.DecodeState(ctx, i.typeName, i.object.SchemaVersion, i.object.Attributes)
+	if diags.HasErrors() {
+		return cty.DynamicVal, diags
+	}
+	if d == Builtin {
+		paths = append(paths, inOutput(paths)...)
+	}
+	return stored.MarkSensitive(v, paths), diags
+}
+
+func parsePaths(text json.RawMessage) (paths []cty.Path, ok bool) {
+	var lists [][]struct {
+		Type  string          `json:"type"`
+		Value json.RawMessage `json:"value"`
+	}
+	if text != nil && json.Unmarshal(text, &lists) != nil {
+		return nil, false
+	}
+	for _, steps := range lists {
+		var path cty.Path
+		for _, step := range steps {
+			var name string
+			if step.Type == "get_attr" && json.Unmarshal(step.Value, &name) == nil {
+				path = append(path, cty.GetAttrStep{Name: cty.NormalizeString(name)})
+				continue
+			}
+			key, err := stored.Decode(step.Value, cty.DynamicPseudoType)
+			if step.Type != "index" || err != nil {
+				return nil, false
+			}
+			if key.IsNull() || key.Type() != cty.String && key.Type() != cty.Number {
+				break // It is an element of a set, and the whole set gets the mark.
+			}
+			path = append(path, cty.IndexStep{Key: key})
+		}
+		paths = append(paths, path)
+	}
+	return paths, true
+}
+
+// Builtin decodes terraform_data, the managed resource of Terraform's built-in provider.
+var Builtin Decoder = builtin{}
+
+type builtin struct{}
+
+var dataType = cty.Object(map[string]cty.Type{
+	"id": cty.String, "input": cty.DynamicPseudoType, "output": cty.DynamicPseudoType, "triggers_replace": cty.DynamicPseudoType,
+})
+
+func (builtin) DecodeState(_ context.Context, typeName string, schemaVersion int64, attributes []byte) (cty.Value, hcl.Diagnostics) {
+	const only = "terraform_data"
+	if typeName != only {
+		return cty.DynamicVal, diag.Errorf(nil, "Unknown resource type", "Terraform's built-in provider has only %s, and no %q.", only, typeName)
+	}
+	if schemaVersion != 0 {
+		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state", "The state has version %d of %s, and tflease knows only version 0.", schemaVersion, only)
+	}
+	v, err := stored.Decode(attributes, dataType)
+	if err != nil {
+		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state", "An attribute of this %s %v.", only, err)
+	}
+	return v, nil
+}
+
+// inOutput repeats for terraform_data's output the paths into its input. The
+// output is a copy of the input, secrets and all, but the state has no paths for it.
+func inOutput(paths []cty.Path) (repeated []cty.Path) {
+	for _, path := range paths {
+		if path.HasPrefix(cty.GetAttrPath("input")) {
+			repeated = append(repeated, slices.Concat(cty.GetAttrPath("output"), path[1:]))
+		}
+	}
+	return repeated
+}
