@@ -124,12 +124,6 @@ type Resource struct {
 	Range, TypeRange hcl.Range
 	// Faults are errors that matter only if the block is needed.
 	Faults hcl.Diagnostics
-
-	// OLD: these go with legacy.go.
-	Data          bool
-	Type, Name    string
-	Provider      string
-	ProviderRange hcl.Range
 }
 
 // ModuleCall is a module block.

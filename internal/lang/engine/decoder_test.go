@@ -52,8 +52,8 @@ func TestDecode(t *testing.T) {
 		if diags.HasErrors() {
 			t.Fatal(diags)
 		}
-		s := e.newScope(t.Context(), bindings{"unknown": cty.DynamicVal, "many": many}, nil)
-		val, diags := s.decode(e.cfg.Resources["ephemeral.a_b.c"].Arguments.Body, newDecoder(testSchema))
+		s := e.newWalk(t.Context()).blindScope(&vertex{module: e.cfg}).with(map[string]cty.Value{"unknown": cty.DynamicVal, "many": many})
+		val, diags := s.decode(e.cfg.Resources[resourcesOf(e.cfg)[0]].Arguments.Body, newDecoder(testSchema))
 		got := printed(t, e, diags)
 		if encoded, err := (ctyjson.SimpleJSONValue{Value: val}).MarshalJSON(); got == "" && err == nil {
 			got = string(encoded)

@@ -134,7 +134,7 @@ func TestReferences(t *testing.T) {
 		`local.url`:                  "-env X -> local.url -> local.id -> aws_instance.web",
 		`local.vpc`:                  "-env X -> local.vpc -> module.net",
 		`resource.aws_instance.web`:  "-env X -> aws_instance.web",
-		`ephemeral.fake_lease.after`: "-env X -> ephemeral.fake_lease.after -> aws_instance.web",
+		`ephemeral.fake_lease.after`: "Provider not available", // and so no state was needed
 		`ephemeral.fake_lease.alias`: `Did you mean "fake.east"?`,
 		`ephemeral.fake_lease.each`:  "a block that has for_each",
 		`ephemeral.fake_lease.self`:  "only in a postcondition",
@@ -148,7 +148,7 @@ func TestReferences(t *testing.T) {
 		"var.region":              "Only an ephemeral or a data block",
 		"path.root":               "Only an ephemeral or a data block",
 		"1 + 1":                   "Invalid target",
-		"aws_instance.web":        "-target -> aws_instance.web",
+		"aws_instance.web":        "Only an ephemeral or a data block",
 		"ephemeral.fake_lease.bd": `Did you mean "ephemeral.fake_lease.db"?`,
 	} {
 		wantAll(t, outcome(t, Request{Dir: dir, Targets: []string{target}}), want)

@@ -7,23 +7,54 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/provider"
+	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
-// maxInstances bounds the instances of all the blocks of a run together.
+// maxInstances bounds the instances of all the blocks and modules of a run together.
 const maxInstances = 100_000
 
-// expansion says which instances a block has.
+// expansion says which instances a block or a module call has, in one instance
+// of its module.
 type expansion struct {
-	block  *config.Resource
+	config.Repetition
 	known  bool
-	count  int
+	count  int      // zero unless known
 	keys   []string // under for_each
 	values []cty.Value
 }
 
-func (s scope) expand(r *config.Resource) (expansion, hcl.Diagnostics) {
-	x := expansion{block: r, known: true, count: 1}
+// expandAll expands the block at a place in each instance of v's module, and
+// counts the instances towards the run's limit.
+func (w *walk) expandAll(v *vertex, r config.Repetition, at hcl.Range) ([]expansion, bool) {
+	modules := w.modulesOf(v).all
+	expansions := make([]expansion, len(modules))
+	alike := repetitionExpr(r) == nil || w.uniform(v)
+	for i, m := range modules {
+		if alike && i > 0 {
+			expansions[i] = expansions[0]
+		} else {
+			var diags hcl.Diagnostics
+			if expansions[i], diags = w.scopeIn(v, m).expand(r); !w.report(inModule(m, diags)) {
+				return nil, false
+			}
+		}
+		if !expansions[i].known && w.pass.opens() {
+			return nil, w.report(diag.Errorf(&at, "Value not known", "The instances of this block are still unknown with everything open."))
+		}
+		count := int64(expansions[i].count)
+		if total := w.instances.Add(count); total > maxInstances {
+			w.failed.Store(true)
+			if total-count <= maxInstances { // only the block that crosses the limit says so
+				w.report(tooManyInstances(at))
+			}
+			return nil, false
+		}
+	}
+	return expansions, true
+}
+
+func (s scope) expand(r config.Repetition) (expansion, hcl.Diagnostics) {
+	x := expansion{Repetition: r}
 	var diags hcl.Diagnostics
 	switch {
 	case r.Count != nil:
@@ -35,20 +66,22 @@ func (s scope) expand(r *config.Resource) (expansion, hcl.Diagnostics) {
 		if enabled, _, diags = s.evalAs(r.Enabled, cty.Bool, "enabled argument"); diags.HasErrors() {
 			break
 		}
-		if x.known = enabled.IsKnown(); x.known && enabled.False() {
-			x.count = 0
+		if x.known = enabled.IsKnown(); x.known && enabled.True() {
+			x.count = 1
 		}
+	default:
+		x.known, x.count = true, 1
 	}
 	return x, diags
 }
 
 func (x *expansion) byCount(s scope) hcl.Diagnostics {
-	at := x.block.Count.Range()
-	val, marks, diags := s.evalAs(x.block.Count, cty.Number, "count argument")
+	at := x.Count.Range()
+	val, marked, diags := s.evalAs(x.Count, cty.Number, "count argument")
 	if diags.HasErrors() {
 		return diags
 	}
-	if _, ephemeral := marks[provider.Ephemeral]; ephemeral {
+	if _, ephemeral := marked[marks.Ephemeral]; ephemeral {
 		return diag.Errorf(&at, "Invalid count argument", "The count cannot come from an ephemeral value, because the number of instances is shown.")
 	}
 	if x.known = val.IsKnown(); !x.known {
@@ -67,13 +100,13 @@ func (x *expansion) byCount(s scope) hcl.Diagnostics {
 }
 
 func tooManyInstances(at hcl.Range) hcl.Diagnostics {
-	return diag.Errorf(&at, "Too many instances", "The blocks of a run may have at most %d instances in all.", maxInstances)
+	return diag.Errorf(&at, "Too many instances", "The blocks and modules of a run may have at most %d instances in all.", maxInstances)
 }
 
 func (x *expansion) byForEach(s scope) hcl.Diagnostics {
-	val, diags := s.eval(x.block.ForEach)
+	val, diags := s.eval(x.ForEach)
 	invalid := func(detail string) hcl.Diagnostics {
-		return diag.Errorf(x.block.ForEach.Range().Ptr(), "Invalid for_each argument", "%s", detail)
+		return diag.Errorf(x.ForEach.Range().Ptr(), "Invalid for_each argument", "%s", detail)
 	}
 	if diags.HasErrors() {
 		return diags
@@ -89,7 +122,6 @@ func (x *expansion) byForEach(s scope) hcl.Diagnostics {
 	case ty.IsPrimitiveType():
 		return invalid("for_each must be a map or a set of strings, and this is a " + ty.FriendlyName() + ".")
 	case !val.IsKnown() || ty.IsSetType() && !val.IsWhollyKnown():
-		x.known = false
 		return diags
 	}
 	for key, element := range val.Elements() {
@@ -98,25 +130,40 @@ func (x *expansion) byForEach(s scope) hcl.Diagnostics {
 		}
 		x.keys, x.values = append(x.keys, key.AsString()), append(x.values, element)
 	}
-	x.count = len(x.keys)
+	x.known, x.count = true, len(x.keys)
 	return diags
 }
 
-// instance gives the key of the i-th instance, and the names that it adds to
-// the scope.
-func (x *expansion) instance(i int) (addrs.InstanceKey, map[string]cty.Value) {
+func instancesChanged(name string, at hcl.Range) hcl.Diagnostics {
+	return diag.Errorf(&at, "Instances have changed",
+		"With the values of the new leases, %s would have other instances. A replacement cannot add or remove any.", name)
+}
+
+// key gives the key of the i-th instance.
+func (x *expansion) key(i int) addrs.InstanceKey {
 	switch {
-	case x.block.Count != nil:
-		return addrs.IntKey(i), countNames(cty.NumberIntVal(int64(i)))
-	case x.block.ForEach != nil:
-		return addrs.StringKey(x.keys[i]), eachNames(cty.StringVal(x.keys[i]), x.values[i])
+	case x.Count != nil:
+		return addrs.IntKey(i)
+	case x.ForEach != nil:
+		return addrs.StringKey(x.keys[i])
 	}
-	return addrs.NoKey, nil
+	return addrs.NoKey
+}
+
+// names gives what the i-th instance adds to the scope.
+func (x *expansion) names(i int) map[string]cty.Value {
+	switch {
+	case x.Count != nil:
+		return countNames(cty.NumberIntVal(int64(i)))
+	case x.ForEach != nil:
+		return eachNames(cty.StringVal(x.keys[i]), x.values[i])
+	}
+	return nil
 }
 
 // anyInstance gives the names of an instance that may never exist.
-func (x *expansion) anyInstance() map[string]cty.Value {
-	if x.block.ForEach != nil {
+func anyInstance(r config.Repetition) map[string]cty.Value {
+	if r.ForEach != nil {
 		return eachNames(cty.UnknownVal(cty.String), cty.DynamicVal)
 	}
 	return countNames(cty.UnknownVal(cty.Number))
@@ -133,9 +180,11 @@ func eachNames(key, value cty.Value) map[string]cty.Value {
 // gather makes the block's value of its instances' values.
 func (x *expansion) gather(instances []cty.Value) cty.Value {
 	switch {
-	case x.block.Count != nil:
+	case !x.known:
+		return cty.DynamicVal
+	case x.Count != nil:
 		return cty.TupleVal(instances)
-	case x.block.ForEach != nil:
+	case x.ForEach != nil:
 		byKey := make(map[string]cty.Value, len(instances))
 		for i, key := range x.keys {
 			byKey[key] = instances[i]

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/tflease/tflease/internal/lang/config"
 )
 
@@ -91,16 +93,23 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 		if !diags.HasErrors() {
 			diags = append(diags, e.Validate(t.Context())...) // there is no provider to find
 			w := e.newWalk(t.Context())
-			w.readVariables(false)
-			for _, r := range e.cfg.Resources {
-				values := bindings{}
-				for n, val := range w.variables {
-					values[n.addr] = val
+			nodes := closure(e.roots...)
+			w.readVariables(validating, nodes)
+			for _, n := range nodes {
+				block, ok := n.(*resourceNode)
+				if !ok || len(block.functions) > 0 {
+					continue
 				}
-				s := e.newScope(t.Context(), values, r.Arguments.Expressions)
+				r := block.resource
+				s := w.bind(&block.vertex, func(to node) cty.Value {
+					if v, ok := to.(*variableNode); ok && v.value != cty.NilVal {
+						return w.markSecret(v.value, v.variable.Sensitive, v.variable.Ephemeral)
+					}
+					return cty.DynamicVal
+				})
 				_, more := s.decode(r.Arguments.Body, newDecoder(testSchema))
 				diags = append(diags, more...)
-				_, more = s.expand(r)
+				_, more = s.expand(r.Repetition)
 				diags = append(diags, more...)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
@@ -22,58 +23,52 @@ const (
 	maxSuggestions = 5
 )
 
-// node is something that has to be evaluated. One of its first five fields is
-// set.
-type node struct {
-	variable *config.Variable
-	local    *hcl.Attribute
-	provider *config.Provider
-	resource *config.Resource
-	output   *config.Output // or an export
-
-	addr   string
-	toFile bool  // of an export
-	host   *node // of a resource: its provider
-
-	exprs       []config.Expression
-	refs        []reference
-	deps        []*node  // each once
-	foreign     []string // the root names of references that validation leaves unknown
-	perInstance bool     // some expression uses count or each
-	visiting    bool
-}
-
-// reference is a use of a node, and the steps into its value.
-type reference struct {
-	to   *node
-	rest hcl.Traversal
-	self bool // rest starts at an instance
-}
-
 // graph holds the nodes that have been asked for, and all that they refer to.
 type graph struct {
-	cfg     *config.Config
+	root    *config.Tree
 	globals *hcl.EvalContext
-	nodes   []*node // each after its dependencies
-	byAddr  map[string]*node
 
-	path      []*node // from a root to the node being added
-	edges     map[[2]*node]bool
-	providers int
-	optional  bool // what is being added will not be opened
-	diags     hcl.Diagnostics
-	errors    int
+	declared   map[declaration]node
+	expansions map[*config.Tree]*expansionNode
+	calls      map[callKey]*callNode
+	providers  map[config.ProviderConfig]*providerNode
+	functions  map[functionKey]*functionNode
+
+	path     []node // from a root to the node being linked
+	edges    map[[2]*vertex]bool
+	optional bool // nothing that was asked for needs what is being added
+	faulted  map[*config.Tree]bool
+	diags    hcl.Diagnostics
+	errors   int
 }
 
-func newGraph(cfg *config.Config, globals *hcl.EvalContext) *graph {
-	return &graph{cfg: cfg, globals: globals, byAddr: map[string]*node{}, edges: map[[2]*node]bool{}}
+// declaration is an address at one place in the tree of modules.
+type declaration struct {
+	module *config.Tree
+	address
 }
 
-func (g *graph) report(diags hcl.Diagnostics) {
+func newGraph(root *config.Tree, globals *hcl.EvalContext) *graph {
+	return &graph{
+		root: root, globals: globals,
+		declared:   map[declaration]node{},
+		expansions: map[*config.Tree]*expansionNode{},
+		calls:      map[callKey]*callNode{},
+		providers:  map[config.ProviderConfig]*providerNode{},
+		functions:  map[functionKey]*functionNode{},
+		edges:      map[[2]*vertex]bool{},
+		faulted:    map[*config.Tree]bool{},
+	}
+}
+
+// report keeps diags, and says whether they are free of errors.
+func (g *graph) report(diags hcl.Diagnostics) bool {
+	g.diags = append(g.diags, diags...)
 	if diags.HasErrors() {
 		g.errors++
+		return false
 	}
-	g.diags = append(g.diags, diags...)
+	return true
 }
 
 func (g *graph) takeDiagnostics() hcl.Diagnostics {
@@ -82,153 +77,83 @@ func (g *graph) takeDiagnostics() hcl.Diagnostics {
 	return diags
 }
 
-// lookup gives the node of a declared address, or nil. A new one is not yet in
-// the graph.
-func (g *graph) lookup(addr string) *node {
-	if n := g.byAddr[addr]; n != nil {
-		return n
-	}
-	n := &node{addr: addr}
-	switch root, name, _ := strings.Cut(addr, "."); root {
-	case "var":
-		n.variable = g.cfg.Variables[name]
-	case "local":
-		n.local = g.cfg.Locals[name]
-	case "output":
-		n.output = g.cfg.Outputs[name]
-	case "provider":
-		n.provider = g.cfg.Providers[name]
-	default:
-		n.resource = g.cfg.Resources[addr]
-	}
-	if n.variable == nil && n.local == nil && n.output == nil && n.provider == nil && n.resource == nil {
-		return nil
-	}
-	return n
-}
-
-// needRest adds what validation checks beyond the request. Terraform's own
-// blocks may use what tflease lacks, so where there are any it adds only the
-// ephemeral blocks.
-func (g *graph) needRest() {
-	g.optional = true
-	need := func(prefix string, names []string) {
-		for _, name := range names {
-			if addr := prefix + name; len(g.cfg.Foreign) == 0 || strings.HasPrefix(addr, "ephemeral.") {
-				g.add(g.lookup(addr))
-			}
+// lookup gives the node of an address, or nil if nothing declares it. The node
+// may not be linked yet. A module call has no single node, and gives nil.
+func (g *graph) lookup(module *config.Tree, addr address) node {
+	key := declaration{module, addr}
+	if g.declared[key] == nil {
+		if n := newNode(module, addr); n != nil {
+			g.declared[key] = n
 		}
 	}
-	need("", sortedKeys(g.cfg.Resources))
-	need("var.", sortedKeys(g.cfg.Variables))
-	need("local.", sortedKeys(g.cfg.Locals))
-	need("provider.", sortedKeys(g.cfg.Providers))
-	need("output.", sortedKeys(g.cfg.Outputs))
+	return g.declared[key]
 }
 
-// add puts n in the graph, after all that it refers to.
-func (g *graph) add(n *node) {
-	if g.byAddr[n.addr] != nil {
+func newNode(module *config.Tree, addr address) node {
+	named := func(name string) vertex { return vertex{name: qualified(module, name), module: module} }
+	switch addr.kind {
+	case variableKind:
+		if v := module.Variables[addr.name]; v != nil {
+			return &variableNode{vertex: named("var." + addr.name), variable: v}
+		}
+	case localKind:
+		if attr := module.Locals[addr.name]; attr != nil {
+			return &localNode{vertex: named("local." + addr.name), expr: attr.Expr}
+		}
+	case outputKind:
+		if o := module.Outputs[addr.name]; o != nil {
+			return &outputNode{vertex: named("output." + addr.name), output: o}
+		}
+	case resourceKind:
+		switch r := module.Resources[addr.resource]; {
+		case r == nil:
+		case r.Addr.Mode == addrs.ManagedResourceMode:
+			return &managedNode{vertex: named(r.Addr.String()), resource: r}
+		default:
+			return &resourceNode{vertex: named(r.Addr.String()), resource: r}
+		}
+	case moduleKind:
+	}
+	return nil
+}
+
+// block gives the node of an ephemeral or a data block that module declares.
+func (g *graph) block(module *config.Tree, addr addrs.Resource) *resourceNode {
+	return g.lookup(module, address{kind: resourceKind, resource: addr}).(*resourceNode)
+}
+
+// add links n, and so all that it refers to.
+func (g *graph) add(n node) {
+	v := n.common()
+	if v.state != unlinked {
 		return
 	}
-	g.byAddr[n.addr] = n
-	n.visiting, g.path = true, append(g.path, n)
-	switch {
-	case n.variable != nil:
-		g.useConditions(n, n.variable.Validations)
-	case n.local != nil:
-		g.use(n, n.local.Expr)
-	case n.output != nil:
-		g.use(n, n.output.Value)
-		g.useConditions(n, n.output.Preconditions)
-		g.useDependsOn(n, n.output.DependsOn)
-	case n.provider != nil:
-		if g.providers++; g.providers == maxProviders+1 {
-			g.report(diag.Errorf(&n.provider.Range, "Too many providers", "A run may use at most %d provider configurations.", maxProviders))
+	v.optional = g.optional
+	g.extend(n, func() {
+		if v.module.Parent != nil {
+			v.home = g.expansion(v.module)
+			g.depend(v, v.home, v.module.Call.Range)
 		}
-		g.report(n.provider.Faults)
-		g.useArguments(n, n.provider.Arguments)
-	default:
-		g.addResource(n, n.resource)
-	}
-	n.visiting, g.path = false, g.path[:len(g.path)-1]
-	g.nodes = append(g.nodes, n)
+		n.link(g)
+	})
 }
 
-func (g *graph) addResource(n *node, r *config.Resource) {
-	g.report(r.Faults)
-	for _, expr := range []hcl.Expression{r.Count, r.ForEach, r.Enabled} {
-		if expr != nil {
-			g.use(n, expr)
-		}
-	}
-	var names []string
-	if r.Count != nil {
-		names = append(names, "count")
-	}
-	if r.ForEach != nil {
-		names = append(names, "each")
-	}
-	g.useArguments(n, r.Arguments, names...)
-	g.useConditions(n, r.Preconditions, names...)
-	g.useConditions(n, r.Postconditions, append(names, "self")...)
-	g.useDependsOn(n, r.DependsOn)
-
-	addr := "provider." + r.Provider
-	switch n.host = g.lookup(addr); {
-	case n.host != nil:
-	case strings.Contains(r.Provider, "."):
-		hint := ""
-		if g.errors < maxSuggestions {
-			hint = diag.DidYouMean(r.Provider, sortedKeys(g.cfg.Providers))
-		}
-		g.report(diag.Errorf(&r.ProviderRange, "Reference to undeclared provider configuration",
-			"No provider block has the name and alias %s.%s", r.Provider, hint))
-		return
-	default: // a provider without a block has an empty one
-		body := emptyBody{Body: hcl.EmptyBody(), at: r.ProviderRange}
-		n.host = &node{addr: addr, provider: &config.Provider{Name: r.Provider, Range: r.ProviderRange, Arguments: config.Arguments{Body: body}}}
-	}
-	g.depend(n, n.host, r.ProviderRange)
-}
-
-func (g *graph) useArguments(n *node, args config.Arguments, names ...string) {
-	for _, expr := range args.Expressions {
-		n.exprs = append(n.exprs, expr)
-		for _, t := range expr.Variables() {
-			if !slices.Contains(expr.Iterators, t.RootName()) {
-				g.refer(n, t, names)
-			}
-		}
-	}
-}
-
-// use adds the references of an expression. names are those of count, each and
-// self that it may use.
-func (g *graph) use(n *node, expr hcl.Expression, names ...string) {
-	g.useArguments(n, config.Arguments{Expressions: []config.Expression{{Expression: expr}}}, names...)
-}
-
-func (g *graph) useConditions(n *node, conditions []config.Condition, names ...string) {
-	for _, c := range conditions {
-		g.use(n, c.Condition, names...)
-		g.use(n, c.Message, names...)
-	}
-}
-
-func (g *graph) useDependsOn(n *node, dependsOn []hcl.Traversal) {
-	for _, t := range dependsOn {
-		g.refer(n, t, nil)
-	}
+// extend runs link, which adds references from n.
+func (g *graph) extend(n node, link func()) {
+	v := n.common()
+	v.state, g.path = linking, append(g.path, n)
+	link()
+	g.linkCalls(v)
+	v.state, g.path = linked, g.path[:len(g.path)-1]
 }
 
 // depend records that from needs to, because of the source at a place.
-func (g *graph) depend(from, to *node, at hcl.Range) {
-	edge := [2]*node{from, to}
+func (g *graph) depend(from *vertex, to node, at hcl.Range) {
+	edge := [2]*vertex{from, to.common()}
 	switch {
 	case g.edges[edge]:
-	case to.visiting:
-		g.report(diag.Errorf(&at, "Cycle", "%s depends on itself:\n  %s", to.addr, chain(g.path[slices.Index(g.path, to):], to.addr)))
+	case to.common().state == linking:
+		g.report(cycle(g.path[slices.Index(g.path, to):], at))
 	case len(g.path) >= maxChain:
 		g.report(diag.Errorf(&at, "Chain of references too long", "A chain of references may have at most %d links.", maxChain))
 	default:
@@ -238,13 +163,43 @@ func (g *graph) depend(from, to *node, at hcl.Range) {
 	g.edges[edge] = true
 }
 
-// chain shows a path of references that leads to last.
-func chain(path []*node, last string) string {
+// cycle reports a path whose last node refers to its first.
+func cycle(path []node, at hcl.Range) hcl.Diagnostics {
+	first := path[0].common().name
+	return diag.Errorf(&at, "Cycle", "%s depends on itself:\n  %s", first, chain(path, first))
+}
+
+// findCycle looks for a cycle among the dependencies of roots. Linking finds
+// those by itself, but for the ones that a later extend closes.
+func findCycle(roots []node) []node {
+	var path []node
+	states := map[node]linkState{}
+	var search func(nodes []node) []node
+	search = func(nodes []node) []node {
+		for _, n := range nodes {
+			if states[n] == linking {
+				return path[slices.Index(path, n):]
+			}
+			if states[n] == unlinked {
+				states[n], path = linking, append(path, n)
+				if found := search(n.common().deps); found != nil {
+					return found
+				}
+				states[n], path = linked, path[:len(path)-1]
+			}
+		}
+		return nil
+	}
+	return search(roots)
+}
+
+// chain shows a path of references, and the names that follow it.
+func chain(path []node, more ...string) string {
 	var names []string
 	for _, n := range path {
-		names = append(names, n.addr)
+		names = append(names, n.common().name)
 	}
-	return abridge(append(names, last), " -> ")
+	return abridge(append(names, more...), " -> ")
 }
 
 // abridge joins names, leaving out the middle of a long list.

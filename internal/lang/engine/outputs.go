@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"context"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/customdecode"
@@ -12,17 +10,17 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/provider"
+	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
-// checkOutputs finds the outputs that hold an ephemeral value without saying
+// checkOutputs finds the root's outputs that hold an ephemeral value without saying
 // so. Nothing is opened for them, so it follows marks through unknown values.
 func (e *Engine) checkOutputs() hcl.Diagnostics {
 	var diags hcl.Diagnostics
-	tracer := markTracer{Engine: e, locals: bindings{}}
+	tracer := markTracer{Engine: e, locals: map[string]cty.Value{}}
 	for _, name := range sortedKeys(e.cfg.Outputs) {
 		if o := e.cfg.Outputs[name]; !o.Ephemeral && isEphemeral(tracer.value(o.Value, 0)) {
 			diags = append(diags, diag.Errorf(o.Value.Range().Ptr(), "Ephemeral value in an ordinary output",
@@ -34,48 +32,47 @@ func (e *Engine) checkOutputs() hcl.Diagnostics {
 	return diags
 }
 
-func isEphemeral(val cty.Value) bool { return val.HasMarkDeep(provider.Ephemeral) }
-
-// markTracer evaluates just enough to tell where ephemeral values end up.
+// markTracer evaluates just enough of the root to tell where ephemeral values end up.
 type markTracer struct {
 	*Engine
-	locals bindings
+	locals map[string]cty.Value
 }
 
 func (m markTracer) value(expr hcl.Expression, depth int) cty.Value {
-	values, relevant := bindings{}, false
+	bound, relevant := bindings{}, false
 	for _, t := range expr.Variables() {
-		addr, _ := splitReference(t)
+		ref, ok := parseReference(t)
 		val := cty.DynamicVal
-		switch root, name, _ := strings.Cut(addr, "."); {
-		case root == "ephemeral", root == "var" && m.cfg.Variables[name] != nil && m.cfg.Variables[name].Ephemeral:
-			val = val.Mark(provider.Ephemeral)
-		case root == "local" && m.cfg.Locals[name] != nil && depth < maxChain:
-			if _, seen := m.locals[name]; !seen {
-				m.locals[name] = val // for a cycle to find
-				m.locals[name] = m.value(m.cfg.Locals[name].Expr, depth+1)
+		switch {
+		case ref.names[0] == "ephemeral":
+			val = val.Mark(marks.Ephemeral)
+		case !ok:
+		case ref.kind == variableKind && m.cfg.Variables[ref.name] != nil && m.cfg.Variables[ref.name].Ephemeral:
+			val = val.Mark(marks.Ephemeral)
+		case ref.kind == localKind && m.cfg.Locals[ref.name] != nil && depth < maxChain:
+			if _, seen := m.locals[ref.name]; !seen {
+				m.locals[ref.name] = val // for a cycle to find
+				m.locals[ref.name] = m.value(m.cfg.Locals[ref.name].Expr, depth+1)
 			}
-			val = m.locals[name]
-		case root != "var" && root != "local": // else it would hide those above
-			addr = root
+			val = m.locals[ref.name]
 		}
-		values[addr] = val
+		bound.set(ref.names, val)
 		relevant = relevant || isEphemeral(val)
 	}
 	if !relevant {
 		return cty.DynamicVal
 	}
-	s := m.newScope(context.Background(), values, nil)
+	s := scope{engine: m.Engine, ctx: m.globals}.with(bound.values())
 	s.ctx.Functions = map[string]function.Function{"try": firstThatWorks}
 	// Errors belong to the blocks that are needed, and are found there.
 	val, _ := s.eval(withSamples(m.reparse(expr)))
-	if config.CheckSize(val) != nil {
+	if values.CheckSize(val) != nil {
 		return cty.DynamicVal
 	}
 	return val
 }
 
-// firstThatWorks is try without its caution, which drops an unknown value's marks.
+// firstThatWorks stands in for try, which drops the marks of an unknown value.
 var firstThatWorks = function.New(&function.Spec{
 	VarParam: &function.Parameter{Type: customdecode.ExpressionClosureType},
 	Type:     function.StaticReturnType(cty.DynamicPseudoType),
@@ -91,39 +88,12 @@ var firstThatWorks = function.New(&function.Spec{
 
 // reparse gives a tree for expr, in native syntax, that is the caller's to change.
 func (m markTracer) reparse(expr hcl.Expression) hclsyntax.Expression {
+	if _, native := expr.(hclsyntax.Expression); !native {
+		return fromJSON(expr)
+	}
 	at := expr.Range()
-	if _, native := expr.(hclsyntax.Expression); native {
-		// A heredoc needs the end of its last line.
-		return parse(slices.Concat(at.SliceBytes(m.cfg.Sources[at.Filename].Bytes), []byte("\n")), hclsyntax.ParseExpression)
-	}
-	if items, diags := hcl.ExprList(expr); !diags.HasErrors() {
-		tuple := &hclsyntax.TupleConsExpr{}
-		for _, item := range items {
-			tuple.Exprs = append(tuple.Exprs, m.reparse(item))
-		}
-		return tuple
-	}
-	if pairs, diags := hcl.ExprMap(expr); !diags.HasErrors() {
-		object := &hclsyntax.ObjectConsExpr{}
-		for _, pair := range pairs {
-			object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: m.reparse(pair.Key), ValueExpr: m.reparse(pair.Value)})
-		}
-		return object
-	}
-	val, _ := expr.Value(nil) // without a context, a string is given as it is
-	if val.Type() == cty.String {
-		return parse([]byte(val.AsString()), hclsyntax.ParseTemplate)
-	}
-	return &hclsyntax.LiteralValueExpr{Val: val}
-}
-
-// parse parses text that was found to be within the limits when it was loaded.
-func parse(src []byte, parser func([]byte, string, hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics)) hclsyntax.Expression {
-	expr, diags := parser(src, "", hcl.InitialPos)
-	if diags.HasErrors() {
-		return &hclsyntax.LiteralValueExpr{Val: cty.DynamicVal}
-	}
-	return expr
+	// A heredoc needs the end of its last line.
+	return parse(slices.Concat(at.SliceBytes(m.cfg.Sources[at.Filename].Bytes), []byte("\n")), at, hclsyntax.ParseExpression)
 }
 
 // withSamples changes expr wherever HCL, given an unknown value, would lose its
@@ -153,7 +123,7 @@ func withSamples(expr hclsyntax.Expression) hcl.Expression {
 				addKey(&node.Items[i].KeyExpr)
 			}
 		case *hclsyntax.TemplateJoinExpr:
-			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(provider.Ephemeral))
+			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(marks.Ephemeral))
 		case *hclsyntax.UnaryOpExpr:
 			if node.Op == hclsyntax.OpNegate {
 				add(&node.Val, isEphemeral, cty.Zero)

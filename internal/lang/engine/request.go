@@ -54,6 +54,17 @@ type Export struct {
 	Spread bool // from -env-from, which has no Name
 }
 
+// flag is the one that asked for x.
+func (x Export) flag() string {
+	switch {
+	case x.Spread:
+		return "-env-from"
+	case x.File:
+		return "-file"
+	}
+	return "-env"
+}
+
 // Hooks report progress. Each may be nil, and is called from many goroutines.
 type Hooks struct {
 	// NotOpened lists the ephemeral blocks that nothing needs, if there are

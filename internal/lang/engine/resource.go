@@ -1,298 +1,273 @@
 package engine
 
 import (
-	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
+	"sort"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/lang/engine/state"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/provider"
 )
-
-// readsPerInstance is how many of the leases that a block stands on are looked
-// at for each of its instances, on average. With more than that, not every
-// instance looks, so that its cost does not grow with their number.
-const readsPerInstance = 64
 
 // earlyValidations is how many instances of a block its provider validates
 // before anything opens. It validates each again as it opens it, so asking about
 // all would add a third to the calls of a large block.
 const earlyValidations = 32
 
-func resourceAddr(r *config.Resource) addrs.Resource {
-	if r.Data {
-		return addrs.Resource{Mode: addrs.DataResourceMode, Type: r.Type, Name: r.Name}
-	}
-	return addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: r.Type, Name: r.Name}
+// remoteStateType is the one data source of Terraform's built-in provider.
+const remoteStateType = "terraform_remote_state"
+
+// resourceNode is an ephemeral or a data block.
+type resourceNode struct {
+	vertex
+	resource *config.Resource
+	provider *providerNode  // nil for terraform_remote_state
+	expires  hcl.Expression // from -expires, or nil
 }
 
-// resourceVisit is one pass over an ephemeral or a data block.
-type resourceVisit struct {
-	*walk
-	expansion
-	node     *node
-	result   *result
-	provider *provider.Provider
-	decoder  *decoder
-	scope    scope
-}
+func (n *resourceNode) addr() addrs.ConfigResource { return n.resource.Addr.InModule(n.module.Path) }
 
-func (w *walk) visitResource(n *node, res *result, s scope) bool {
-	r, p := n.resource, w.results[n.host].provider
-	lookup := p.EphemeralResourceSchema
-	if r.Data {
-		lookup = p.DataSourceSchema
+// leases reports whether the block's instances are leases, and not data.
+func (n *resourceNode) leases() bool { return n.resource.Addr.Mode == addrs.EphemeralResourceMode }
+
+func (n *resourceNode) link(g *graph) {
+	r, v, names := n.resource, &n.vertex, repeatedNames(n.resource.Repetition)
+	g.report(r.Faults)
+	g.use(v, repetitionExpr(r.Repetition))
+	g.useAll(v, r.Arguments.Expressions, names...)
+	g.useConditions(v, r.Preconditions, names...)
+	g.useConditions(v, r.Postconditions, append(names, "self")...)
+	g.use(v, n.expires, append(names, "self")...)
+	g.useDependsOn(v, r.DependsOn)
+	if g.errors >= maxErrors {
+		return
 	}
-	schema, diags := lookup(r.Type)
-	if !w.report(placed(diags, r.TypeRange)) {
-		return false
-	}
-	res.object = schema.ImpliedType()
-	if !w.checkAttributes(n) {
-		return false
-	}
-	x, diags := s.expand(r)
-	if !w.report(diags) {
-		return false
-	}
-	if total := w.instances.Add(int64(x.count)); total > maxInstances {
-		w.failed.Store(true)
-		if total-int64(x.count) <= maxInstances { // only the block that crosses the limit says so
-			w.report(tooManyInstances(r.Range))
-		}
-		return false
-	}
-	v := &resourceVisit{walk: w, expansion: x, node: n, result: res, provider: p, decoder: newDecoder(schema), scope: s}
+
+	configuration, diags := n.module.ResolveProvider(r.ProviderRef)
 	switch {
-	case w.pass != opening:
-		return v.check()
-	case !x.known:
-		return w.report(diag.Errorf(&r.Range, "Value not known", "The instances of %s are still unknown with everything open.", n.addr))
+	case !g.report(diags):
+	case configuration.Source != config.BuiltIn:
+		n.provider = g.provider(configuration, r.ProviderRef)
+		g.depend(v, n.provider, r.ProviderRef.Range)
+	case n.leases() || r.Addr.Type != remoteStateType:
+		g.report(diag.Errorf(&r.TypeRange, "Unknown type", "Terraform's built-in provider has no %s type %q. It has the data source %s.", r.Addr.Mode, r.Addr.Type, remoteStateType))
 	}
-	return v.open()
 }
 
-// forEach calls do for 0 to n-1, several at once, until a call fails.
-func (v *resourceVisit) forEach(n int, do func(i int) bool) bool {
-	var next atomic.Int64
-	var failed atomic.Bool
-	work := func() {
-		for i := int(next.Add(1)) - 1; i < n && !failed.Load(); i = int(next.Add(1)) - 1 {
-			v.calls <- struct{}{} // each holder's call is bounded, and ends with the context
-			if v.stopped() || !do(i) {
-				failed.Store(true)
-			}
-			<-v.calls
-		}
-	}
-	var group sync.WaitGroup
-	for range min(n, v.req.Parallelism) - 1 {
-		group.Go(work)
-	}
-	work()
-	group.Wait()
-	return !failed.Load()
-}
-
-// arguments checks an instance's preconditions and evaluates its body.
-func (v *resourceVisit) arguments(s scope) (cty.Value, hcl.Diagnostics) {
-	if diags := s.check(v.block.Preconditions, "Resource precondition failed"); diags.HasErrors() {
-		return cty.NilVal, diags
-	}
-	args, diags := s.decode(v.block.Arguments.Body, v.decoder)
-	if !diags.HasErrors() {
-		v.secrets.Add(args, cty.NilVal)
-	}
-	return args, diags
-}
-
-// sharingArguments gives arguments, or a function that evaluates only once if
-// the instances cannot differ.
-func (v *resourceVisit) sharingArguments() func(scope) (cty.Value, hcl.Diagnostics) {
-	if v.count < 2 || v.node.perInstance || slices.ContainsFunc(v.node.exprs, mayCall) {
-		return v.arguments
-	}
-	args, diags := v.arguments(v.scope)
-	if len(diags) > 0 { // each instance reports its own
-		return v.arguments
-	}
-	return func(scope) (cty.Value, hcl.Diagnostics) { return args, nil }
-}
-
-// mayCall reports whether expr may call a function. Some, such as uuid, give
-// each instance another result.
-func mayCall(expr config.Expression) bool {
-	node, native := expr.Expression.(hclsyntax.Node)
-	if !native {
-		return true
-	}
-	found := false
-	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
-		_, call := n.(*hclsyntax.FunctionCallExpr)
-		found = found || call
-		return nil
-	})
-	return found
-}
-
-func (v *resourceVisit) postconditions(s scope, self cty.Value) hcl.Diagnostics {
-	if len(v.block.Postconditions) == 0 {
-		return nil
-	}
-	return s.with(map[string]cty.Value{"self": self}).check(v.block.Postconditions, "Resource postcondition failed")
-}
-
-func (v *resourceVisit) instanceAddr(key addrs.InstanceKey) addrs.AbsResourceInstance {
-	return resourceAddr(v.block).Instance(key).Absolute(addrs.RootModuleInstance)
-}
-
-// check finds the errors that do not depend on any provider's result.
-func (v *resourceVisit) check() bool {
-	self := cty.UnknownVal(v.result.object)
-	if !v.block.Data {
-		self = self.Mark(provider.Ephemeral)
-	}
-	v.result.value = cty.DynamicVal
-	if v.known {
-		v.result.value = v.gather(slices.Repeat([]cty.Value{self}, v.count))
-	}
-
-	if !v.known || v.count == 0 {
-		// With no instance, the values that the body uses need not suit it.
-		return v.forEach(1, func(int) bool {
-			s := v.scopeOf(v.node, true).with(v.anyInstance())
-			args, diags := s.decode(v.block.Arguments.Body, v.decoder)
-			return v.report(diags) && v.report(v.validate(args))
-		})
-	}
-	distinct := v.count
-	if !v.node.perInstance {
-		distinct = 1
-	}
-	return v.forEach(distinct, func(i int) bool {
-		key, names := v.instance(i)
-		s := v.scope.with(names)
-		args, diags := v.arguments(s)
-		if !diags.HasErrors() && (i < earlyValidations || v.pass == validating) {
-			diags = append(diags, v.validate(args)...)
-		}
-		if !diags.HasErrors() {
-			diags = append(diags, v.postconditions(s, self)...)
-		}
-		if v.node.perInstance {
-			diags = ofInstance(v.instanceAddr(key), diags)
-		}
-		return v.report(diags)
-	})
-}
-
-func (v *resourceVisit) validate(args cty.Value) hcl.Diagnostics {
-	call := v.provider.ValidateEphemeralResource
-	if v.block.Data {
-		call = v.provider.ValidateDataSource
-	}
-	return v.fromProvider(call(v.ctx, v.block.Type, args, v.block.Arguments.Body), v.block.Range)
-}
-
-// open opens or reads every instance.
-func (v *resourceVisit) open() bool {
-	hooks := v.req.Hooks
-	if hooks.Expanded != nil {
-		hooks.Expanded(addrs.ConfigResource{Resource: resourceAddr(v.block)}, v.count)
-	}
-	var dependsOn []addrs.ConfigResource
-	reads := 0
-	for _, l := range v.result.leases {
-		dependsOn = append(dependsOn, l.instances[0].ConfigResource())
-		reads += len(l.instances)
-	}
-
-	arguments := v.sharingArguments()
-	instances, values := make([]addrs.AbsResourceInstance, v.count), make([]cty.Value, v.count)
-	ok := v.forEach(v.count, func(i int) bool {
-		if i%(1+reads/readsPerInstance) == 0 && !v.checkLive(v.result.leases) {
-			return false
-		}
-		key, names := v.instance(i)
-		addr, s := v.instanceAddr(key), v.scope.with(names)
-		args, diags := arguments(s)
-		if !v.report(ofInstance(addr, diags)) {
-			return false
-		}
-
-		if hooks.Start != nil {
-			hooks.Start(addr)
-		}
-		began := time.Now()
-		instances[i] = addr
-		if v.block.Data {
-			values[i], diags = v.read(args)
-		} else {
-			values[i], diags = v.lease(addr, args, dependsOn)
-		}
-		if hooks.End != nil {
-			hooks.End(addr, time.Since(began), diags.HasErrors())
-		}
-		return v.report(ofInstance(addr, v.fromProvider(diags, v.block.Range))) &&
-			v.report(ofInstance(addr, v.postconditions(s, values[i])))
-	})
+func (n *resourceNode) visit(w *walk, res *result) bool {
+	p, ok := n.plan(w)
 	if !ok {
 		return false
 	}
-	v.result.value = v.gather(values)
-	// A block without leases passes on those that it stands on.
-	if !v.block.Data && v.count > 0 {
-		v.result.leases = []*leases{{node: v.node, instances: instances}}
+	res.object = p.decoder.schema.ImpliedType()
+	if w.pass.opens() {
+		return p.open(w, res)
 	}
-	return true
-}
-
-func (v *resourceVisit) lease(addr addrs.AbsResourceInstance, args cty.Value, dependsOn []addrs.ConfigResource) (cty.Value, hcl.Diagnostics) {
-	reg, diags := v.provider.Open(v.ctx, provider.OpenRequest{Addr: addr, Config: args, ConfigBody: v.block.Arguments.Body, DependsOn: dependsOn})
-	if diags.HasErrors() {
-		return cty.NilVal, diags
-	}
-	v.secrets.Add(reg.Value, args) // before a renewal can echo it
-	return reg.Value, append(diags, v.tracker.RegisterInstance(context.WithoutCancel(v.ctx), addr, reg)...)
-}
-
-func (v *resourceVisit) read(args cty.Value) (cty.Value, hcl.Diagnostics) {
-	val, diags := v.provider.ReadDataSource(v.ctx, v.block.Type, args, v.block.Arguments.Body)
-	if diags.HasErrors() {
-		return cty.NilVal, diags
-	}
-	if isEphemeral(args) { // any of the result may be made from it
-		val = val.Mark(provider.Ephemeral)
-	}
-	v.secrets.Add(val, args)
-	return val, diags
-}
-
-// ofInstance says which instance diags are about, in their Extra.
-func ofInstance(addr addrs.AbsResourceInstance, diags hcl.Diagnostics) hcl.Diagnostics {
-	for _, d := range diags {
-		extra := ephemeral.DiagnosticExtra{Wrapped: d.Extra}
-		if own, ok := d.Extra.(*ephemeral.DiagnosticExtra); ok {
-			extra = *own
+	for _, u := range n.uses {
+		if u.self {
+			ok = w.report(u.checkAttribute(n.resource, res)) && ok
 		}
-		extra.Addr = addr
-		d.Extra = &extra
 	}
-	return diags
+	return ok && p.check(w, res)
 }
 
-func instanceOf(d *hcl.Diagnostic) addrs.AbsResourceInstance {
-	if extra, ok := d.Extra.(*ephemeral.DiagnosticExtra); ok {
-		return extra.Addr
+// plan is what a block's instances are opened or read from. They are numbered
+// from 0, through all the instances of the block's module.
+type plan struct {
+	node    *resourceNode
+	process *process // nil for terraform_remote_state
+	decoder *decoder
+	parts   []part // one for each instance of the module
+	total   int
+}
+
+// part is a block's instances in one instance of its module.
+type part struct {
+	*expansion
+	module moduleInstance
+	first  int            // the number of its first instance
+	shared *sharedByCount // nil unless it has several
+}
+
+// sharedByCount is what the instances of a part have in common.
+type sharedByCount struct {
+	scope scope
+	args  cty.Value // cty.NilVal if they may differ
+}
+
+func (n *resourceNode) plan(w *walk) (*plan, bool) {
+	r, p := n.resource, &plan{node: n}
+	if n.provider != nil {
+		p.process = w.results[n.provider].process
 	}
-	return addrs.AbsResourceInstance{}
+	schema, diags := p.schema()
+	if !w.report(placed(diags, r.TypeRange)) {
+		return nil, false
+	}
+	p.decoder = p.process.decoder(schema)
+	if !w.pass.opens() {
+		w.hideLiterals(r.Arguments.Body, schema)
+	}
+	expansions, ok := w.expandAll(&n.vertex, r.Repetition, r.Range)
+	if !ok {
+		return nil, false
+	}
+	p.parts = make([]part, len(expansions))
+	for i, m := range w.modulesOf(&n.vertex).all {
+		p.parts[i] = part{expansion: &expansions[i], module: m, first: p.total}
+		if p.total += expansions[i].count; expansions[i].count > 1 {
+			p.parts[i].shared = p.share(w.scopeIn(&n.vertex, m))
+		}
+	}
+	return p, true
+}
+
+func (p *plan) schema() (*provider.Schema, hcl.Diagnostics) {
+	switch typeName := p.node.resource.Addr.Type; {
+	case p.process == nil:
+		return state.RemoteSchema, nil
+	case p.node.leases():
+		return p.process.provider.EphemeralResourceSchema(typeName)
+	default:
+		return p.process.provider.DataSourceSchema(typeName)
+	}
+}
+
+func (p *plan) share(s scope) *sharedByCount {
+	shared := &sharedByCount{scope: s}
+	if !p.node.perInstance && !p.node.impure {
+		if args, diags := p.decode(s); len(diags) == 0 { // else each instance reports its own
+			shared.args = args
+		}
+	}
+	return shared
+}
+
+// locate gives the part that has instance i.
+func (p *plan) locate(i int) *part {
+	return &p.parts[sort.Search(len(p.parts), func(j int) bool { return p.parts[j].first > i })-1]
+}
+
+func (p *plan) addr(i int) addrs.AbsResourceInstance {
+	part := p.locate(i)
+	return p.node.resource.Addr.Instance(part.key(i - part.first)).Absolute(part.module.addr)
+}
+
+// arguments gives the scope of instance i, and its arguments if its
+// preconditions hold.
+func (p *plan) arguments(w *walk, i int) (s scope, args cty.Value, diags hcl.Diagnostics) {
+	part := p.locate(i)
+	if part.shared == nil {
+		s = w.scopeIn(&p.node.vertex, part.module)
+	} else {
+		s, args = part.shared.scope, part.shared.args
+		s.stop, s.secrets = w.ctx.Done(), w.secrets // a plan can outlive the walk that made it
+	}
+	if p.node.perInstance {
+		s = s.with(part.names(i - part.first))
+	}
+	if args == cty.NilVal {
+		args, diags = p.decode(s)
+	}
+	return s, args, diags
+}
+
+func (p *plan) decode(s scope) (cty.Value, hcl.Diagnostics) {
+	r := p.node.resource
+	if diags := s.check(r.Preconditions, "Resource precondition failed"); diags.HasErrors() {
+		return cty.NilVal, diags
+	}
+	return s.decode(r.Arguments.Body, p.decoder)
+}
+
+// withSelf gives the scope of an instance's postconditions and expiry.
+func (n *resourceNode) withSelf(s scope, self cty.Value) scope {
+	if len(n.resource.Postconditions) == 0 && n.expires == nil {
+		return s
+	}
+	return s.with(map[string]cty.Value{"self": self})
+}
+
+func (n *resourceNode) postconditions(s scope) hcl.Diagnostics {
+	return s.check(n.resource.Postconditions, "Resource postcondition failed")
+}
+
+// gather makes the block's value in each instance of its module.
+func (p *plan) gather(instances []cty.Value) []cty.Value {
+	values := make([]cty.Value, len(p.parts))
+	for i, part := range p.parts {
+		values[i] = part.gather(instances[part.first:][:part.count])
+	}
+	return values
+}
+
+// check finds the errors that do not depend on any provider's result.
+func (p *plan) check(w *walk, res *result) bool {
+	n, self := p.node, cty.UnknownVal(res.object)
+	if n.leases() {
+		self = self.Mark(marks.Ephemeral)
+	}
+	res.values = p.gather(slices.Repeat([]cty.Value{self}, p.total))
+	res.block = &openBlock{plan: p}
+
+	if p.total == 0 {
+		return w.inParallel(1, func(int) bool {
+			s := w.blindScope(&n.vertex).with(anyInstance(n.resource.Repetition))
+			args, diags := s.decode(n.resource.Arguments.Body, p.decoder)
+			return w.report(diags) && w.report(p.validate(w, args))
+		})
+	}
+	distinct := p.distinct(w)
+	return w.inParallel(len(distinct), func(j int) bool {
+		s, args, diags := p.arguments(w, distinct[j])
+		if !diags.HasErrors() && (j < earlyValidations || w.pass == validating) {
+			diags = append(diags, p.validate(w, args)...)
+		}
+		if !diags.HasErrors() {
+			diags = append(diags, n.postconditions(n.withSelf(s, self))...)
+		}
+		if len(diags) > 0 && (n.perInstance || n.home != nil) {
+			diags = ofInstance(p.addr(distinct[j]), diags)
+		}
+		return w.report(diags)
+	})
+}
+
+// distinct lists the instances that have to be checked: one of each lot that
+// cannot differ in their faults.
+func (p *plan) distinct(w *walk) []int {
+	var instances []int
+	uniform := w.uniform(&p.node.vertex)
+	for _, part := range p.parts {
+		for i := range part.count {
+			if i > 0 && !p.node.perInstance {
+				break
+			}
+			instances = append(instances, part.first+i)
+		}
+		if uniform && len(instances) > 0 {
+			break
+		}
+	}
+	return instances
+}
+
+func (p *plan) validate(w *walk, args cty.Value) hcl.Diagnostics {
+	r := p.node.resource
+	var diags hcl.Diagnostics
+	switch {
+	case p.process == nil:
+		diags = state.ValidateRemote(args)
+	case p.node.leases():
+		diags = p.process.provider.ValidateEphemeralResource(w.ctx, r.Addr.Type, args, r.Arguments.Body)
+	default:
+		diags = p.process.provider.ValidateDataSource(w.ctx, r.Addr.Type, args, r.Arguments.Body)
+	}
+	return w.fromProvider(diags, r.Range)
 }

@@ -2,7 +2,7 @@ package engine
 
 import (
 	"bytes"
-	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,9 +12,13 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/lang/config"
+	"github.com/tflease/tflease/internal/lang/funcs"
+	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
@@ -23,54 +27,118 @@ import (
 // dynamic blocks multiply.
 const maxDynamicBlocks = 100_000
 
-// bindings are values by dotted address.
-type bindings map[string]cty.Value
+// bindings are values by the names that lead to them, such as data, TYPE and NAME.
+type bindings map[string]*binding
 
-// nested turns the addresses into objects within objects.
-func (b bindings) nested() map[string]cty.Value {
-	values, groups := map[string]cty.Value{}, map[string]bindings{}
-	for addr, val := range b {
-		first, rest, ok := strings.Cut(addr, ".")
-		if !ok {
-			values[first] = val
-			continue
-		}
-		if groups[first] == nil {
-			groups[first] = bindings{}
-		}
-		groups[first][rest] = val
-	}
-	for name, group := range groups {
-		values[name] = cty.ObjectVal(group.nested())
-	}
-	return values
+type binding struct {
+	value   cty.Value
+	members bindings // if there are any, the value is an object of them
 }
 
-// scope evaluates expressions, and is the only way from HCL's evaluator to a
-// diagnostic: it makes each one safe to print.
+func (b bindings) set(names []string, val cty.Value) {
+	if b[names[0]] == nil {
+		b[names[0]] = &binding{}
+	}
+	first := b[names[0]]
+	if len(names) == 1 {
+		first.value = val
+		return
+	}
+	if first.members == nil {
+		first.members = bindings{}
+	}
+	first.members.set(names[1:], val)
+}
+
+func (b bindings) values() map[string]cty.Value {
+	byName := make(map[string]cty.Value, len(b))
+	for name, member := range b {
+		if member.members == nil {
+			byName[name] = member.value
+		} else {
+			byName[name] = cty.ObjectVal(member.members.values())
+		}
+	}
+	return byName
+}
+
+// scope evaluates one node's expressions in one instance of its module. It is
+// the only way from HCL's evaluator to a diagnostic, and makes each safe to print.
 type scope struct {
-	engine *Engine
-	stop   <-chan struct{}
-	ctx    *hcl.EvalContext
-	exprs  []config.Expression // those that may be evaluated in it
+	engine  *Engine
+	secrets *redact.Secrets // where those that it meets are recorded
+	stop    <-chan struct{}
+	ctx     *hcl.EvalContext
+	exprs   []config.Expression // those that may be evaluated in it
+
+	module moduleInstance
+	blind  bool // it is in no instance, and all that it refers to is unknown
 }
 
-func (e *Engine) newScope(ctx context.Context, values bindings, exprs []config.Expression) scope {
-	return scope{engine: e, stop: ctx.Done(), ctx: e.globals, exprs: exprs}.with(values.nested())
+// scopeIn binds what v refers to in one instance of its module.
+func (w *walk) scopeIn(v *vertex, m moduleInstance) scope {
+	s := w.bind(v, func(to node) cty.Value { return w.results[to].in(m) })
+	s.module = m
+	return s
+}
+
+// blindScope serves to check what has no known instance. The values that it
+// refers to need not suit it then, so they are left unknown.
+func (w *walk) blindScope(v *vertex) scope {
+	s := w.bind(v, func(node) cty.Value { return cty.DynamicVal })
+	s.blind = true
+	return s
+}
+
+func (w *walk) bind(v *vertex, valueOf func(node) cty.Value) scope {
+	s := scope{engine: w.Engine, secrets: w.secrets, stop: w.ctx.Done(), ctx: w.moduleContext(v), exprs: v.exprs}
+	bound := bindings{}
+	for _, u := range v.uses {
+		switch {
+		case u.self:
+		case u.to == nil:
+			bound.set(u.names, cty.DynamicVal)
+		default:
+			bound.set(u.names, valueOf(u.to))
+		}
+	}
+	s.ctx = s.ctx.NewChild()
+	s.ctx.Variables = bound.values()
+	if len(v.functions) > 0 {
+		s.ctx.Functions = map[string]function.Function{}
+		for name, f := range v.functions {
+			s.ctx.Functions[name] = w.results[f].function
+		}
+	}
+	// What is costly and alike in all instances, or in all turns of a loop, is
+	// then evaluated once.
+	s.ctx = syntax.WithCache(s.ctx)
+	return s
 }
 
 // with gives a scope that has more names.
 func (s scope) with(names map[string]cty.Value) scope {
-	s.ctx = s.ctx.NewChild()
-	s.ctx.Variables = names
+	if len(names) > 0 {
+		s.ctx = s.ctx.NewChild()
+		s.ctx.Variables = names
+	}
 	return s
+}
+
+// withVariable gives a scope that has one more input variable.
+func (s scope) withVariable(name string, val cty.Value) scope {
+	variables := map[string]cty.Value{name: val}
+	if others, diags := (hcl.Traversal{hcl.TraverseRoot{Name: "var"}}).TraverseAbs(s.ctx); !diags.HasErrors() {
+		maps.Copy(variables, others.AsValueMap())
+	}
+	return s.with(map[string]cty.Value{"var": cty.ObjectVal(variables)})
 }
 
 func (s scope) eval(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
 	return s.guard(expr.Range(), func() (cty.Value, hcl.Diagnostics) { return expr.Value(s.ctx) })
 }
 
-// decode evaluates a block's arguments.
+// decode evaluates a block's arguments, and records the secrets among them.
 func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 	blocks := 0
 	limit := dynblock.OptCheckForEach(func(val cty.Value, expr hcl.Expression, _ *hcl.EvalContext) hcl.Diagnostics {
@@ -85,8 +153,11 @@ func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 	})
 	return s.guard(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
 		val, diags := hcldec.Decode(d.adapt(dynblock.Expand(body, s.ctx, limit)), d.spec, s.ctx)
-		if err := config.CheckSize(val); err != nil {
+		if err := values.CheckSize(val); err != nil {
 			return cty.DynamicVal, diag.Errorf(body.MissingItemRange().Ptr(), "Value too large", "The arguments of this block are past the limits: %s.", err)
+		}
+		if !diags.HasErrors() {
+			addSecrets(s.secrets, val, d.schema)
 		}
 		return val, diags
 	})
@@ -109,7 +180,7 @@ func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics))
 	case <-done:
 		return val, diags
 	case <-s.stop:
-		stopped := diag.Errorf(&at, "Interrupted", "The evaluation was stopped.")
+		stopped := interrupted(&at, "The evaluation was stopped.")
 		stopped[0].Extra = &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultCancelled}
 		return cty.DynamicVal, stopped
 	}
@@ -143,7 +214,11 @@ func (s scope) safely(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)
 		case d.Summary == "Operation failed" && strings.Contains(d.Detail, "panic in function"): // with a stack trace
 			safe.Detail = "The operation is not defined for these operands."
 		case s.involvesSecret(d.Subject):
-			safe.Detail = redact.Evaluation(d)
+			if detail, refused := funcs.Refusal(d); refused {
+				safe.Detail = s.engine.Scrub(detail)
+			} else {
+				safe.Detail = redact.Evaluation(d)
+			}
 		default:
 			safe.Detail = s.engine.Scrub(d.Detail)
 		}
@@ -153,9 +228,6 @@ func (s scope) safely(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)
 }
 
 func (s scope) unknownFunction(name string) string {
-	if strings.HasPrefix(name, "provider::") {
-		return "tflease does not call the functions of providers."
-	}
 	return `There is no function named "` + name + `".` + diag.DidYouMean(name, sortedKeys(s.engine.globals.Functions))
 }
 

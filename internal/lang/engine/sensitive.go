@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"bytes"
+	"maps"
+	"sync"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/internal/leaf/redact"
+	"github.com/tflease/tflease/provider"
+)
+
+// addSecrets records the marked parts of a block's arguments, and those that
+// the schema calls sensitive, which have no mark if they are literals.
+func addSecrets(secrets *redact.Secrets, args cty.Value, schema *provider.Schema) {
+	if args.ContainsMarked() {
+		secrets.Add(args, cty.NilVal)
+	}
+	addSensitive(secrets, args, schema)
+}
+
+// addSensitive takes an object of the schema's type.
+func addSensitive(secrets *redact.Secrets, object cty.Value, schema *provider.Schema) {
+	if object.IsMarked() || !object.IsKnown() || object.IsNull() {
+		return
+	}
+	for name, attr := range schema.Attributes {
+		switch {
+		case !attr.Sensitive && attr.Nested == nil, !object.Type().HasAttribute(name):
+		case !attr.Sensitive:
+			addSensitiveWithin(secrets, object.GetAttr(name), attr.Nested)
+		case !object.GetAttr(name).IsNull():
+			secrets.Add(object.GetAttr(name).Mark(marks.Sensitive), cty.NilVal)
+		}
+	}
+	for name, nested := range schema.Blocks {
+		addSensitiveWithin(secrets, object.GetAttr(name), nested)
+	}
+}
+
+func addSensitiveWithin(secrets *redact.Secrets, val cty.Value, nested *provider.Nested) {
+	switch {
+	case nested.Nesting == provider.NestingSingle || nested.Nesting == provider.NestingGroup:
+		addSensitive(secrets, val, nested.Schema)
+	case !val.IsMarked() && val.IsKnown() && !val.IsNull():
+		for _, element := range val.Elements() {
+			addSensitive(secrets, element, nested.Schema)
+		}
+	}
+}
+
+// hiddenText has the parts of the source that snippets must not show.
+type hiddenText struct {
+	mu     sync.Mutex
+	ranges map[hcl.Range]bool
+}
+
+// hideLiterals hides the constants that body gives for sensitive arguments.
+func (e *Engine) hideLiterals(body hcl.Body, schema *provider.Schema) {
+	var wanted hcl.BodySchema
+	for name, attr := range schema.Attributes {
+		if holdsSensitive(attr) {
+			wanted.Attributes = append(wanted.Attributes, hcl.AttributeSchema{Name: name})
+		}
+	}
+	for name, nested := range schema.Blocks {
+		header := hcl.BlockHeaderSchema{Type: name}
+		if nested.Nesting == provider.NestingMap {
+			header.LabelNames = []string{"key"}
+		}
+		wanted.Blocks = append(wanted.Blocks, header)
+	}
+	content, _, _ := body.PartialContent(&wanted) // decoding reports what is wrong with it
+	for _, attr := range content.Attributes {
+		if len(attr.Expr.Variables()) == 0 {
+			e.hidden.add(attr.Expr.Range())
+		}
+	}
+	for _, block := range content.Blocks {
+		e.hideLiterals(block.Body, schema.Blocks[block.Type].Schema)
+	}
+}
+
+func holdsSensitive(attr *provider.Attribute) bool {
+	if attr.Nested != nil {
+		for _, inner := range attr.Nested.Schema.Attributes {
+			if holdsSensitive(inner) {
+				return true
+			}
+		}
+	}
+	return attr.Sensitive
+}
+
+func (h *hiddenText) add(at hcl.Range) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ranges == nil {
+		h.ranges = map[hcl.Range]bool{}
+	}
+	h.ranges[at] = true
+}
+
+// blanked gives sources with the hidden parts overwritten, in copies.
+func (h *hiddenText) blanked(sources map[string]*hcl.File) map[string]*hcl.File {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	shown := maps.Clone(sources)
+	for at := range h.ranges {
+		if file := sources[at.Filename]; shown[at.Filename] == file {
+			shown[at.Filename] = &hcl.File{Body: file.Body, Bytes: bytes.Clone(file.Bytes), Nav: file.Nav}
+		}
+		text := at.SliceBytes(shown[at.Filename].Bytes)
+		for i, c := range text {
+			if c != '\n' && c != '\r' {
+				text[i] = '*'
+			}
+		}
+	}
+	return shown
+}
