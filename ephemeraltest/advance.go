@@ -9,7 +9,7 @@ import (
 
 // Advance moves clk forward by d. It returns when everything that came due on
 // the way, or at the very end, has finished or is waiting for a later time.
-// With d of zero or less it only lets the work at hand settle.
+// With d of zero or less it only waits for the work at hand.
 //
 // Advance must be called inside [synctest.Test], by one goroutine at a time,
 // and panics otherwise. clk is a [*clock.Mock], or else a clock that follows
@@ -22,8 +22,9 @@ func Advance(clk clock.Clock, d time.Duration) {
 	// Work that was just started must set its timers before time moves.
 	synctest.Wait()
 	if mock, ok := clk.(*clock.Mock); ok {
-		// Add naps after each timer, and a nap in a bubble ends only when all
-		// else is blocked. The second of sleep outlasts others' naps in Timer.
+		// Add sleeps for a millisecond after each timer, which in a bubble lasts
+		// until all other goroutines are blocked. Others may be in such a sleep,
+		// inside the Mock's Timer, so we sleep longer than they can.
 		mock.Add(max(d, 0))
 		time.Sleep(time.Second)
 	} else {

@@ -2,6 +2,7 @@ package ephemeraltest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,50 +10,42 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/closer"
 )
 
 // Check judges the history of a finished run. Call it once the tracker's Close
-// has returned, with all the diagnostics that RegisterInstance, CloseInstances
-// and Close gave; others among them are ignored. It checks the rules that hold
-// under any options:
+// has returned, with all the diagnostics that the tracker gave; others among
+// them are ignored. It checks the rules that hold under any options:
 //
-//   - Every lease got exactly one Close call, and no Renew after it.
+//   - Every lease, of every generation, got exactly one Close call, and no Renew
+//     after it. With [Recorder.AllowCloseRetries], a Close that failed or timed
+//     out may be followed by another.
 //   - No Renew came before its RenewAt, unasked for, or during another.
-//   - Renew and Close got the latest private data.
-//   - Nothing that a Renew returned before the Close call was lost, nor
+//   - Renew and Close got the latest private data. If that came from a Renew
+//     that outlasted the start of Close, a warning says so.
+//   - No Reopen came during another, or after the last generation's Close.
+//   - Nothing that a Renew or Reopen returned before the Close call was lost, nor
 //     anything from a Close that took no time, and nothing was doubled.
 //   - No diagnostic shows a lease's value or private data.
 //
-// It returns nil, or an error that gives the first breach of each lease with
+// A diagnostic that lost its Extra in a runtime's conversion is recognised by
+// its Summary, and by the address and the count in its Detail where they remain.
+//
+// Check returns nil, or an error that gives the first breach of each lease with
 // the lease's timeline around it. It changes nothing and may be called again.
 func (r *Recorder) Check(diags hcl.Diagnostics) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
-	reported := map[said]int{}
-	var errs []error
-	for _, d := range diags {
-		if d == nil {
-			continue
-		}
-		extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d)
-		if !ok {
-			continue
-		}
-		if extra.Kind == ephemeral.FaultProvider {
-			reported[said{extra.Addr, d.Summary}] += max(extra.Count, 1)
-		}
-		if text := d.Summary + "\n" + d.Detail; strings.Contains(text, secretValue) || showsPrivate(text) {
-			errs = append(errs, fmt.Errorf("%s: the diagnostic %q shows its value or private data", extra.Addr, d.Summary))
-		}
-	}
-	counts := r.countSaid()
+	ledger := r.newLedger()
+	errs := ledger.enter(diags)
 	for _, h := range r.leases {
 		b := h.checkCalls()
 		if b == nil {
-			b = h.checkReported(counts, reported)
+			b = h.checkReopens()
+		}
+		if b == nil {
+			b = ledger.check(h)
 		}
 		if b != nil {
 			errs = append(errs, h.explain(b))
@@ -65,50 +58,52 @@ func (r *Recorder) Check(diags hcl.Diagnostics) error {
 	return errors.Join(errs...)
 }
 
-func showsPrivate(text string) bool {
-	return slices.ContainsFunc(strings.Split(text, privatePrefix)[1:], func(rest string) bool {
-		return rest != "" && '0' <= rest[0] && rest[0] <= '9'
-	})
-}
-
 // A breach is a broken rule, and the moment of the lease's life that shows it.
 type breach struct {
 	at   moment
 	text string
 }
 
+// checkCalls judges the Renew and Close calls of one generation.
 func (h *history) checkCalls() *breach {
 	opening := h.opening()
 	var (
-		closed, last *call
-		due, private = opening.RenewAt, opening.Private
+		firstClose, lastClose, last *call
+		due, private                = opening.RenewAt, opening.Private
 	)
 	for _, c := range h.calls {
-		// Of a Renew that ends at the very time of the Close, the tracker may not have heard.
+		if c.kind == reopenCall {
+			continue
+		}
+		closes := c.kind == closeCall
+		// The tracker may not have heard of a Renew that ends at the very time of the Close.
 		heard := private
 		if last != nil && last.outcome == Succeed && last.endedBefore(c) {
 			due = last.next.RenewAt
 			if last.next.Private != nil {
 				private = last.next.Private
 			}
-			if !c.closes || last.end.time.Before(c.start.time) {
+			if !closes || last.end.time.Before(c.start.time) {
 				heard = private
 			}
 		}
 
 		var text string
 		switch {
-		case c.closes && closed != nil:
-			text = "closed twice"
-		case closed != nil && c.cancelled && c.start.time.Equal(closed.start.time):
+		case closes && lastClose != nil:
+			if text = h.objectToRetry(lastClose, c); text == "" {
+				lastClose = c
+				continue
+			}
+		case firstClose != nil && c.cancelled && c.start.time.Equal(firstClose.start.time):
 			// The Renew was under way and got no grace, and the scheduler let Close pass it.
 			continue
-		case closed != nil:
+		case firstClose != nil:
 			text = "renewed after its close"
 		case !bytes.Equal(c.request.Private, private) && !bytes.Equal(c.request.Private, heard):
 			text = fmt.Sprintf("given the private data %q, and the latest is %q", c.request.Private, private)
-		case c.closes:
-			closed = c
+		case closes:
+			firstClose, lastClose = c, c
 			continue
 		case last != nil && !last.endedBefore(c):
 			text = "renewed while its last renewal is still running"
@@ -122,67 +117,82 @@ func (h *history) checkCalls() *breach {
 		}
 		return &breach{c.start, text}
 	}
-	if closed == nil {
+	if firstClose == nil {
 		return &breach{moment{seq: h.recorder.seq + 1}, "never closed"}
 	}
 	return nil
 }
 
-// said identifies the diagnostics that the tracker may fold into one.
-type said struct {
-	addr    addrs.AbsResourceInstance
-	summary string
+// objectToRetry says why a Close may not follow the one before, if it may not.
+func (h *history) objectToRetry(before, c *call) string {
+	// A call that ends at the very time of its timeout may count as timed out.
+	timedOut := errors.Is(context.Cause(before.ctx), closer.ErrTimeout)
+	switch {
+	case !h.recorder.closeRetries:
+		return "closed twice"
+	case !timedOut && !before.endedBefore(c):
+		return "closed again while its last Close is still running"
+	case !timedOut && before.outcome == Succeed:
+		return "closed again after a Close that succeeded"
+	case !timedOut && (before.outcome == Panic || before.outcome == Goexit):
+		return "closed again after a Close that crashed"
+	case !bytes.Equal(c.request.Private, before.request.Private) && !h.rotatedTo(c.request.Private):
+		return fmt.Sprintf("closed again with the private data %q in place of %q", c.request.Private, before.request.Private)
+	}
+	return ""
 }
 
-// A count says how often something is to be reported.
-type count struct{ least, most int }
+// rotatedTo reports whether the last Renew returned this private data.
+func (h *history) rotatedTo(private []byte) bool {
+	last := h.lastRenew()
+	return last != nil && last.next.Private != nil && bytes.Equal(last.next.Private, private)
+}
 
-// distinctCap is how many distinct diagnostics of a lease the tracker keeps at
-// the least, before it only counts them.
-const distinctCap = 16
-
-func (r *Recorder) countSaid() map[said]count {
-	counts := map[said]count{}
-	for _, h := range r.leases {
-		var closed *call
-		var distinct []string
-		for _, c := range h.calls {
-			if c.closes {
-				closed = c
-			}
-			for _, d := range c.diags {
-				if len(distinct) < distinctCap && !slices.Contains(distinct, d.Summary) {
-					distinct = append(distinct, d.Summary)
-				}
-			}
-		}
-		for _, c := range h.calls {
-			// Other calls may have been abandoned, which only the options could tell.
-			owed := closed != nil && c.outcome != interrupted && len(distinct) < distinctCap &&
-				(c.end.time.Before(closed.start.time) || c == closed && c.end.time.Equal(c.start.time))
-			for _, d := range c.diags {
-				n := counts[said{h.addr, d.Summary}]
-				if n.most++; owed {
-					n.least++
-				}
-				counts[said{h.addr, d.Summary}] = n
-			}
+func (h *history) lastRenew() *call {
+	for _, c := range slices.Backward(h.calls) {
+		if c.kind == renewCall {
+			return c
 		}
 	}
-	return counts
+	return nil
 }
 
-func (h *history) checkReported(counts map[said]count, reported map[said]int) *breach {
+func (h *history) firstClose() *call {
 	for _, c := range h.calls {
-		for _, d := range c.diags {
-			k := said{h.addr, d.Summary}
-			switch n, got := counts[k], reported[k]; {
-			case got < n.least:
-				return &breach{c.end, fmt.Sprintf("the diagnostic %q is lost (returned %d, reported %d)", d.Summary, n.least, got)}
-			case got > n.most:
-				return &breach{c.end, fmt.Sprintf("the diagnostic %q is doubled (returned %d, reported %d)", d.Summary, n.most, got)}
-			}
+		if c.kind == closeCall {
+			return c
 		}
+	}
+	return nil
+}
+
+// generationAt returns the last generation that had been opened by the given moment.
+func (h *history) generationAt(at moment) *history {
+	n, _ := slices.BinarySearchFunc(h.successors, at.seq, func(s *history, seq int) int { return s.openedSeq - seq })
+	if n == 0 {
+		return h
+	}
+	return h.successors[n-1]
+}
+
+// checkReopens judges the Reopen calls, which are all in the first generation's history.
+func (h *history) checkReopens() *breach {
+	var last *call
+	for _, c := range h.calls {
+		if c.kind != reopenCall {
+			continue
+		}
+		if last != nil && !last.endedBefore(c) {
+			return &breach{c.start, "reopened while its last Reopen is still running"}
+		}
+		// A successor that had expired on arrival is closed, and takes nobody's place.
+		current := h.generationAt(c.start)
+		closed, expires := current.firstClose(), current.opening().ExpiresAt
+		stillborn := current != h && !expires.IsZero() && !expires.After(current.instance.opened)
+		if closed != nil && closed.start.time.Before(c.start.time) && !stillborn {
+			return &breach{c.start, "reopened after its close"}
+		}
+		last = c
 	}
 	return nil
 }
@@ -204,5 +214,5 @@ func (h *history) explain(b *breach) error {
 		}
 		h.recorder.writeLine(&text, lines[i])
 	}
-	return fmt.Errorf("%s: %s\n%s", h.addr, b.text, strings.TrimSuffix(text.String(), "\n"))
+	return fmt.Errorf("%s: %s\n%s", h.name(), b.text, strings.TrimSuffix(text.String(), "\n"))
 }

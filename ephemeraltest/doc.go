@@ -1,7 +1,8 @@
 // Package ephemeraltest helps to test a runtime that embeds the tracker.
 //
 // An [Instance] is a lease that follows a [Script]: it asks for renewal, warns,
-// fails, dawdles, hangs, panics, rotates its private data or expires. A
+// fails, dawdles, hangs, panics, rotates its private data, expires, meets a
+// busy [Backend] or is replaced. A
 // [Recorder] opens such instances and keeps their history, which it prints as a
 // timeline and checks against the tracker's contract. [Advance] moves virtual
 // time and waits for the work that came due. [DecodeSchedule] turns a fuzzer's

@@ -2,6 +2,7 @@ package ephemeraltest_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -138,4 +139,71 @@ func TestUnknownOutcome(t *testing.T) {
 	if !diags.HasErrors() || !strings.Contains(diags.Error(), `"explode"`) {
 		t.Errorf("got %v, want an error that names the outcome", diags)
 	}
+}
+
+// Three calls come at once and give up after 1.5 s. A fourth comes then.
+func TestBackend(t *testing.T) {
+	for _, tc := range []struct {
+		backend et.Backend
+		want    []string
+	}{
+		{et.Backend{Latency: time.Second}, []string{"1s", "1s", "1s", "2.5s"}},
+		{et.Backend{Latency: time.Second, Capacity: 2}, []string{"1s", "1s", "0s Too many calls at once", "2.5s"}},
+		{et.Backend{Latency: time.Second, Capacity: 1, Queues: true}, []string{
+			"1s", "1.5s The call was interrupted", "1.5s The call was interrupted", "4s",
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			rec, start, got := et.NewRecorder(nil), time.Now(), make([]string, 4)
+			closeOne := func(ctx context.Context, i int) {
+				diags := rec.Open(address("a"), et.Script{Backend: tc.backend}).Close(ctx, nil)
+				got[i] = time.Since(start).String()
+				for _, d := range diags {
+					got[i] += " " + d.Summary
+				}
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
+			defer cancel()
+			for i := range 3 {
+				go closeOne(ctx, i)
+				synctest.Wait()
+			}
+			<-ctx.Done()
+			closeOne(t.Context(), 3)
+			synctest.Wait()
+			if !slices.Equal(got, tc.want) {
+				t.Errorf("%+v: got %q, want %q", tc.backend, got, tc.want)
+			}
+		})
+	}
+}
+
+func TestSuccessors(t *testing.T) {
+	const want = `       0s  ephemeral.t.a  opened as "private-0", due at 40s, expires at 1m0s
+      40s  ephemeral.t.a  renew with "private-0"
+      40s  ephemeral.t.a  renewed, due at 1m20s, expires at 1m15s
+      55s  ephemeral.t.a  reopen
+      56s  ephemeral.t.a  reopened
+      56s  ephemeral.t.a (generation 1)  opened as "private-0/1"
+     1m0s  ephemeral.t.a  close with "private-0"
+     1m0s  ephemeral.t.a  closed
+     2m0s  ephemeral.t.a (generation 1)  close with "private-0/1"
+     2m0s  ephemeral.t.a (generation 1)  closed
+`
+	synctest.Test(t, func(t *testing.T) {
+		rec, tracker := et.NewRecorder(nil), ephemeral.NewResources(ephemeral.WithDrainTimeout(4*time.Second))
+		first := rec.Open(address("a"), et.Script{
+			RenewAfter: 40 * time.Second, TTL: time.Minute, MaxTTL: 75 * time.Second,
+			Reopen: []et.Step{{Delay: time.Second, Final: true}},
+		}).Registration()
+		noDiags(t, tracker.RegisterInstance(t.Context(), address("a"), first))
+		et.Advance(nil, 2*time.Minute)
+		if value, live := tracker.InstanceValue(address("a")); !live || value.RawEquals(first.Value) {
+			t.Errorf("the successor reads as %#v, %v", value, live)
+		}
+		noDiags(t, tracker.Close(t.Context()))
+		if got := rec.Timeline(); got != want || rec.Check(nil) != nil {
+			t.Errorf("got %v after\n%s", rec.Check(nil), got)
+		}
+	})
 }

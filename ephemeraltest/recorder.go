@@ -2,6 +2,7 @@ package ephemeraltest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -20,22 +21,24 @@ type Recorder struct {
 	clock clock.Clock
 	start time.Time
 
-	mu       sync.Mutex
-	seq      int
-	leases   []*history
-	events   []ephemeral.Event
-	released bool
+	mu           sync.Mutex
+	seq          int
+	leases       []*history
+	events       []ephemeral.Event
+	servers      map[Backend]*server
+	released     bool
+	closeRetries bool
 }
 
 // NewRecorder returns a Recorder whose timeline starts at the clock's present time.
 func NewRecorder(clk clock.Clock) *Recorder {
 	clk = orSystem(clk)
-	return &Recorder{clock: clk, start: clk.Now()}
+	return &Recorder{clock: clk, start: clk.Now(), servers: map[Backend]*server{}}
 }
 
 // Open opens a lease that follows s, for the caller to register at addr. An
 // address may be used more than once: each call makes a lease of its own,
-// which [Recorder.Check] expects to see closed.
+// which [Recorder.Check] expects to see closed, along with its successors.
 func (r *Recorder) Open(addr addrs.AbsResourceInstance, s Script) *Instance {
 	in := NewInstance(r.clock, s)
 	in.history = &history{recorder: r, addr: addr, instance: in}
@@ -43,10 +46,20 @@ func (r *Recorder) Open(addr addrs.AbsResourceInstance, s Script) *Instance {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.leases = append(r.leases, in.history)
+	in.server = cmp.Or(r.servers[s.Backend], in.server)
+	r.servers[s.Backend] = in.server
 	if r.released {
 		in.Release()
 	}
 	return in
+}
+
+// AllowCloseRetries tells [Recorder.Check] that the tracker was made with
+// [ephemeral.WithCloseRetries], so that a Close may follow one that failed.
+func (r *Recorder) AllowCloseRetries() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closeRetries = true
 }
 
 // Observe is an [ephemeral.Observer]. Passing it to [ephemeral.WithObserver]
@@ -74,10 +87,14 @@ func (r *Recorder) Release() {
 // A history holds the calls of one lease, in the order of their starts. A nil
 // one records nothing.
 type history struct {
-	recorder *Recorder
-	addr     addrs.AbsResourceInstance
-	instance *Instance
-	calls    []*call // guarded by recorder.mu
+	recorder  *Recorder
+	addr      addrs.AbsResourceInstance
+	instance  *Instance
+	openedSeq int // of a successor: where its opening falls among the moments
+
+	// Guarded by recorder.mu.
+	calls      []*call
+	successors []*history // of a first generation
 }
 
 // A moment is a time, with a number that orders what happens at that time.
@@ -86,10 +103,19 @@ type moment struct {
 	seq  int // zero: not yet
 }
 
+type callKind uint8
+
+const (
+	renewCall callKind = iota
+	closeCall
+	reopenCall
+)
+
 type call struct {
-	closes     bool
+	kind       callKind
 	request    renewal.Request // of a Close, only Private
 	cancelled  bool            // its context had ended before it started
+	ctx        context.Context // of a Close, to tell whether it timed out
 	start, end moment
 	outcome    Outcome
 	next       renewal.Request // zero where Renew returned nil
@@ -114,9 +140,23 @@ func (h *history) begin(ctx context.Context, c call) *call {
 	h.recorder.mu.Lock()
 	defer h.recorder.mu.Unlock()
 	c.cancelled = ctx.Err() != nil
+	if c.kind == closeCall {
+		c.ctx = ctx
+	}
 	c.start = h.recorder.nowLocked()
 	h.calls = append(h.calls, &c)
 	return &c
+}
+
+func (h *history) addSuccessor(in *Instance) {
+	if h == nil {
+		return
+	}
+	r := h.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	in.history = &history{recorder: r, addr: h.addr, instance: in, openedSeq: r.nowLocked().seq}
+	h.successors, r.leases = append(h.successors, in.history), append(r.leases, in.history)
 }
 
 // end copies the results, which are the caller's to change from here on.

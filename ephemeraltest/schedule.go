@@ -36,7 +36,7 @@ const (
 const maxOps = 32
 
 // DecodeSchedule turns any bytes into at most 32 operations on a handful of
-// addresses. Equal bytes give equal schedules within a version of this package.
+// addresses. Equal bytes give equal schedules.
 //
 // A schedule is unruly on purpose: it opens an address that is open already,
 // reads and closes what was never opened, and has cyclic and unknown
@@ -66,6 +66,49 @@ func DecodeSchedule(data []byte) []Op {
 		ops = append(ops, op)
 	}
 	return ops
+}
+
+// DecodeExtendedSchedule is like [DecodeSchedule], and its scripts also have
+// closes that fail only at first, back ends that throttle or queue, maximum
+// TTLs and successors. Every script comes to a last successor after a few calls.
+func DecodeExtendedSchedule(data []byte) []Op {
+	b, ops := draw.Bytes(data[:len(data)/3]), DecodeSchedule(data[len(data)/3:])
+	backends := []Backend{drawBackend(&b, "x"), drawBackend(&b, "y")}
+	for i := range ops {
+		if ops[i].Kind != OpOpen {
+			continue
+		}
+		s := &ops[i].Script
+		s.Backend = draw.One(&b, Backend{}, backends[0], backends[0], backends[1])
+		for range draw.One(&b, 0, 0, 0, 1, 1, 3) {
+			s.FirstCloses = append(s.FirstCloses, Step{Outcome: Fail, Message: "Failure of an early close"})
+		}
+		if b.Chance(4) {
+			s.FirstCloses = append(s.FirstCloses, drawStep(&b, "an early close"))
+		}
+		if b.Chance(3) {
+			s.MaxTTL = s.TTL + drawDuration(&b)
+		}
+		if b.Int(4) > 0 {
+			s.Reopen = drawReopens(&b)
+		}
+	}
+	return ops
+}
+
+func drawBackend(b *draw.Bytes, name string) Backend {
+	const ms = time.Millisecond
+	return Backend{Name: name, Capacity: b.Int(3), Latency: draw.One(b, 100*ms, 100*ms, 700*ms, 4000*ms), Queues: b.Chance(2)}
+}
+
+func drawReopens(b *draw.Bytes) (steps []Step) {
+	for i := range b.Int(4) {
+		step := drawStep(b, "reopening "+strconv.Itoa(i))
+		for range draw.One(b, 1, 1, 1, 3) {
+			steps = append(steps, step)
+		}
+	}
+	return append(steps, Step{Final: true})
 }
 
 func drawAddr(b *draw.Bytes) addrs.AbsResourceInstance {

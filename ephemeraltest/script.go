@@ -15,6 +15,10 @@ type Script struct {
 	// Zero means for ever.
 	TTL time.Duration `json:"ttl,omitempty"`
 
+	// MaxTTL is how long after the opening the lease ends, however often it is
+	// renewed. Zero is no limit.
+	MaxTTL time.Duration `json:"max_ttl,omitempty"`
+
 	// HideTTL leaves ExpiresAt zero, so that the tracker learns of an expiry
 	// only from a failed Renew.
 	HideTTL bool `json:"hide_ttl,omitempty"`
@@ -23,8 +27,37 @@ type Script struct {
 	// With none, every call succeeds at once.
 	Renew []Step `json:"renew,omitempty"`
 
-	// Close is the step for every Close call.
+	// FirstCloses holds a step for each of the first Close calls, in order.
+	FirstCloses []Step `json:"first_closes,omitempty"`
+
+	// Close is the step for every other Close call.
 	Close Step `json:"close,omitzero"`
+
+	// Backend is the server that a Close call must get through before its step.
+	Backend Backend `json:"backend,omitzero"`
+
+	// Reopen holds a step for each Reopen call, in order, counted over all
+	// generations. The last one repeats. A success opens a lease that follows
+	// this Script from its start. With no steps, the lease is never replaced.
+	Reopen []Step `json:"reopen,omitempty"`
+}
+
+// A Backend is a server that works on a limited number of Close calls at once.
+// The leases of one [Recorder] whose Backends are equal share that server. The
+// zero Backend lets every call through at once.
+type Backend struct {
+	// Name is what [Instance.Backend] tells the tracker.
+	Name string `json:"name,omitempty"`
+
+	// Capacity is how many calls it works on at once. Zero is no limit.
+	Capacity int `json:"capacity,omitempty"`
+
+	// Latency is how long it works on a call, even if the caller gives up.
+	Latency time.Duration `json:"latency,omitempty"`
+
+	// Queues makes a call beyond the Capacity wait its turn. Without it, such a
+	// call fails at once with "Too many calls at once", and uses up no step.
+	Queues bool `json:"queues,omitempty"`
 }
 
 // A Step says how one call goes. The zero Step succeeds at once.
@@ -49,7 +82,8 @@ type Step struct {
 	// Rotate makes a successful Renew return new private data, in place of nil.
 	Rotate bool `json:"rotate,omitempty"`
 
-	// Final makes a successful Renew ask for no further renewal.
+	// Final makes a successful Renew ask for no further renewal, and a
+	// successful Reopen give a lease that needs none and never expires.
 	Final bool `json:"final,omitempty"`
 
 	// RenewAfter, unless zero, stands in for the Script's after this Renew.

@@ -34,6 +34,7 @@ func (r *Recorder) Timeline() string {
 		if e.Kind == ephemeral.EventRetrying {
 			l.text = "will be retried"
 		}
+		l.name += generationLabel(e.Generation)
 		// An event reaches us late. Within its moment, it follows from the
 		// renewal and comes before the close.
 		i, _ := slices.BinarySearchFunc(lines, l, compareLines)
@@ -56,6 +57,16 @@ type line struct {
 	closes     bool
 }
 
+func generationLabel(generation int) string {
+	if generation == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (generation %d)", generation)
+}
+
+// name returns the lease's address, with its generation if it is a successor.
+func (h *history) name() string { return h.addr.String() + generationLabel(h.instance.generation) }
+
 func compareLines(a, b line) int {
 	if c := a.time.Compare(b.time); c != 0 || a.addr == b.addr {
 		return c
@@ -72,16 +83,19 @@ func (r *Recorder) offset(t time.Time) string { return t.Round(0).Sub(r.start).S
 
 // appendLines appends the lease's lines in the order in which they happened.
 func (h *history) appendLines(lines []line) []line {
-	first, name := len(lines), h.addr.String()
+	first, name := len(lines), h.name()
 	add := func(at moment, text string, closes bool) { lines = append(lines, line{at, h.addr, name, text, closes}) }
 
 	add(moment{time: h.instance.opened}, "opened"+h.describe(h.opening()), false)
 	for _, c := range h.calls {
-		verb, done := "renew", "renewed"
-		if c.closes {
+		verb, done, with := "renew", "renewed", " with "+strconv.Quote(string(c.request.Private))
+		switch c.kind {
+		case closeCall:
 			verb, done = "close", "closed"
+		case reopenCall:
+			verb, done, with = "reopen", "reopened", ""
 		}
-		add(c.start, verb+" with "+strconv.Quote(string(c.request.Private)), c.closes)
+		add(c.start, verb+with, c.kind == closeCall)
 		if !c.ended() {
 			continue
 		}
@@ -103,7 +117,7 @@ func (h *history) appendLines(lines []line) []line {
 			}
 			text += fmt.Sprintf(", %s %q", severity, d.Summary)
 		}
-		add(c.end, text, c.closes)
+		add(c.end, text, c.kind == closeCall)
 	}
 	slices.SortFunc(lines[first:], func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
 	return lines
