@@ -23,10 +23,11 @@ type history struct {
 	reads    []read
 	events   []event
 	jumps    []jump
+	waves    []*wave
 	timers   int // the tracker's, still running once every close had returned
 }
 
-// A lease is one call of RegisterInstance and all that came of it.
+// A lease is one call of RegisterInstance, or one successor, and all that came of it.
 type lease struct {
 	name     string // also the file name in its ConfigBody
 	addr     addrs.AbsResourceInstance
@@ -38,12 +39,23 @@ type lease struct {
 	cancel   instant         // of its context
 
 	renews, closes []*call
+
+	reopens []*call // of a first generation: those of its successors too
+	origin  *call   // of a successor: the Reopen that returned it
 }
 
-func (l *lease) hasImpl() bool  { return l.op.Twist != placeholder && l.op.Twist != renewingPlaceholder }
-func (l *lease) accepted() bool { return !l.diags.HasErrors() }
+// A wave is one that NextWave returned.
+type wave struct {
+	stamp
+	replaced []addrs.AbsResourceInstance
+	release  *closing // nil unless it was released
+}
 
-// A call is one call of an Impl's Renew or Close.
+func (l *lease) hasImpl() bool   { return l.op.Twist != placeholder && l.op.Twist != renewingPlaceholder }
+func (l *lease) backend() string { return cmp.Or(l.op.Script.Backend.Name, "default") }
+func (l *lease) accepted() bool  { return !l.diags.HasErrors() }
+
+// A call is one call of an Impl's Renew or Close, or of Reopen.
 type call struct {
 	span
 	lease   *lease
@@ -61,10 +73,11 @@ func (c *call) succeeded() bool {
 	return c.returned && !slices.ContainsFunc(c.diags, func(d hcl.Diagnostic) bool { return d.Severity == hcl.DiagError })
 }
 
-// A closing is one call of the tracker's Close or CloseInstances.
+// A closing is one call of the tracker's Close or CloseInstances, or of a wave's Release.
 type closing struct {
 	span
-	all      bool // Close
+	all      bool  // Close
+	wave     *wave // Release
 	resource addrs.ConfigResource
 	from     caller
 	diags    hcl.Diagnostics
@@ -74,7 +87,9 @@ func (c *closing) matches(l *lease) bool { return c.all || c.resource == l.addr.
 
 func (c *closing) String() string {
 	name := "Close"
-	if !c.all {
+	if c.wave != nil {
+		name = "Release of the wave of " + c.wave.at.String()
+	} else if !c.all {
 		name = "CloseInstances of " + c.resource.String()
 	}
 	switch {
@@ -141,11 +156,19 @@ func (h *history) String() string {
 		}
 	}
 	for _, l := range h.leases {
-		add(l.register.begin, "register %s at %s %s %s", l.name, l.addr, describeRequest(l.opening), l.op.Twist)
+		verb := "register"
+		if l.origin != nil {
+			verb = "successor"
+		}
+		add(l.register.begin, "%s %s at %s %s %s", verb, l.name, l.addr, describeRequest(l.opening), l.op.Twist)
+		for _, c := range l.reopens {
+			add(c.begin, "  %s Reopen", l.addr)
+			add(c.end, "  %s Reopen %s", l.addr, c.result())
+		}
 		if len(l.diags) > 0 {
 			add(l.register.end, "register %s returns%s", l.name, describeDiags(l.diags))
 		}
-		if l.cancel != never {
+		if l.cancel != never && l.origin == nil {
 			add(stamp{at: l.cancel}, "cancel %s", l.name)
 		}
 		for _, c := range l.renews {
@@ -160,6 +183,9 @@ func (h *history) String() string {
 	for _, c := range h.closings {
 		add(c.begin, "%v", c)
 		add(c.end, "%v returns%s", c, describeDiags(c.diags))
+	}
+	for _, w := range h.waves {
+		add(w.stamp, "wave %v", w.replaced)
 	}
 	for _, e := range h.events {
 		add(e.stamp, "    observer: %s %v", e.Addr, e.Kind)

@@ -22,30 +22,41 @@ type model struct {
 // A fate is how a lease came to its end.
 type fate struct {
 	// Of a lease with an Impl:
-	close  *call
-	turn   window  // when its close began; the Close call may first wait for a Renew
-	limit  instant // when the Close call was to be abandoned
-	finish instant // that, or its return if sooner
+	close    *call     // the first Close call
+	attempts []attempt // all of them
+	owner    *closing  // who made them; nil if the lease was refused
+	turn     window    // when its close began; the Close call may first wait for a Renew
+	deadline instant   // of the whole close
+	finish   instant   // when the last call returned or was abandoned
+	latest   instant   // that, or the deadline if a retry may have been waiting until then
 
 	gone  window // when it stopped being readable and renewed
 	reads []read // those that gave its value
+
+	courses []course // of a lease that may be replaced: each way to explain its renewals
 }
 
 // judge returns the first breach of the contract in h, or nil.
 func judge(h *history) *Breach {
 	m := &model{h, make(map[*lease]*fate, len(h.leases))}
 	// Each check relies on those before it.
-	for _, check := range []func() *Breach{
+	checks := []func() *Breach{
 		m.checkBounds,
 		m.eachLease(m.checkAdmission),
 		m.eachLease(m.findFate),
 		m.eachLease(m.checkTurn),
+		m.eachLease(m.checkRetries),
+		m.eachLease(m.checkNarrowing),
 		m.checkReturns,
 		m.checkReads,
 		m.checkReports,
 		m.eachLease(m.checkLife),
 		m.checkEvents,
-	} {
+	}
+	if h.options.Replacing.On {
+		checks = m.replacementChecks()
+	}
+	for _, check := range checks {
 		if b := check(); b != nil {
 			return b
 		}

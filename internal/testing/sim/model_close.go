@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/tflease/tflease/addrs"
@@ -23,7 +24,7 @@ func (m *model) checkBounds() *Breach {
 	return nil
 }
 
-// findFate checks that l got its one Close call, and notes when and from whom.
+// findFate checks that l was closed, and notes when and from whom.
 func (m *model) findFate(l *lease) *Breach {
 	f := &fate{}
 	m.fates[l] = f
@@ -38,52 +39,67 @@ func (m *model) findFate(l *lease) *Breach {
 		return nil
 	}
 
-	if len(l.closes) != 1 {
-		return breach("C1", "got %d Close calls", len(l.closes))
+	if b := m.countCloses(l); b != nil {
+		return b
 	}
 	f.close = l.closes[0]
-	start := f.close.begin
-	f.turn = exactly(start.at)
-	f.limit = start.at.add(m.options.CloseTimeout)
-	f.finish = min(f.close.end.at, f.limit)
-
+	f.turn = exactly(f.close.begin.at)
 	if !l.accepted() {
-		if len(l.renews) > 0 {
-			return breach("R1", "is renewed although it was refused")
-		}
-		// The contract leaves open whether the bound of a whole Close applies too.
-		if bound := start.at.add(m.options.Shutdown); l.register.end.at == bound {
-			f.limit, f.finish = min(f.limit, bound), min(f.finish, bound)
-		}
-		if start.at != l.register.begin.at || l.register.end.at != f.finish {
-			return breach("R1", "is refused, so its Close must start at once and be awaited until %v", f.finish)
-		}
-		return nil
+		return m.findFateOfRefused(l)
 	}
 
 	owner := f.close.closing
 	if owner == nil || !owner.matches(l) || owner.precedes(l.register) {
 		return breach("C3", "is closed without the context values of a call that could close it")
 	}
-	if start.seq > owner.end.seq {
+	if l.closes[len(l.closes)-1].begin.seq > owner.end.seq {
 		return breach("C6", "is closed after %v has returned", owner)
 	}
-	f.limit, f.finish = min(f.limit, m.deadline(owner)), min(f.finish, m.deadline(owner))
-
-	if len(l.renews) > 0 {
-		last := l.renews[len(l.renews)-1]
-		// Without a grace, nothing orders two calls that start at one instant.
-		if last.begin.seq > start.seq && (last.begin.at > start.at || m.options.Grace > 0 && start.at < m.deadline(owner)) {
-			return breach("C1", "is renewed at %v, after its Close", last.begin.at)
-		}
-		if last.end.at >= start.at && !owner.within(last) {
-			f.turn.lo = min(start.at, max(owner.begin.at, last.begin.at, start.at.add(-m.options.Grace)))
-		}
+	f.owner = owner
+	m.listAttempts(l, m.deadline(owner))
+	if b := m.findTurn(l, owner.begin.at); b != nil {
+		return b
 	}
 	f.gone = f.turn
 	if !owner.all {
 		// Only Close promises to keep up an instance that waits for its turn.
 		f.gone.lo = owner.begin.at
+	}
+	return nil
+}
+
+func (m *model) findFateOfRefused(l *lease) *Breach {
+	f := m.fates[l]
+	if len(l.renews) > 0 {
+		return breach("R1", "is renewed although it was refused")
+	}
+	// Without retries, the contract leaves open whether the bound of a whole Close applies too.
+	start, returned := f.close.begin.at, l.register.end.at
+	deadline := start.add(m.options.Shutdown)
+	if m.options.CloseRetries == 0 && returned != deadline {
+		deadline = never
+	}
+	m.listAttempts(l, deadline)
+	if start != l.register.begin.at || returned != f.finish {
+		return breach("R1", "is refused, so its Close must start at once and be awaited until %v", f.finish)
+	}
+	return nil
+}
+
+// findTurn allows for the grace between l's turn, which is not before the given
+// instant, and its Close call.
+func (m *model) findTurn(l *lease, notBefore instant) *Breach {
+	if len(l.renews) == 0 {
+		return nil
+	}
+	f, last := m.fates[l], l.renews[len(l.renews)-1]
+	start := f.close.begin
+	// Without a grace, nothing orders two calls that start at one instant.
+	if last.begin.seq > start.seq && (last.begin.at > start.at || m.options.Grace > 0 && start.at < f.deadline) {
+		return breach("C1", "is renewed at %v, after its Close", last.begin.at)
+	}
+	if last.end.at >= start.at && !f.owner.within(last) {
+		f.turn.lo = min(start.at, max(notBefore, last.begin.at, start.at.add(-m.options.Grace)))
 	}
 	return nil
 }
@@ -117,10 +133,12 @@ func (m *model) checkTurn(l *lease) *Breach {
 	if f.close == nil {
 		return nil
 	}
-	if done := f.close.ctxDone; done < f.finish {
-		return breach("C3", "the context of its Close ends at %v, before the timeout", done)
-	} else if f.close.end.at > f.finish && done > f.finish {
-		return breach("C4", "the context of its Close does not end at %v", f.finish)
+	for _, a := range f.attempts {
+		if a.ctxDone < a.over {
+			return breach("C3", "the context of its Close ends at %v, before the timeout", a.ctxDone)
+		} else if a.end.at > a.over && a.ctxDone > a.over {
+			return breach("C4", "the context of its Close does not end at %v", a.over)
+		}
 	}
 	if !l.accepted() {
 		return nil
@@ -131,13 +149,8 @@ func (m *model) checkTurn(l *lease) *Breach {
 		return breach("C6", "its turn comes at %v, and every turn is due by %v", f.turn, rush)
 	}
 
-	// A wait needs a reason from start to end, and reasons lapse when a close finishes.
-	lapses := []instant{owner.begin.at}
-	for _, other := range m.tracked {
-		lapses = append(lapses, other.finish)
-	}
-	for _, at := range lapses {
-		if owner.begin.at <= at && at < f.turn.lo && !m.mustWait(l, at) {
+	for at := range m.lapses(owner.begin.at, f.turn.lo) {
+		if !m.mustWait(l, at) {
 			return breach("C4", "nothing holds up its close at %v, and its turn comes at %v", at, f.turn)
 		}
 	}
@@ -145,25 +158,24 @@ func (m *model) checkTurn(l *lease) *Breach {
 	if start >= rush {
 		return nil
 	}
-	ready, running := owner.begin.at, 0
+	ready := owner.begin.at
 	for other, o := range m.tracked {
 		if other == l {
 			continue
 		}
-		if o.close.closing == owner && start < o.finish && (o.close.begin.at < start || o.close.begin.at == start && start < f.finish) {
-			running++
-		}
 		// User code cannot wait for the closes of others, which may wait for it.
 		awaited := o.close.closing == owner || owner.from == caller{} && o.close.closing.precedes(owner.span)
 		if owner.all && awaited && slices.Contains(other.op.DependsOn, l.addr.ConfigResource()) && !m.dependsOn(l, other) {
-			if start < o.finish || o.finish < o.limit && f.close.begin.seq < o.close.end.seq {
+			if !o.endsBefore(f.close.begin) {
 				return breach("C5", "is closed at %v, before %s, which depends on it", start, other.name)
 			}
 			ready = max(ready, o.finish)
 		}
 	}
-	if running >= m.options.Concurrency {
-		return breach("C4", "is closed at %v, beside %d others", start, running)
+	for _, a := range f.attempts {
+		if running := len(m.runningBeside(l, a)); running >= m.options.Concurrency && a.begin.at < rush {
+			return breach("C4", "is closed at %v, beside %d others", a.begin.at, running)
+		}
 	}
 	if len(l.renews) > 0 {
 		last := l.renews[len(l.renews)-1]
@@ -175,20 +187,40 @@ func (m *model) checkTurn(l *lease) *Breach {
 	return nil
 }
 
+// lapses yields from, and each later instant before until at which a reason to
+// wait may lapse. A wait needs a reason at all of them.
+func (m *model) lapses(from, until instant) iter.Seq[instant] {
+	return func(yield func(instant) bool) {
+		if from >= until || !yield(from) {
+			return
+		}
+		for _, f := range m.tracked {
+			for _, a := range f.attempts {
+				if from < a.over && a.over < until && !yield(a.over) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // closesFrom reports whether c asked for the close of its own lease.
 func (m *model) closesFrom(c *call) bool {
 	return slices.ContainsFunc(m.closings, func(cl *closing) bool { return cl.within(c) && cl.matches(c.lease) })
 }
 
-// mustWait reports whether the limit, or a dependent whose close is under way,
-// holds up l at the given instant.
+// mustWait reports whether the limit, narrowing, or a dependent whose close is
+// under way, holds up l at the given instant.
 func (m *model) mustWait(l *lease, at instant) bool {
 	owner, busy := m.fates[l].close.closing, 0
 	for other, o := range m.tracked {
-		if other == l || at < o.turn.lo || at >= o.finish || owner.within(o.close) {
+		if other == l || at < o.turn.lo || at >= o.latest || owner.within(o.close) {
 			continue
 		}
-		if busy++; busy >= m.options.Concurrency || owner.all && m.dependsOn(other, l) {
+		if o.holdsPlace(at) {
+			busy++
+		}
+		if busy >= m.options.Concurrency || busy > 0 && m.mayBeNarrowed(l, at) || owner.all && m.dependsOn(other, l) {
 			return true
 		}
 	}
@@ -231,7 +263,7 @@ func (m *model) checkReturns() *Breach {
 				return breach("C1", "%v returns at %v, and the close of %s lasts until %v", c, c.end.at, l.name, f.finish)
 			}
 			if own || !m.waitsFor(l, c.from.call) {
-				latest = max(latest, f.finish)
+				latest = max(latest, f.latest)
 			}
 		}
 		// A placeholder has a turn too, which shows in no call.

@@ -28,12 +28,13 @@ func (m *model) eventsOf(l *lease) (events []event, ok bool) {
 
 // mayFollow lists what the observer may hear of an instance after each event.
 var mayFollow = map[ephemeral.EventKind][]ephemeral.EventKind{
-	ephemeral.EventRegistered: {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventRenewing:   {ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventRenewed:    {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventRetrying:   {ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventLost:       {ephemeral.EventClosing},
-	ephemeral.EventClosing:    {ephemeral.EventClosed},
+	ephemeral.EventRegistered:    {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventRenewing:      {ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventRenewed:       {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventRetrying:      {ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventLost:          {ephemeral.EventClosing},
+	ephemeral.EventClosing:       {ephemeral.EventCloseRetrying, ephemeral.EventClosed},
+	ephemeral.EventCloseRetrying: {ephemeral.EventCloseRetrying, ephemeral.EventClosed},
 }
 
 // checkEvents judges the order and the timeliness of the events (D2).
@@ -54,7 +55,7 @@ func (m *model) checkEvents() *Breach {
 			continue
 		}
 		i := slices.IndexFunc(m.events, func(e event) bool {
-			return e.Addr == l.addr && e.Kind == ephemeral.EventClosed && e.at == f.finish
+			return e.Addr == l.addr && e.Kind == ephemeral.EventClosed && (e.at == f.finish || e.at == f.latest)
 		})
 		if i < 0 {
 			return breach("D2", "%s: the observer does not hear of its close at %v", l.name, f.finish)
@@ -78,16 +79,24 @@ func (lf *life) checkHeard() *Breach {
 		return nil
 	}
 	for _, kind := range []ephemeral.EventKind{ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost} {
-		got := 0
-		for _, e := range events {
-			if e.Kind == kind {
-				got++
-			}
-		}
+		got := countKind(events, kind)
 		// One more may tell of what happened during the grace.
-		if want := lf.heard[kind]; got < want || got > want+1 {
+		uncounted := kind == ephemeral.EventRetrying && lf.skipping != nil
+		if want := lf.heard[kind]; got < want || got > want+1 && !uncounted {
 			return breach("D2", "the observer hears %v %d times, not %d", kind, got, want)
 		}
 	}
+	if got, want := countKind(events, ephemeral.EventCloseRetrying), len(lf.fate.attempts)-1; got != want {
+		return breach("D2", "the observer hears of %d retries of Close, not %d", got, want)
+	}
 	return nil
+}
+
+func countKind(events []event, kind ephemeral.EventKind) (n int) {
+	for _, e := range events {
+		if e.Kind == kind {
+			n++
+		}
+	}
+	return n
 }

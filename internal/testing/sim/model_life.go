@@ -21,44 +21,27 @@ func (m *model) checkLife(l *lease) *Breach {
 	for {
 		lf := life{model: m, lease: l, fate: m.fates[l], path: &path}
 		b := lf.replay()
-		if b == nil {
+		if b == nil && len(l.op.Script.Reopen) == 0 {
 			return nil
 		}
-		if lf.progress > furthest {
+		if b == nil {
+			// The rules of replacement allow what any explanation allows.
+			lf.fate.courses = append(lf.fate.courses, lf.course)
+		} else if lf.progress > furthest {
 			best, furthest = b, lf.progress
 		}
+		if len(lf.fate.courses) == maxCourses {
+			lf.fate.courses = anyCourse
+			break
+		}
 		if !path.advance() {
-			return best
+			break
 		}
 	}
-}
-
-// choices enumerates, depth first, the paths through a series of choices.
-type choices struct {
-	made []struct{ index, of int }
-	next int
-}
-
-func (c *choices) choose(n int) int {
-	if n == 1 {
-		return 0
+	if len(m.fates[l].courses) > 0 {
+		return nil
 	}
-	if c.next == len(c.made) {
-		c.made = append(c.made, struct{ index, of int }{0, n})
-	}
-	c.next++
-	return c.made[c.next-1].index
-}
-
-// advance moves to the next path, and reports whether there is one.
-func (c *choices) advance() bool {
-	for c.next = 0; len(c.made) > 0; c.made = c.made[:len(c.made)-1] {
-		if last := &c.made[len(c.made)-1]; last.index+1 < last.of {
-			last.index++
-			return true
-		}
-	}
-	return false
+	return best
 }
 
 // A life is one attempt to explain a lease's history.
@@ -69,12 +52,18 @@ type life struct {
 	path     *choices
 	progress int // how far the attempt got, to report the best one
 
-	now      window
-	request  renewal.Request
-	calls    []*call // the Renew calls still to be explained
-	running  *call
-	started  window // the last attempt
-	failures int    // in a row
+	now          window
+	request      renewal.Request
+	calls        []*call // the Renew calls still to be explained
+	running      *call
+	started      window // the last attempt
+	failures     int    // in a row
+	firstFailure window // of those
+	uncounted    bool   // failures is only a lower bound: see skipRetries
+	skipping     *call  // the last call whose retries were skipped
+	pastTimes    int    // successes in a row that named a past time
+	warnedOfPast bool
+	course       course
 
 	// When each thing is to happen next; noWindow if it is not.
 	due, timeout, expiry window
@@ -112,9 +101,12 @@ func (lf *life) replay() *Breach {
 	}
 
 	for {
-		ends, cancelled, turn := noWindow, noWindow, f.gone
+		ends, due, cancelled, turn := noWindow, lf.due, noWindow, f.gone
 		if lf.running != nil {
 			ends = exactly(lf.running.end.at)
+			if lf.skipping == lf.running && due.lo >= ends.lo {
+				due = noWindow
+			}
 		}
 		if lf.lost == noWindow && (lf.due != noWindow || lf.running != nil) {
 			cancelled = exactly(max(l.cancel, l.register.begin.at))
@@ -127,7 +119,7 @@ func (lf *life) replay() *Breach {
 		}
 
 		var b *Breach
-		switch lf.first(ends, lf.due, lf.timeout, lf.expiry, cancelled, turn, called) {
+		switch lf.first(ends, due, lf.timeout, lf.expiry, cancelled, turn, called) {
 		case callEnds:
 			b = lf.callEnds()
 		case attemptIsDue:
@@ -174,10 +166,13 @@ func (lf *life) adopt(next renewal.Request) {
 	if lf.started != noWindow {
 		notBefore = lf.started.lo.add(lf.options.MinInterval)
 	}
+	lf.noteRequest(next)
 	lf.request.RenewAt, lf.request.ExpiresAt = next.RenewAt, next.ExpiresAt
 	lf.due, lf.expiry = lf.whenWall(next.RenewAt, at, notBefore), lf.whenWall(next.ExpiresAt, at, at)
 	if lf.started != noWindow {
-		lf.due.hi = lf.whenWall(next.RenewAt, at, lf.started.hi.add(lf.options.MinInterval)).hi
+		slowed := at.add(lf.slowDown())
+		lf.due.lo = lf.whenWall(next.RenewAt, at, max(notBefore, slowed)).lo
+		lf.due.hi = lf.whenWall(next.RenewAt, at, max(lf.started.hi.add(lf.options.MinInterval), slowed)).hi
 	}
 }
 
@@ -188,7 +183,12 @@ func (lf *life) attempt() *Breach {
 		// N4: a retry that finds the last call still running has failed.
 		lf.started.hi = lf.now.hi
 		lf.report.add(key{kind: ephemeral.FaultTimeout}, asFailure)
+		if lf.skipping == lf.running {
+			lf.lose() // The outage has ended.
+			return nil
+		}
 		lf.fail()
+		lf.skipRetries()
 		return nil
 	}
 	if len(lf.calls) == 0 || lf.calls[0].begin.at > lf.now.hi {
@@ -249,7 +249,7 @@ func (lf *life) callEnds() *Breach {
 		lf.request.Private = c.next.Private
 	}
 	if lf.lost == noWindow {
-		lf.failures = 0
+		lf.failures, lf.uncounted = 0, false
 		lf.report.makeGood()
 		if !lf.closing {
 			lf.heard[ephemeral.EventRenewed]++
@@ -262,14 +262,22 @@ func (lf *life) callEnds() *Breach {
 // fail retries, or loses the lease (N3, N4).
 func (lf *life) fail() {
 	o := lf.options
-	if lf.failures++; lf.failures > o.Retries || lf.closing {
+	lf.failures++
+	if lf.failures == 1 {
+		lf.firstFailure = lf.now
+	}
+	if lf.closing || lf.failures > o.Retries && !lf.outlastsOutage() {
 		lf.lose()
 		return
 	}
+	lf.noteFailure()
 	lf.heard[ephemeral.EventRetrying]++
 
-	longest := min(o.Backoff<<(lf.failures-1), o.MaxBackoff)
+	longest := lf.backoff(lf.failures)
 	shortest := longest / 2
+	if lf.uncounted {
+		longest = o.MaxBackoff
+	}
 	if expires := lf.request.ExpiresAt; !expires.IsZero() {
 		left := func(i instant) time.Duration { return max(wall(expires)-lf.wallAt(i), 0) }
 		shortest = min(shortest, left(lf.now.hi)/4, left(lf.now.lo)/4)
@@ -281,6 +289,7 @@ func (lf *life) fail() {
 		max(lf.now.lo.add(max(shortest-1, 0)), lf.started.lo.add(o.MinInterval)),
 		max(lf.now.hi.add(max(longest, o.MinInterval, time.Millisecond)), lf.started.hi.add(o.MinInterval)),
 	}
+	lf.cutToOutage()
 	// A wall clock that was set back may hold up a retry, as it does a renewal.
 	if slices.ContainsFunc(lf.jumps, func(j jump) bool {
 		return lf.started.lo < j.at && j.at <= lf.due.hi && lf.wallAt(j.at) < wall(lf.request.RenewAt)
@@ -291,6 +300,7 @@ func (lf *life) fail() {
 
 func (lf *life) lose() {
 	lf.lost = lf.now
+	lf.noteLoss()
 	lf.due, lf.expiry = noWindow, noWindow
 	if !lf.closing {
 		lf.heard[ephemeral.EventLost]++
@@ -308,60 +318,4 @@ func (lf *life) beginClosing() {
 		lf.expiry = noWindow
 	}
 	lf.closing, lf.due = true, noWindow
-}
-
-// finish judges the Close call, and all that had to wait for the whole story.
-func (lf *life) finish() *Breach {
-	f := lf.fate
-	if len(lf.calls) > 0 {
-		return breach("N2", "is renewed at %v, when no renewal is due", lf.calls[0].begin.at)
-	}
-	lf.progress++
-	if c := lf.running; c != nil {
-		if c.end.at > f.close.begin.at && c.ctxDone > f.close.begin.at {
-			return breach("C2", "the context of its Renew is not cancelled at %v", f.close.begin.at)
-		}
-		// It may get its word in before the close is over.
-		if c.end.at <= f.close.closing.end.at {
-			lf.report.allowCall(c)
-		}
-		if lf.timeout != noWindow {
-			lf.report.allow(key{kind: ephemeral.FaultTimeout}, asEither)
-		}
-	}
-	if !bytes.Equal(f.close.request.Private, lf.request.Private) {
-		return breach("N2", "is closed with %s, not %s", f.close.request.Private, lf.request.Private)
-	}
-	lf.progress++
-	if b := lf.checkLiveness(); b != nil {
-		return b
-	}
-	lf.progress++
-
-	diags := lf.lease.diags
-	if lf.lease.accepted() {
-		diags = f.close.closing.diags
-	} else {
-		lf.report.add(key{kind: ephemeral.FaultMisuse}, asError)
-	}
-	if c := f.close; c.end.at > f.finish || c.interrupted || c.end.at == f.limit && lf.path.choose(2) == 0 {
-		lf.report.add(key{kind: ephemeral.FaultTimeout}, asError)
-	} else {
-		lf.report.addCall(c, asError)
-	}
-	if b := lf.report.check(lf.lease, diags); b != nil {
-		return b
-	}
-	lf.progress++
-	return lf.checkHeard()
-}
-
-// checkLiveness judges the reads that gave the lease's value (R3).
-func (lf *life) checkLiveness() *Breach {
-	for _, r := range lf.fate.reads {
-		if at := r.begin.at; r.live && at > lf.lost.hi || !r.live && at < lf.lost.lo {
-			return breach("R3", "%v, and it is lost at %v", r, lf.lost)
-		}
-	}
-	return nil
 }

@@ -12,8 +12,14 @@ import (
 // apart by kind alone, so that their wording is free to change.
 type key struct {
 	kind    ephemeral.FaultKind
-	summary string // of the Impl's
+	summary string // of the Impl's, and of those below
 }
+
+// These two are documented by their summaries.
+var (
+	stillRenewing = key{ephemeral.FaultTimeout, "Renewal still running at close"}
+	pastRenewal   = key{ephemeral.FaultProvider, "Renewal time in the past"}
+)
 
 // A grade says what severity a diagnostic is to have.
 type grade int
@@ -27,15 +33,17 @@ const (
 
 type entry struct {
 	key
-	grade    grade
-	optional bool
+	grade       grade
+	least, most int // how often
 }
 
 // A report lists the diagnostics that a lease is to end with (N5).
 type report []entry
 
-func (r *report) add(k key, g grade)   { *r = append(*r, entry{k, g, false}) }
-func (r *report) allow(k key, g grade) { *r = append(*r, entry{k, g, true}) }
+func (r *report) add(k key, g grade)   { *r = append(*r, entry{k, g, 1, 1}) }
+func (r *report) allow(k key, g grade) { *r = append(*r, entry{k, g, 0, 1}) }
+
+func (r *report) allowAnyNumber(k key, g grade) { *r = append(*r, entry{k, g, 0, 1 << 20}) }
 
 // addCall adds what c said, its errors with the grade g. The error of an
 // interrupted call may be left out: it follows from a fault that is told already.
@@ -46,8 +54,10 @@ func (r *report) addCall(c *call, g grade) {
 	for _, d := range c.diags {
 		if k := (key{ephemeral.FaultProvider, d.Summary}); d.Severity == hcl.DiagWarning {
 			r.add(k, asWarning)
+		} else if c.interrupted {
+			r.allow(k, g)
 		} else {
-			*r = append(*r, entry{k, g, c.interrupted})
+			r.add(k, g)
 		}
 	}
 }
@@ -57,7 +67,7 @@ func (r *report) allowCall(c *call) {
 	first := len(*r)
 	r.addCall(c, asError)
 	for i := first; i < len(*r); i++ {
-		(*r)[i].optional = true
+		(*r)[i].least = 0
 	}
 }
 
@@ -85,15 +95,13 @@ func (r report) check(l *lease, diags hcl.Diagnostics) *Breach {
 	}
 	for _, e := range r {
 		t := find(e.key)
-		t.all.most++
+		t.all.least += e.least
+		t.all.most += e.most
 		if e.grade != asWarning {
-			t.errors.most++
+			t.errors.most += e.most
 		}
-		if !e.optional {
-			t.all.least++
-			if e.grade == asError || e.grade == asFailure {
-				t.errors.least++
-			}
+		if e.grade == asError || e.grade == asFailure {
+			t.errors.least += e.least
 		}
 	}
 	for _, d := range diags {
@@ -102,7 +110,7 @@ func (r report) check(l *lease, diags hcl.Diagnostics) *Breach {
 			continue
 		}
 		k := key{kind: extra.Kind}
-		if k.kind == ephemeral.FaultProvider {
+		if k.kind == ephemeral.FaultProvider || d.Summary == stillRenewing.summary {
 			k.summary = d.Summary
 		}
 		t := find(k)

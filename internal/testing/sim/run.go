@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,13 +14,10 @@ import (
 
 	"github.com/benbjohnson/clock"
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/ephemeraltest"
-	"github.com/tflease/tflease/renewal"
 )
 
 // A Breach is a way in which a run broke the contract.
@@ -90,6 +86,9 @@ func newRunner(s Schedule) *runner {
 	r.clock = laptopClock{r.base, r.base.Now(), new(atomic.Int64)}
 	r.timers = &watchedClock{Clock: r.clock}
 	r.recorder = ephemeraltest.NewRecorder(r.clock)
+	if s.Options.CloseRetries > 0 {
+		r.recorder.AllowCloseRetries()
+	}
 	r.tracker = ephemeral.NewResources(r.trackerOptions()...)
 	for _, op := range s.Ops {
 		if op.Addr != (addrs.AbsResourceInstance{}) && !slices.Contains(r.named, op.Addr) {
@@ -116,10 +115,19 @@ func (r *runner) trackerOptions() []ephemeral.Option {
 	add(o.CloseTimeout != defaults.CloseTimeout, ephemeral.WithCloseTimeout(o.CloseTimeout))
 	add(o.Shutdown != defaults.Shutdown, ephemeral.WithShutdownTimeout(o.Shutdown))
 	add(o.Concurrency != defaults.Concurrency, ephemeral.WithCloseConcurrency(o.Concurrency))
+	add(o.CloseRetries != 0, ephemeral.WithCloseRetries(o.CloseRetries))
+	add(o.Outage != 0, ephemeral.WithOutageRetries(o.Outage))
+	if r := o.Replacing; r.On {
+		add(r.AfterRetries != replacingDefaults.AfterRetries, ephemeral.WithReplaceAfterRetries(r.AfterRetries))
+		add(r.Drain != replacingDefaults.Drain, ephemeral.WithDrainTimeout(r.Drain))
+	}
 	return opts
 }
 
 func (r *runner) play(ops []Op) {
+	if o := r.options.Replacing; o.On && o.FetchFrom >= 0 {
+		r.after(o.FetchFrom, r.fetchWaves)
+	}
 	for _, op := range append(slices.Clip(ops), Op{Op: ephemeraltest.Op{Kind: opClose}}) {
 		switch {
 		case !op.Race:
@@ -147,6 +155,9 @@ func (r *runner) play(ops []Op) {
 			break
 		}
 		r.advance(max(r.options.Shutdown, r.options.CloseTimeout) / share)
+	}
+	if r.options.Replacing.On {
+		r.advance(11 * time.Minute) // for the slowest Reopen, and the close of what it returns
 	}
 	running := r.timers.stopAll()
 	r.log(func(stamp) { r.history.timers = running })
@@ -188,84 +199,6 @@ func (r *runner) log(write func(now stamp)) {
 	defer r.mu.Unlock()
 	r.last = stamp{max(r.last.at, instantAt(r.clock.elapsed())), r.last.seq + 1}
 	write(r.last)
-}
-
-// closingKey marks a context with the closing that it was passed to.
-type closingKey struct{}
-
-func (r *runner) do(ctx context.Context, op Op, from caller) {
-	switch op.Kind {
-	case ephemeraltest.OpOpen:
-		r.open(ctx, op)
-	case ephemeraltest.OpRead:
-		r.read(op.Addr)
-	case ephemeraltest.OpCancel:
-		r.log(func(now stamp) {
-			for l, cancel := range r.cancels {
-				if l.addr == op.Addr {
-					l.cancel = min(l.cancel, now.at)
-					cancel()
-				}
-			}
-		})
-	case ephemeraltest.OpCloseInstances, opClose:
-		r.close(ctx, op, from)
-	}
-}
-
-func (r *runner) read(addr addrs.AbsResourceInstance) {
-	rd := read{addr: addr}
-	r.log(func(now stamp) { rd.begin = now })
-	rd.value, rd.live = r.tracker.InstanceValue(addr)
-	r.log(func(now stamp) { rd.end = now; r.reads = append(r.reads, rd) })
-}
-
-func (r *runner) close(ctx context.Context, op Op, from caller) {
-	c := &closing{all: op.Kind == opClose, resource: op.Addr.ConfigResource(), from: from}
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, closingKey{}, c))
-	defer cancel()
-	if op.Twist == cancelledContext {
-		cancel()
-	}
-	r.log(func(now stamp) { c.span = span{now, notYet}; r.closings = append(r.closings, c) })
-	var diags hcl.Diagnostics
-	if c.all {
-		diags = r.tracker.Close(ctx)
-	} else {
-		diags = r.tracker.CloseInstances(ctx, c.resource)
-	}
-	r.log(func(now stamp) { c.end, c.diags = now, diags })
-}
-
-func (r *runner) open(ctx context.Context, op Op) {
-	l := &lease{addr: op.Addr, op: op, cancel: never}
-	if op.Twist == managedAddress {
-		l.addr.Resource.Resource.Mode = addrs.ManagedResourceMode
-	}
-	var reg ephemeral.ResourceInstanceRegistration
-	if l.hasImpl() {
-		reg = r.recorder.Open(l.addr, op.Script).Registration()
-		reg.Impl = &impl{r, l, reg.Impl}
-	} else if op.Twist == renewingPlaceholder {
-		reg.RenewAt = r.clock.Now().Add(time.Second)
-	}
-	l.opening = renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: slices.Clone(reg.Private)}
-
-	ctx, cancel := context.WithCancel(ctx)
-	r.log(func(now stamp) {
-		l.name = "lease" + strconv.Itoa(len(r.leases))
-		l.value = cty.StringVal(secretPrefix + l.name).Mark("ephemeral")
-		l.register = span{now, notYet}
-		r.leases, r.cancels[l] = append(r.leases, l), cancel
-		if op.Twist == cancelledContext {
-			l.cancel = now.at
-			cancel()
-		}
-	})
-	block := hcl.Range{Filename: l.name}
-	reg.Value, reg.DependsOn, reg.ConfigBody = l.value, op.DependsOn, &hclsyntax.Body{SrcRange: block, EndRange: block}
-	diags := r.tracker.RegisterInstance(ctx, l.addr, reg)
-	r.log(func(now stamp) { l.register.end, l.diags = now, diags })
 }
 
 func (r *runner) judge() *Breach {

@@ -2,20 +2,18 @@
 // schedules, and judges what happened by a reference model.
 //
 // The model (the files named model*.go) is written from the contract and calls
-// none of the engine's code. Breaches are named by the contract's rules, R1 to
-// D3, which docs/embedding.md lists.
+// none of the engine's code. Breaches are named by the contract's rules, such
+// as C1, which docs/embedding.md lists.
 package sim
 
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"time"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeraltest"
-	"github.com/tflease/tflease/internal/leaf/draw"
 )
 
 // A Schedule is one run of a tracker. A Close follows its last operation.
@@ -35,12 +33,30 @@ type Options struct {
 	CloseTimeout time.Duration `json:"close_timeout"`
 	Shutdown     time.Duration `json:"shutdown"`
 	Concurrency  int           `json:"concurrency"`
+	CloseRetries int           `json:"close_retries,omitempty"`
+	Outage       time.Duration `json:"outage,omitempty"`
+
+	// Replacing is for schedules with Reopen steps, which have no twists,
+	// callbacks or jumps, and open no address twice.
+	Replacing Replacing `json:"replacing,omitzero"`
 
 	Jitter     uint64   `json:"jitter,omitempty"` // seeds the jitter source
 	Mock       bool     `json:"mock,omitempty"`   // run on a clock.Mock
 	Observer   Observer `json:"observer,omitempty"`
 	InObserver Callback `json:"in_observer,omitzero"` // made on the third event
 }
+
+// Replacing configures replacement, and the runtime's part in it.
+type Replacing struct {
+	On           bool          `json:"on"`
+	AfterRetries int           `json:"after_retries"`
+	Drain        time.Duration `json:"drain"`
+	FetchFrom    time.Duration `json:"fetch_from,omitempty"`    // when the runtime starts to call NextWave; negative is never
+	ReleaseAfter time.Duration `json:"release_after,omitempty"` // how long it holds each wave; negative is for ever
+}
+
+// replacingDefaults are the documented ones, with a runtime that acts at once.
+var replacingDefaults = Replacing{On: true, AfterRetries: 3, Drain: 5 * time.Minute}
 
 // defaults are the documented ones. An option that equals its default is not
 // passed to the tracker, so that the tracker's own defaults are put to the test.
@@ -71,7 +87,8 @@ type Op struct {
 	ephemeraltest.Op
 
 	// Race starts the operation without waiting for the previous one, or for
-	// the timers of the same moment, to settle.
+	// the timers of the same moment, to settle: to have finished or be waiting
+	// for a later time.
 	Race  bool          `json:"race,omitempty"`
 	Jump  time.Duration `json:"jump,omitempty"` // of an opJump
 	Twist Twist         `json:"twist,omitempty"`
@@ -100,108 +117,6 @@ const (
 type Callback struct {
 	Kind ephemeraltest.OpKind      `json:"kind"`
 	Addr addrs.AbsResourceInstance `json:"addr,omitzero"`
-}
-
-// SeedBytes returns the input of [Decode] that a seed stands for.
-func SeedBytes(seed uint64) (twists, ops []byte) {
-	rng := rand.New(rand.NewPCG(seed, 0))
-	const twistBytes = 200
-	data := make([]byte, twistBytes+20+rng.IntN(300))
-	for i := range data {
-		data[i] = byte(rng.Uint32())
-	}
-	return data[:twistBytes], data[twistBytes:]
-}
-
-// FromSeed returns the schedule that a seed stands for.
-func FromSeed(seed uint64) Schedule { return Decode(SeedBytes(seed)) }
-
-// Decode makes a schedule from any bytes: its operations from ops, and its
-// options and twists from twists.
-func Decode(twists, ops []byte) Schedule {
-	b := draw.Bytes(twists)
-	s := Schedule{Options: drawOptions(&b)}
-	// Each of these blurs what the model can demand, so most schedules go without.
-	races, jumps, callbacks := b.Chance(2), b.Chance(4), b.Chance(4)
-
-	plain := ephemeraltest.DecodeSchedule(ops)
-	callback := func() Callback {
-		if !callbacks || len(plain) == 0 || !b.Chance(3) {
-			return Callback{}
-		}
-		kind := draw.One(&b, ephemeraltest.OpRead, ephemeraltest.OpOpen, ephemeraltest.OpCloseInstances, opClose)
-		return Callback{kind, plain[b.Int(len(plain))].Addr}
-	}
-	if s.Options.Observer != "" {
-		s.Options.InObserver = callback()
-	}
-	for i, p := range plain {
-		op := Op{Op: p, Race: races && b.Chance(2)}
-		if op.Race && b.Chance(2) {
-			op.After = 0
-		}
-		if b.Chance(6) {
-			op.Twist = cancelledContext
-			if op.Kind == ephemeraltest.OpOpen {
-				op.Twist = draw.One(&b, placeholder, placeholder, cancelledContext, renewingPlaceholder, managedAddress)
-			}
-		}
-		switch op.Kind {
-		case ephemeraltest.OpOpen:
-			op.InRenew, op.InClose = callback(), callback()
-		case ephemeraltest.OpRead:
-			// Every settled moment is read anyway, so reads can be spared.
-			if i >= len(plain)/2 && b.Chance(2) {
-				op.Kind = opClose
-			}
-		}
-		s.Ops = append(s.Ops, op)
-		if jumps && b.Chance(4) {
-			s.Ops = append(s.Ops, drawJump(&b)...)
-		}
-		if op.Kind == ephemeraltest.OpCloseInstances && races && b.Chance(3) {
-			twin := Op{Op: ephemeraltest.Op{Kind: draw.One(&b, op.Kind, op.Kind, opClose), Addr: op.Addr}, Race: true}
-			s.Ops = append(s.Ops, twin)
-		}
-	}
-	if wait := draw.One(&b, 0, time.Second, 3*time.Second, 20*time.Second, 5*time.Minute); wait > 0 {
-		s.Ops = append(s.Ops, Op{Op: ephemeraltest.Op{Kind: opClose, After: wait}, Race: races && b.Chance(2)})
-	}
-	return s
-}
-
-// drawJump returns a jump, and at times a quiet spell after it in which only
-// its own timer can tell the tracker that it has slept.
-func drawJump(b *draw.Bytes) []Op {
-	ops := []Op{{
-		Op:   ephemeraltest.Op{Kind: opJump, After: draw.One(b, 0, 70*time.Millisecond, time.Second)},
-		Jump: draw.One(b, time.Hour, time.Hour, time.Second, 20*time.Second, 4*time.Minute, -time.Second, -time.Minute),
-	}}
-	if b.Chance(2) {
-		ops = append(ops, Op{Op: ephemeraltest.Op{Kind: ephemeraltest.OpRead, After: 2 * time.Minute}})
-	}
-	return ops
-}
-
-func drawOptions(b *draw.Bytes) Options {
-	const ms, s = time.Millisecond, time.Second
-	o := defaults
-	o.Retries = draw.One(b, 0, 0, 1, 2, 5)
-	o.Jitter = uint64(b.Int(256))
-	o.Observer = draw.One(b, "", "", healthyObserver, healthyObserver, healthyObserver, slowObserver, stuckObserver, panickingObserver)
-	o.Mock = b.Chance(8)
-	if b.Int(4) == 0 {
-		return o
-	}
-	o.RenewTimeout = draw.One(b, o.RenewTimeout, 0, s, 2*s, 5*s)
-	o.MinInterval = draw.One(b, o.MinInterval, o.MinInterval, 0, ms, s, 5*s)
-	o.Backoff = draw.One(b, o.Backoff, 100*ms, 2*s)
-	o.MaxBackoff = draw.One(b, o.MaxBackoff, 2*s, 5*s)
-	o.Grace = draw.One(b, o.Grace, o.Grace, 0, 100*ms, 5*s, 60*s)
-	o.CloseTimeout = draw.One(b, o.CloseTimeout, s, 2*s, 60*s)
-	o.Shutdown = draw.One(b, o.Shutdown, s, 10*s, 300*s)
-	o.Concurrency = draw.One(b, o.Concurrency, 1, 1, 2, 3)
-	return o
 }
 
 // String returns the schedule as JSON, an operation to a line, for [Parse].

@@ -98,6 +98,14 @@ func simplerOptions(options Options) []Options {
 	try(v, &o.Observer, "")
 	try(v, &o.Jitter, 0)
 	try(v, &o.Retries, max(o.Retries-1, 0))
+	try(v, &o.CloseRetries, max(o.CloseRetries-1, 0))
+	try(v, &o.Outage, 0)
+	if r := &o.Replacing; r.On {
+		try(v, &r.AfterRetries, replacingDefaults.AfterRetries)
+		try(v, &r.Drain, replacingDefaults.Drain)
+		try(v, &r.FetchFrom, 0)
+		try(v, &r.ReleaseAfter, 0)
+	}
 	try(v, &o.RenewTimeout, defaults.RenewTimeout)
 	try(v, &o.MinInterval, defaults.MinInterval)
 	try(v, &o.Backoff, defaults.Backoff)
@@ -118,7 +126,9 @@ func simplerOps(op Op) []Op {
 	try(v, &o.InClose, Callback{})
 	try(v, &o.Script.HideTTL, false)
 	try(v, &o.Script.Close, ephemeraltest.Step{})
+	try(v, &o.Script.Backend, ephemeraltest.Backend{})
 	tryDuration(v, &o.After)
+	tryDuration(v, &o.Script.MaxTTL)
 	tryDuration(v, &o.Script.TTL)
 	tryDuration(v, &o.Script.RenewAfter)
 	for _, step := range simplerSteps(op.Script.Close) {
@@ -129,23 +139,32 @@ func simplerOps(op Op) []Op {
 		simpler.DependsOn = slices.Delete(slices.Clone(op.DependsOn), i, i+1)
 		v.all = append(v.all, simpler)
 	}
-	withSteps := func(steps []ephemeraltest.Step) {
-		simpler := op
-		simpler.Script.Renew = steps
-		v.all = append(v.all, simpler)
+	script := &o.Script
+	tryLists(v, &script.FirstCloses, len(script.FirstCloses), true)
+	// The last step of these stays, or goes with the rest: it is what ends them.
+	tryLists(v, &script.Renew, len(script.Renew)-1, script.RenewAfter == 0)
+	tryLists(v, &script.Reopen, len(script.Reopen)-1, true)
+	return v.all
+}
+
+// tryLists adds copies of the draft in which one of the first n steps is gone
+// or simpler, and, if they are optional, one with no steps at all.
+func tryLists(v *variants[Op], field *[]ephemeraltest.Step, n int, optional bool) {
+	steps := *field
+	with := func(simpler []ephemeraltest.Step) {
+		*field = simpler
+		v.all = append(v.all, v.draft)
+		*field = steps
 	}
-	steps := op.Script.Renew
-	if op.Script.RenewAfter == 0 && len(steps) > 0 {
-		withSteps(nil)
+	if optional && len(steps) > 0 {
+		with(nil)
 	}
-	// The last step stays: it is what ends the renewals.
-	for i := range max(len(steps)-1, 0) {
-		withSteps(slices.Delete(slices.Clone(steps), i, i+1))
+	for i := range max(n, 0) {
+		with(slices.Delete(slices.Clone(steps), i, i+1))
 		for _, step := range simplerSteps(steps[i]) {
-			withSteps(slices.Replace(slices.Clone(steps), i, i+1, step))
+			with(slices.Replace(slices.Clone(steps), i, i+1, step))
 		}
 	}
-	return v.all
 }
 
 func simplerSteps(step ephemeraltest.Step) []ephemeraltest.Step {

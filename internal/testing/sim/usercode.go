@@ -41,6 +41,27 @@ func (m *impl) Close(ctx context.Context, private []byte) hcl.Diagnostics {
 	return diags
 }
 
+// Backend names the lease's back end for the tracker.
+func (m *impl) Backend() string { return m.lease.backend() }
+
+// reopen writes a Reopen call of first into the history, and the successor that it returns.
+func (r *runner) reopen(ctx context.Context, first *lease,
+	scripted func(context.Context) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics),
+) (reg ephemeral.ResourceInstanceRegistration, diags hcl.Diagnostics) {
+	m := impl{runner: r, lease: first}
+	_, diags = m.call(ctx, renewal.Request{}, &first.reopens, Callback{}, func() (*renewal.Request, hcl.Diagnostics) {
+		reg, diags = scripted(ctx)
+		return nil, diags
+	})
+	if reg.Impl != nil {
+		r.log(func(now stamp) {
+			origin := first.reopens[len(first.reopens)-1]
+			r.addLease(&lease{addr: first.addr, op: first.op, register: span{now, now}, origin: origin}, &reg)
+		})
+	}
+	return reg, diags
+}
+
 func (m *impl) call(ctx context.Context, req renewal.Request, calls *[]*call, callback Callback,
 	play func() (*renewal.Request, hcl.Diagnostics),
 ) (next *renewal.Request, diags hcl.Diagnostics) {

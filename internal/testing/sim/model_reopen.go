@@ -1,0 +1,272 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// timeout returns when a Reopen call has failed by taking too long.
+func (s *succession) timeout(c *call) instant {
+	if s.options.RenewTimeout == 0 {
+		return never
+	}
+	return c.begin.at.add(s.options.RenewTimeout)
+}
+
+// over returns when a Reopen call returned or timed out.
+func (s *succession) over(c *call) instant { return min(c.end.at, s.timeout(c)) }
+
+// done returns when a Reopen call had returned, and what it returned in vain was closed.
+func (s *succession) done(c *call) instant {
+	for _, g := range s.all {
+		if g.origin == c && !g.adopted() {
+			return g.latest
+		}
+	}
+	return c.end.at
+}
+
+// mayDieYoung reports whether g may count as a successor that died at once (P4).
+func (s *succession) mayDieYoung(g *generation) bool {
+	o := s.options
+	return g.origin != nil && slices.ContainsFunc(g.stages(g.arrived.add(o.MaxBackoff)), func(s stage) bool {
+		return s.lost || s.failing || s.ttl > 0 && s.ttl <= o.MinInterval
+	})
+}
+
+// surelyDiedYoung reports whether it must: it was lost before it could fall due
+// in the ordinary way, or could not outlive the least interval.
+func (s *succession) surelyDiedYoung(g *generation) bool {
+	if g.origin == nil {
+		return false
+	}
+	by := min(g.arrived.add(s.options.MaxBackoff), g.tries[0].begin.at)
+	if expires := g.opening.ExpiresAt; expires.IsZero() || wall(expires)-g.arrived.time() > s.options.MinInterval {
+		by = min(by, min(g.earliest(stage.dueFrom), g.earliest(stage.joinsFrom), never-1)+1)
+	}
+	return g.surelyLost(by)
+}
+
+// checkTries judges the Reopen calls for g's successor, apart from why the first began (P4, P6).
+func (s *succession) checkTries(g *generation) *Breach {
+	ln := g.lineage
+	for i, c := range g.tries {
+		cancelled := window{min(s.timeout(c), ln.stopped.lo), min(s.timeout(c), ln.stopped.hi)}
+		switch {
+		case c.begin.at > ln.stopped.hi:
+			return breach("P6", "is reopened at %v, after its close or cancellation", c.begin.at)
+		case c.ctxDone < cancelled.lo:
+			return breach("P4", "the context of its Reopen ends at %v for no reason", c.ctxDone)
+		case c.end.at > cancelled.hi && c.ctxDone > cancelled.hi:
+			return breach("P6", "the context of its Reopen does not end at %v", cancelled)
+		case i > 0 && c.begin.seq < g.tries[i-1].end.seq:
+			return breach("P4", "is reopened at %v, while the last Reopen is running", c.begin.at)
+		case i > 0 && c.begin.at < s.retryWindow(g, i).lo:
+			return breach("P4", "is reopened at %v, and its backoff lasts until %v", c.begin.at, s.retryWindow(g, i))
+		}
+		if b := s.checkInputsFirst(g, c); b != nil {
+			return b
+		}
+	}
+	return nil
+}
+
+// retryWindow returns when the backoff ends that follows the given number of failed tries.
+func (s *succession) retryWindow(g *generation, failures int) window {
+	last, least := g.tries[failures-1], s.options.MinInterval
+	failed := s.over(last)
+	longest := s.backoff(failures)
+	shortest := longest / 2
+	for _, stage := range g.stages(failed) {
+		if left := stage.expires.time() - failed.time(); stage.expires != never && left > 0 {
+			shortest = min(shortest, left/4)
+		}
+	}
+	done := s.done(last)
+	w := window{failed.add(max(shortest-1, least)), max(min(done, s.timeout(last)).add(max(longest, least, time.Millisecond)), done)}
+	// Another instance's success suggests that the outage is over, and a new input may be the cure.
+	for _, other := range s.all {
+		since := failed
+		if slices.Contains(g.lineage.inputs, other.lineage) {
+			since = last.begin.at
+		}
+		if other.origin != nil && !other.stillborn && other.lineage != g.lineage && other.arrived >= since {
+			w.lo = min(w.lo, other.arrived)
+		}
+	}
+	return w
+}
+
+// checkInputsFirst objects to a Reopen that does not wait for what it reads (P5).
+func (s *succession) checkInputsFirst(g *generation, c *call) *Breach {
+	if s.cyclic {
+		return nil
+	}
+	at := c.begin.at
+	for _, input := range s.chainOfInputs(g.lineage, at) {
+		in := input.current(at)
+		if len(in.tries) > 0 && s.over(in.tries[0]) <= at || s.mayDieYoung(in) {
+			continue // An input whose successors fail need not be waited for.
+		}
+		if len(in.tries) > 0 && in.tries[0].begin.at < at || s.surelyStale(in, at, true) {
+			return breach("P5", "is reopened at %v, before %s, which it depends on, has been replaced", at, in.name)
+		}
+	}
+	return nil
+}
+
+// chainOfInputs returns what ln depends on through instances that could surely
+// all be replaced at the given instant.
+func (s *succession) chainOfInputs(ln *lineage, at instant) []*lineage {
+	chain := []*lineage{ln}
+	for i := 0; i < len(chain); i++ {
+		for _, input := range chain[i].inputs {
+			if input.optedIn() && input.first.register.begin.at < at && at < input.stopped.lo && !slices.Contains(chain, input) {
+				chain = append(chain, input)
+			}
+		}
+	}
+	return chain[1:]
+}
+
+// awaited reports whether a dependent's Reopen in the instant of g's arrival
+// surely came after that arrival, because it had to wait for it.
+func (s *succession) awaited(g *generation) bool {
+	return !s.cyclic && g.origin != nil && g.adopted() &&
+		g.origin == g.prev.tries[0] && g.basis < g.arrived && g.arrived < s.timeout(g.origin) && !s.mayDieYoung(g.prev)
+}
+
+// surelyStale reports whether an input of g was replaced after g read it. With
+// during set, it must have been so for all of the given instant's Reopen calls.
+func (s *succession) surelyStale(g *generation, at instant, during bool) bool {
+	return !s.cyclic && slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
+		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
+			return in.adopted() && at < input.closed.lo && g.basis < in.arrived && (in.arrived < at || in.arrived == at && (!during || s.awaited(in)))
+		})
+	})
+}
+
+func (s *succession) mayBeStale(g *generation, at instant) bool {
+	return slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
+		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
+			return in.arrived <= at && (g.basis < in.arrived || g.basis == in.arrived && (g.origin == nil || !s.awaited(in)))
+		})
+	})
+}
+
+// mayBeWanted reports whether there may have been a reason to replace g by the given instant.
+func (s *succession) mayBeWanted(g *generation, at instant) bool {
+	if g.earliest(stage.dueFrom) <= at || s.mayBeStale(g, at) {
+		return true
+	}
+	joins := g.earliest(stage.joinsFrom)
+	return joins <= at && slices.ContainsFunc(s.all, func(other *generation) bool {
+		return other.lineage != g.lineage && (other.next == nil || other.next.arrived >= joins) &&
+			min(other.earliest(stage.dueFrom), other.earliest(stage.joinsFrom)) <= at
+	})
+}
+
+// checkFirstTry objects to a replacement that begins too early (P2, P4, P5).
+func (s *succession) checkFirstTry(g *generation) *Breach {
+	if len(g.tries) == 0 {
+		return nil
+	}
+	at := g.tries[0].begin.at
+	if !s.mayBeWanted(g, at) {
+		return breach("P2", "is reopened at %v, and is neither stale nor due before %v", at, g.earliest(stage.dueFrom))
+	}
+	if g.origin == nil {
+		return nil
+	}
+	shortLived := 0
+	for h := g; s.surelyDiedYoung(h); h = h.prev {
+		shortLived++
+	}
+	pause := s.options.MinInterval
+	if shortLived > 0 {
+		pause = max(pause, s.backoff(shortLived)/2-1)
+	}
+	if at < g.arrived.add(pause) {
+		return breach("P4", "is reopened at %v, less than %v after it arrived", at, pause)
+	}
+	return nil
+}
+
+// checkPunctuality objects to a Reopen that is missing or late (P2, P4, P5).
+func (s *succession) checkPunctuality(g *generation) *Breach {
+	if !g.lineage.optedIn() || !g.adopted() {
+		return nil
+	}
+	for i := 0; i <= len(g.tries); i++ {
+		until := g.lineage.stopped.lo
+		if i < len(g.tries) {
+			until = min(until, g.tries[i].begin.at)
+		} else if g.next != nil {
+			break
+		}
+		from := g.arrived
+		if i > 0 {
+			from = s.retryWindow(g, i).hi
+		} else if g.origin != nil {
+			from = g.arrived.add(s.longestPause(g))
+		}
+		for _, at := range s.turningPoints(g, from, until) {
+			due := g.surelyDue(at)
+			if (due || i > 0 || s.surelyStale(g, at, false)) && !s.mayAwaitInput(g, at, due) {
+				return breach("P2", "is not reopened at %v, after %d tries, although nothing holds it up", at, i)
+			}
+		}
+	}
+	return nil
+}
+
+// longestPause returns how long after its arrival a successor may be kept from being replaced.
+func (s *succession) longestPause(g *generation) time.Duration {
+	o := s.options
+	if s.mayDieYoung(g) {
+		return max(o.MinInterval, o.MaxBackoff)
+	}
+	return max(o.MinInterval, time.Millisecond)
+}
+
+// turningPoints returns from, and the later instants before until at which g
+// may come to need a Reopen or stop having to wait for one.
+func (s *succession) turningPoints(g *generation, from, until instant) []instant {
+	points := []instant{from}
+	for _, stage := range g.stages(until) {
+		points = append(points, max(stage.from.hi, stage.dueFrom()))
+	}
+	for _, input := range g.lineage.ancestors {
+		points = append(points, input.stopped.hi)
+		for _, c := range input.first.reopens {
+			points = append(points, s.done(c))
+		}
+	}
+	return slices.DeleteFunc(points, func(at instant) bool { return at < from || at >= until })
+}
+
+// mayAwaitInput reports whether something that g depends on may hold it up. One
+// that has failed does not, if g is due for its own sake.
+func (s *succession) mayAwaitInput(g *generation, at instant, due bool) bool {
+	return slices.ContainsFunc(g.lineage.ancestors, func(input *lineage) bool {
+		return input != g.lineage && s.mayBePending(input, at) && !(due && s.betweenTries(input.current(at), at))
+	})
+}
+
+// mayBePending reports whether ln may be due, stale or being opened once the given instant has settled.
+func (s *succession) mayBePending(ln *lineage, at instant) bool {
+	g := ln.current(at)
+	if g == nil || !ln.optedIn() {
+		return false
+	}
+	if at >= ln.stopped.hi {
+		return slices.ContainsFunc(g.tries, func(c *call) bool { return at < s.done(c) })
+	}
+	return len(g.tries) > 0 && g.tries[0].begin.at <= at || s.mayBeWanted(g, at)
+}
+
+// betweenTries reports whether a Reopen for g has failed, and none is running.
+func (s *succession) betweenTries(g *generation, at instant) bool {
+	return len(g.tries) > 0 && g.tries[0].end.at <= at &&
+		!slices.ContainsFunc(g.tries, func(c *call) bool { return c.begin.at <= at && at < s.done(c) })
+}
