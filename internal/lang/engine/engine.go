@@ -25,7 +25,7 @@ import (
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/discover"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine/state"
+	"github.com/tflease/tflease/internal/lang/state"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )

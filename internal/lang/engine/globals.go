@@ -6,8 +6,8 @@ import (
 
 	"github.com/tflease/tflease/internal/host/discover"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine/state"
 	"github.com/tflease/tflease/internal/lang/funcs"
+	"github.com/tflease/tflease/internal/lang/state"
 	"github.com/tflease/tflease/internal/lang/syntax"
 )
 
@@ -50,7 +50,5 @@ func (e *Engine) where() discover.Config {
 }
 
 func (e *Engine) newStateReader() *state.Reader {
-	return state.NewReader(state.Config{
-		Root: e.cfg, Workspace: e.cfg.Workspace, Environ: e.req.Environ, File: e.req.State, PrivateDir: e.req.PrivateDir,
-	})
+	return state.NewReader(state.Config{Root: e.cfg, Environ: e.req.Environ, File: e.req.State, PrivateDir: e.req.PrivateDir})
 }

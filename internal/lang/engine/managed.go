@@ -8,7 +8,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/host/discover"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine/state"
+	"github.com/tflease/tflease/internal/lang/state"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 

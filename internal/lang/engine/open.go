@@ -146,17 +146,17 @@ func (b *openBlock) readInstance(w *walk, i int, previous *result) bool {
 		return true
 	}
 	diags = w.announced(addr, func() (diags hcl.Diagnostics) {
-		b.values[i], diags = b.read(w, args)
+		b.values[i], diags = b.read(w, addr, args)
 		return diags
 	})
 	return w.report(ofInstance(addr, w.fromProvider(diags, b.node.resource.Range))) &&
 		w.report(ofInstance(addr, b.node.postconditions(b.node.withSelf(s, b.values[i]))))
 }
 
-func (p *plan) read(w *walk, args cty.Value) (val cty.Value, diags hcl.Diagnostics) {
+func (p *plan) read(w *walk, addr addrs.AbsResourceInstance, args cty.Value) (val cty.Value, diags hcl.Diagnostics) {
 	r := p.node.resource
 	if p.process == nil {
-		val, diags = w.state().Remote(w.ctx, qualified(p.node.module, r.Addr.Name), args)
+		val, diags = w.state().Remote(w.ctx, addr, args)
 	} else {
 		val, diags = p.process.provider.ReadDataSource(w.ctx, r.Addr.Type, args, r.Arguments.Body)
 	}

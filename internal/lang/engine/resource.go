@@ -9,7 +9,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine/state"
+	"github.com/tflease/tflease/internal/lang/state"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/provider"
