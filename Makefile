@@ -26,10 +26,8 @@ help: ## List the targets
 demo: ## Show the library and the command at work; needs only Go
 	go -C examples run ./walk
 	go build -o bin/ ./cmd/tflease
-	go build -o "bin/plugins/registry.terraform.io/tflease/fake/1.0.0/$$(go env GOOS)_$$(go env GOARCH)/" \
-		./internal/fakeprovider/terraform-provider-fake
-	bin/tflease run -chdir=examples/command -plugin-dir=bin/plugins -env DB=ephemeral.fake_lease.tunnel.output -- \
-		sh -c 'echo "connecting to $$DB with a password of $${#PGPASSWORD} characters"; sleep 1'
+	bin/tflease run -chdir=examples/command -file TOKEN_FILE=ephemeral.tflease_command.token.value \
+		-on-replace=none -drain=500ms -- sh examples/command/job.sh
 
 # provider takes longest, so it starts first.
 test: export GORACE := atexit_sleep_ms=0

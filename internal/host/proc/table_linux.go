@@ -160,16 +160,3 @@ func Alive(pid int) bool {
 	e, ok := lookUp(pid)
 	return ok && !e.dead
 }
-
-// FindMarked returns the oldest process that has marker in its environment, or
-// the zero ID if there is none.
-func FindMarked(marker string) ID {
-	var oldest entry
-	for _, e := range everyProcess() {
-		older := oldest.PID == 0 || e.Start < oldest.Start || e.PID == oldest.parent
-		if older && new(table).hasMarker(e.PID, marker) {
-			oldest = e
-		}
-	}
-	return oldest.ID
-}

@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-func TestFindMarkedAndSweep(t *testing.T) {
+func TestSweepByMarker(t *testing.T) {
 	marker := "MARKER=" + rand.Text()
-	cmd := exec.CommandContext(t.Context(), "sh", "-c", "sleep 60 & echo; wait")
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "sh -c 'echo; exec sleep 60' & wait")
 	cmd.Env = append(cmd.Environ(), marker)
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -24,13 +24,11 @@ func TestFindMarkedAndSweep(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	if got := FindMarked(marker); got != Identify(cmd.Process.Pid) {
-		t.Errorf("found %v, want the shell, %d, and not its child", got, cmd.Process.Pid)
+	job := Job{Marker: marker}
+	if got := job.Members(); len(got) != 2 || got[0] != Identify(cmd.Process.Pid) {
+		t.Errorf("found %v, want the shell, %d, and then its child", got, cmd.Process.Pid)
 	}
-	if got := FindMarked(marker[:len(marker)-1]); got != (ID{}) {
-		t.Errorf("a part of the marker found %v", got)
-	}
-	if left := Sweep(ID{}, marker); left != nil || Alive(cmd.Process.Pid) || FindMarked(marker) != (ID{}) {
+	if left := Sweep(ID{}, marker); left != nil || Alive(cmd.Process.Pid) || job.Members() != nil {
 		t.Errorf("the sweep left %v, or missed a process", left)
 	}
 }

@@ -40,9 +40,6 @@ func startTime(int) uint64 { return 0 }
 // Alive reports whether a process exists.
 func Alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
 
-// FindMarked finds nothing: only Linux shows other processes' environments.
-func FindMarked(string) ID { return ID{} }
-
 func (id ID) terminate() {
 	id.Signal(syscall.SIGTERM)
 	id.Signal(syscall.SIGCONT) // In case it is stopped.

@@ -84,8 +84,5 @@ func Alive(pid int) bool {
 	return event == uint32(windows.WAIT_TIMEOUT)
 }
 
-// FindMarked finds nothing: only Linux shows other processes' environments.
-func FindMarked(string) ID { return ID{} }
-
 // terminate kills, because Windows cannot ask a process to end.
 func (id ID) terminate() { id.Signal(syscall.SIGKILL) }
