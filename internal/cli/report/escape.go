@@ -40,8 +40,8 @@ func isControl(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// escapeJSON escapes the control characters that encoding/json lets through.
-func escapeJSON(encoded string) string {
+// EscapeJSON escapes the control characters that encoding/json lets through.
+func EscapeJSON(encoded string) string {
 	var b strings.Builder
 	for _, r := range encoded {
 		if r != '\n' && isControl(r) {

@@ -87,7 +87,7 @@ func (m message) encode() string {
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
 	_ = enc.Encode(m) // holds only strings and finite numbers
-	return escapeJSON(b.String())
+	return EscapeJSON(b.String())
 }
 
 // hookMessage describes a stage of a call: start, progress, complete or errored.

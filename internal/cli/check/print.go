@@ -1,0 +1,148 @@
+package check
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tflease/tflease/internal/cli/report"
+)
+
+// A printer writes each part of the report as soon as it is known, as text or
+// as a line of JSON.
+type printer struct {
+	w       io.Writer
+	json    bool
+	seed    uint64
+	address string
+	err     error // of the first write that failed
+}
+
+// An event is a line of JSON, in the shape of the command's other events.
+type event[T any] struct {
+	Level     string `json:"@level"`
+	Message   string `json:"@message"`
+	Module    string `json:"@module"`
+	Timestamp string `json:"@timestamp"`
+	Type      string `json:"type"`
+	Address   string `json:"address,omitempty"`
+	Check     T      `json:"check"`
+}
+
+// emit writes text, or an event that has message and fields.
+func emit[T any](p *printer, kind string, grade outcome, message, text string, fields T) {
+	text = report.EscapeLines(text)
+	if p.json {
+		level := "info"
+		switch grade {
+		case fault:
+			level = "error"
+		case warning:
+			level = "warn"
+		}
+		line, _ := json.Marshal(event[T]{ // It holds only strings and finite numbers.
+			Level: level, Message: message, Module: "tflease.ui", Timestamp: time.Now().Format("2006-01-02T15:04:05.000000Z07:00"),
+			Type: "check_" + kind, Address: p.address, Check: fields,
+		})
+		text = report.EscapeJSON(string(line))
+	}
+	if p.err == nil {
+		_, p.err = fmt.Fprintln(p.w, text)
+	}
+}
+
+// seedText is a string in JSON too, whose readers often round large numbers.
+func (p *printer) seedText() string { return strconv.FormatUint(p.seed, 10) }
+
+func (p *printer) announce(leases, others int) {
+	text := fmt.Sprintf("This check opens up to %d real leases of the block, one at a time", leases)
+	if others > 0 {
+		text += fmt.Sprintf(", and %d that the block needs", others)
+	}
+	text += fmt.Sprintf(". Its seed is %d.", p.seed)
+	emit(p, "start", passed, text, text, struct {
+		Leases int    `json:"leases"`
+		Others int    `json:"other_leases"`
+		Seed   string `json:"seed"`
+	}{leases, others, p.seedText()})
+}
+
+// terms says what Open asked for. It is the table's heading.
+func (p *printer) terms(opened, renewAt, expiresAt time.Time) {
+	var fields struct {
+		Renews    bool     `json:"renews"`
+		RenewsIn  *float64 `json:"renews_in_seconds,omitempty"`
+		ExpiresIn *float64 `json:"expires_in_seconds,omitempty"`
+	}
+	renews, expires := "is not renewed", "tells no expiry"
+	if fields.Renews = !renewAt.IsZero(); fields.Renews {
+		renews, fields.RenewsIn = "renews "+after(opened, renewAt), new(renewAt.Sub(opened).Seconds())
+	}
+	if !expiresAt.IsZero() {
+		expires, fields.ExpiresIn = "expires "+after(opened, expiresAt), new(expiresAt.Sub(opened).Seconds())
+	}
+	text := fmt.Sprintf("%s %s and %s.", p.address, renews, expires)
+	emit(p, "renewal", passed, text, "\n"+text+"\n", fields)
+}
+
+func after(start, t time.Time) string {
+	d, unit := t.Sub(start), time.Second
+	if d < 10*time.Second {
+		unit = 100 * time.Millisecond
+	}
+	if d <= 0 {
+		return "at once"
+	}
+	return "after " + max(d.Round(unit), unit).String()
+}
+
+// maxDetailLines keeps a stack trace from burying the table. JSON has it all.
+const maxDetailLines = 6
+
+func (p *printer) trial(r result) {
+	verdict := string(r.outcome())
+	if r.Note != "" {
+		verdict += " (" + r.Note + ")"
+	}
+	rows := []string{fmt.Sprintf("%-31s%s", r.title, verdict)}
+	for _, f := range r.Findings {
+		rows = append(rows, fmt.Sprintf("  %s: %s", capitalize(string(f.Severity)), f.Summary))
+		shown := 0
+		for line := range strings.Lines(f.Detail) {
+			if line = strings.TrimSpace(line); line != "" && shown < maxDetailLines {
+				rows, shown = append(rows, "    "+line), shown+1
+			}
+		}
+	}
+	emit(p, "trial", r.outcome(), r.title+": "+verdict, strings.Join(rows, "\n"), struct {
+		Outcome outcome `json:"outcome"`
+		result
+	}{r.outcome(), r})
+}
+
+func (p *printer) summary(t totals, complete bool) {
+	text := fmt.Sprintf("%s and %s. %s opened, %d closed. Replay with -seed=%d.",
+		plural(t.Faults, "fault"), plural(t.Warnings, "warning"), plural(t.Opened, "lease"), t.Closed, p.seed)
+	if !complete {
+		text = "Not finished. " + text
+	}
+	grade := passed
+	if t.Faults > 0 {
+		grade = fault
+	}
+	emit(p, "summary", grade, text, "\n"+text, struct {
+		totals
+		Complete bool   `json:"complete"`
+		Seed     string `json:"seed"`
+	}{t, complete, p.seedText()})
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

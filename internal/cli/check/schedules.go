@@ -1,0 +1,106 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// A schedule is what one trial does with a lease that has just been opened.
+type schedule struct {
+	id, title    string
+	needsRenewal bool
+	steps        func(*trial, context.Context)
+}
+
+// schedules begin with the one that shows whether the type renews.
+var schedules = []schedule{
+	{id: "renewals", title: "Renewals back to back", steps: (*trial).renewals},
+	{id: "close_after_open", title: "Close straight after Open", steps: (*trial).closeAfterOpen},
+	{id: "close_during_renew", title: "Close during a Renew", steps: (*trial).closeDuringRenew, needsRenewal: true},
+	{id: "close_twice", title: "Close twice", steps: (*trial).closeTwice},
+	{id: "fresh_process", title: "Close through a fresh process", steps: (*trial).closeElsewhere},
+}
+
+// longestHeadStart bounds how long a Renew runs before the Close that overlaps it.
+const longestHeadStart = 100 * time.Millisecond
+
+func (t *trial) renewals(ctx context.Context) {
+	t.renews = t.renewalDue
+	t.out.terms(t.openedAt, t.lease.RenewAt, t.lease.ExpiresAt)
+	t.expectWorking(ctx, "Open")
+	done := t.renewUpTo(ctx, 5+t.random.IntN(4))
+	switch {
+	case !t.renews:
+		t.note("not renewed")
+	case !t.renewalDue:
+		t.note(fmt.Sprintf("%s, and then it asked for no more", plural(done, "renewal")))
+	default:
+		t.note(plural(done, "renewal"))
+	}
+	if done > 0 {
+		t.expectWorking(ctx, "Renew")
+	}
+	t.closeAndVerify(ctx)
+}
+
+func (t *trial) closeAfterOpen(ctx context.Context) { t.closeAndVerify(ctx) }
+
+func (t *trial) closeDuringRenew(ctx context.Context) {
+	share := 0.2 + 0.5*t.random.Float64()
+	headStart := time.Duration(share * float64(min(t.renewTakes, longestHeadStart)))
+
+	renewCtx, cancel := context.WithTimeout(ctx, t.RenewTimeout)
+	defer cancel()
+	request, began, answers := t.renewalRequest(), make(chan struct{}), make(chan renewAnswer, 1)
+	go func() {
+		close(began)
+		next, diags := t.lease.Impl.Renew(renewCtx, request)
+		answers <- renewAnswer{next, diags}
+	}()
+	<-began
+	time.Sleep(headStart)
+	if len(answers) > 0 {
+		t.note("the Renew ended first")
+	}
+	t.close(ctx)
+
+	// A Renew that ends last could bring the lease back, so the verdict waits for it.
+	if t.renewFails {
+		cancel()
+	}
+	answer := <-answers
+	t.keepPrivate(answer.next)
+	t.findSecrets("Renew", answer.diags) // It may well fail, since its lease is gone.
+	t.findCrash("Renew")
+	t.verifyClosed(ctx)
+}
+
+func (t *trial) closeTwice(ctx context.Context) {
+	t.renewUpTo(ctx, t.random.IntN(3))
+	if t.close(ctx); !t.closed {
+		return
+	}
+	const call = "the second Close"
+	t.judge(call, t.sendClose(ctx, t.provider), fault)
+	t.findCrash(call)
+	t.verifyClosed(ctx)
+}
+
+// closeElsewhere gives only warnings, because the protocol lets private data
+// point into the memory of the process that opened the lease.
+func (t *trial) closeElsewhere(ctx context.Context) {
+	t.renewUpTo(ctx, t.random.IntN(3))
+	fresh, diags := t.probe.Fresh(ctx)
+	if t.abort(diags) {
+		return
+	}
+	const call = "Close in a fresh process"
+	diags = t.sendClose(ctx, fresh)
+	t.judge(call, diags, warning)
+	if stopped := fresh.Stop(); !diags.HasErrors() {
+		t.judge("stopping the fresh process", stopped, warning)
+		t.closed = true
+		t.expectDead(ctx, call, warning)
+	}
+}
