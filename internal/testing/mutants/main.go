@@ -6,6 +6,7 @@
 //
 //	go run ./internal/testing/mutants [NAME ...]
 //
+// With no names it runs them all, and the unchanged source too, which must pass.
 // A fault is made in a temporary copy of its file, which go build -overlay
 // puts in the original's place. The checkout is never changed.
 package main
@@ -20,9 +21,13 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // seeds is how many schedules a mutant must survive to count as missed.
@@ -38,41 +43,64 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, names []string) (err error) {
+func run(ctx context.Context, names []string) error {
 	chosen, err := choose(names)
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "mutants")
-	if err != nil {
+	if err := checkPatterns(".", chosen); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	// A simulator that objects to everything would catch every mutant.
-	if verdict, err := simulate(ctx, dir, nil); err == nil {
-		return fmt.Errorf("in the unchanged source, %s", verdict)
-	} else if !errors.Is(err, errSurvived) {
-		return fmt.Errorf("the unchanged source: %w", err)
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	if len(names) == 0 {
+		// A simulator that objects to everything would catch every mutant.
+		group.Go(func() error {
+			if verdict, err := simulate(ctx, nil); err == nil {
+				return fmt.Errorf("in the unchanged source, %s", verdict)
+			} else if !errors.Is(err, errSurvived) {
+				return fmt.Errorf("the unchanged source: %w", err)
+			}
+			return nil
+		})
 	}
-	caught := 0
+	var caught atomic.Int32
 	for _, m := range chosen {
-		verdict, err := m.try(ctx, dir)
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil:
-			fmt.Printf("FAIL    %-30s %v\n", m.name, err)
-		default:
-			caught++
-			fmt.Printf("caught  %-30s %s\n", m.name, verdict)
-		}
+		group.Go(func() error {
+			verdict, err := simulate(ctx, &m)
+			switch {
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			case err != nil:
+				fmt.Printf("FAIL    %-32s %v\n", m.name, err)
+			default:
+				caught.Add(1)
+				fmt.Printf("caught  %-32s %s\n", m.name, verdict)
+			}
+			return nil
+		})
 	}
-	fmt.Printf("%d of %d mutants caught\n", caught, len(chosen))
-	if caught < len(chosen) {
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	fmt.Printf("%d of %d mutants caught\n", caught.Load(), len(chosen))
+	if int(caught.Load()) < len(chosen) {
 		return errors.New("not every mutant was caught")
 	}
 	return nil
+}
+
+// checkPatterns names every mutant that no longer fits the source under root,
+// before any time is spent on building.
+func checkPatterns(root string, chosen []mutant) error {
+	var errs []error
+	for _, m := range chosen {
+		if _, err := m.apply(root); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", m.name, err))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func choose(names []string) ([]mutant, error) {
@@ -102,21 +130,26 @@ func (m mutant) apply(root string) (string, error) {
 	return strings.Replace(string(source), m.old, m.new, 1), nil
 }
 
-func (m mutant) try(ctx context.Context, dir string) (verdict string, err error) {
-	mutated, err := m.apply(".")
+// simulate builds the simulator with the fault m, or with none if m is nil,
+// runs it, and returns the breach that it reports.
+func simulate(ctx context.Context, m *mutant) (verdict string, err error) {
+	dir, err := os.MkdirTemp("", "mutant")
 	if err != nil {
 		return "", err
 	}
-	file := filepath.Join(dir, "mutated.go")
-	if err := os.WriteFile(file, []byte(mutated), 0o600); err != nil {
-		return "", err
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	replace := map[string]string{}
+	if m != nil {
+		mutated, err := m.apply(".")
+		if err != nil {
+			return "", err
+		}
+		replace[m.file] = filepath.Join(dir, "mutated.go")
+		if err := os.WriteFile(replace[m.file], []byte(mutated), 0o600); err != nil {
+			return "", err
+		}
 	}
-	return simulate(ctx, dir, map[string]string{m.file: file})
-}
 
-// simulate builds the simulator with the given files replaced, runs it, and
-// returns the breach that it reports.
-func simulate(ctx context.Context, dir string, replace map[string]string) (verdict string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "sim.exe")
@@ -131,13 +164,13 @@ func simulate(ctx context.Context, dir string, replace map[string]string) (verdi
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("does not compile: %w\n%s", err, out)
 	}
-	out, err := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$", "-sim.seeds="+seeds).CombinedOutput()
+	out, err := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$", "-sim.seeds="+seeds, "-sim.shrink=false").CombinedOutput()
 	return readVerdict(string(out), err)
 }
 
 var (
 	errSurvived = errors.New("survives " + seeds + " schedules")
-	breachLine  = regexp.MustCompile(`seed \d+ breaks [RNCD]\d: .*`)
+	breachLine  = regexp.MustCompile(`seed \d+ breaks [RNCPD]\d+: .*`)
 )
 
 // readVerdict accepts only a breach that the model names. A crash or a hang

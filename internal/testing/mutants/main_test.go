@@ -2,35 +2,30 @@ package main
 
 import (
 	"errors"
-	"go/parser"
-	"go/token"
 	"strings"
 	"testing"
 )
 
-// The engine changes more often than the mutants are run.
-func TestMutantsStillApply(t *testing.T) {
+// Whether the patterns fit the engine is left to the command, so that renaming
+// something there breaks no test.
+func TestMutantsAreDistinct(t *testing.T) {
 	seen := map[string]bool{}
 	for _, m := range mutants {
 		if seen[m.name] || m.old == m.new {
 			t.Errorf("%s is listed twice, or changes nothing", m.name)
 		}
 		seen[m.name] = true
-		mutated, err := m.apply("../../..")
-		if err == nil {
-			_, err = parser.ParseFile(token.NewFileSet(), m.file, mutated, 0)
-		}
-		if err != nil {
-			t.Errorf("%s: %v", m.name, err)
-		}
 	}
 }
 
 func TestPatternMustMatchOnce(t *testing.T) {
-	for _, old := range []string{"no such" + " text", "func "} {
-		if _, err := (mutant{file: "main.go", old: old}).apply("."); err == nil || !strings.Contains(err.Error(), "not once") {
-			t.Errorf("pattern %q: got %v, want an error", old, err)
-		}
+	err := checkPatterns(".", []mutant{
+		{name: "absent", file: "main.go", old: "no such text"},
+		{name: "fitting", file: "main.go", old: "package main"},
+		{name: "ambiguous", file: "main.go", old: "func "},
+	})
+	if err == nil || strings.Count(err.Error(), "not once") != 2 || strings.Contains(err.Error(), "fitting") {
+		t.Errorf("got %v, want an error for each of the other two", err)
 	}
 }
 

@@ -19,6 +19,7 @@ var (
 	durationFlag = flag.Duration("sim.duration", 0, "how long TestSimulation runs")
 	fromFlag     = flag.Uint64("sim.from", 0, "the first seed (default 1, or a random one with -sim.duration)")
 	replayFlag   = flag.String("sim.replay", "", "the seed, or the schedule's file, that TestReplay runs")
+	shrinkFlag   = flag.Bool("sim.shrink", true, "whether TestSimulation shrinks a schedule that fails")
 	runsFlag     = flag.Int("sim.runs", 200, "how often TestReplay tries to provoke a breach")
 )
 
@@ -55,9 +56,15 @@ func TestSimulation(t *testing.T) {
 		seed := from + n
 		s := FromSeed(seed)
 		watch(t, "seed "+strconv.FormatUint(seed, 10), func() {
-			if b := Run(t, s); b != nil {
-				t.Fatalf("seed %d breaks %s\nreplay: go test ./internal/testing/sim -run TestReplay -v -sim.replay=%d", seed, Explain(t, s, b), seed)
+			b := Run(t, s)
+			if b == nil {
+				return
 			}
+			report := b.Error()
+			if *shrinkFlag {
+				report = Explain(t, s, b)
+			}
+			t.Fatalf("seed %d breaks %s\nreplay: go test ./internal/testing/sim -run TestReplay -v -sim.replay=%d", seed, report, seed)
 		})
 	}
 	t.Logf("%d schedules passed in %v, from seed %d", n, time.Since(start).Round(time.Millisecond), from)
