@@ -13,7 +13,7 @@ import (
 // escapeBlock holds provider arguments whose names are also meta-arguments.
 const escapeBlock = "_"
 
-// overlay is a body and its overrides, weakest first. An attribute replaces
+// overlay is a body followed by its overrides. An attribute replaces
 // the one of its name, and a block all those of its type.
 type overlay []hcl.Body
 
@@ -80,7 +80,7 @@ func generatedType(b *hcl.Block) string {
 	return b.Type
 }
 
-// splitArguments parts a block's meta-arguments from its provider's.
+// splitArguments separates a block's meta-arguments from those for its provider.
 func splitArguments(layers []hcl.Body, meta *hcl.BodySchema) (*hcl.BodyContent, Arguments, hcl.Diagnostics) {
 	content, body, diags := overlay(layers).PartialContent(meta)
 	byName := map[string][]Expression{}

@@ -143,6 +143,8 @@ func TestFilesAndOverrides(t *testing.T) {
 		"overrides come last": {files{"z.tf": declare("z"), "a_override.tf": declare("a"), "override.tf": declare("o")}, `"o"`},
 		"a type overridden":   {files{"a.tf": declare("1"), "override.tf.json": `{"variable": {"v": {"type": "number"}}}`}, `1`},
 		"other blocks":        {files{"a.tf": declare("a") + "\nmoved {}\nimport {}\nremoved {}\ncheck \"c\" {}\naction \"a\" \"b\" {}\nterraform {\nbackend \"s3\" {}\n}"}, `"a"`},
+		"tflease's own file":  {files{"a.tflease.hcl": declare("a"), "b.hcl": "?", ".c.tflease.hcl": "?"}, `"a"`},
+		"its own override":    {files{"a.tf": declare("a"), "a_override.tflease.hcl": declare("o")}, `"o"`},
 		"no files":            {files{}, "No configuration files"},
 		"duplicate":           {files{"a.tf": declare("a"), "b.tf": declare("b")}, "variable.v is already declared at"},
 		"no base":             {files{"a.tf": "", "override.tf": declare("a")}, "Nothing to override"},

@@ -26,13 +26,13 @@ type VarArg struct {
 	File bool
 }
 
-// Inputs holds the strongest value given for each variable. The files and
+// Inputs holds the value that takes precedence for each variable. The files and
 // arguments that they came from hold secrets, and are never among the Sources.
 type Inputs map[string]input
 
 type input struct {
-	expr   hcl.Expression // from a file, or else:
-	text   string
+	expr   hcl.Expression // if it is from a file
+	text   string         // if it is from -var or the environment
 	origin string
 }
 
@@ -83,7 +83,7 @@ func automaticFiles(dir string) []string {
 	return append(plain, auto...)
 }
 
-// varFilePath looks in dir, as Terraform does, and then where the user stands.
+// varFilePath looks in dir, as Terraform does, and then in the working directory.
 func varFilePath(dir, path string) string {
 	if filepath.IsAbs(path) {
 		return path
@@ -118,7 +118,7 @@ func (t *Tree) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
 	if !diags.HasErrors() {
 		attrs, diags = file.Body.JustAttributes()
 	}
-	diags = withoutQuotes(diags) // nothing says yet whose value is at fault
+	diags = withoutQuotes(diags) // the text at fault may belong to a secret variable
 	for _, attr := range inSourceOrder(attrs) {
 		switch {
 		case t.Variables[attr.Name] != nil:

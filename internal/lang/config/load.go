@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ func loadModule(dir string, root bool, sources map[string]*hcl.File) (*Module, h
 		l.readFile(path, false)
 	}
 	if l.diags.HasErrors() {
-		overrides = nil // they would only miss their bases
+		overrides = nil // what they override may be missing, which would only add errors
 	}
 	for _, path := range overrides {
 		l.readFile(path, true)
@@ -72,14 +73,13 @@ func listFiles(dir string, root bool) (primary, overrides []string, diags hcl.Di
 			primary = append(primary, path)
 		}
 	}
-	if root && len(primary)+len(overrides)+len(diags) == 0 {
-		if abs, err := realPath(dir); err == nil {
-			dir = abs
-		}
-		diags = diag.Errorf(nil, "No configuration files",
-			"There is no .tf, .tf.json, .tofu, .tofu.json or .tflease.hcl file in %s. Use -chdir=DIR to say where the configuration is.", dir)
-	}
 	return primary, overrides, diags
+}
+
+// HasFiles is false if dir can be read and has no file of a root module.
+func HasFiles(dir string) bool {
+	primary, overrides, diags := listFiles(cmp.Or(dir, "."), true)
+	return len(primary)+len(overrides)+len(diags) > 0
 }
 
 // moduleFile gives a file's name without its extensions, and whether it is a
@@ -95,7 +95,7 @@ func moduleFile(name string, present map[string]bool) (stem string, ok bool) {
 type block struct {
 	*hcl.Block
 	alias  string     // of a provider block
-	layers []hcl.Body // weakest first
+	layers []hcl.Body // its own body, then the overrides
 	faults hcl.Diagnostics
 }
 
@@ -136,11 +136,11 @@ func (l *loader) readFile(path string, override bool) {
 		l.sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
 		return
 	}
-	l.sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, to blank
+	l.sources[path] = &hcl.File{Body: file.Body, Bytes: slices.Clone(src), Nav: file.Nav} // a copy, in which secrets are blanked
 
 	content, rest, diags := file.Body.PartialContent(fileSchema)
 	l.report(diags)
-	l.checkLeftovers(rest)
+	l.checkUnknownBlocks(rest)
 	for _, b := range content.Blocks {
 		switch b.Type {
 		case "terraform":
@@ -154,9 +154,9 @@ func (l *loader) readFile(path string, override bool) {
 	}
 }
 
-// checkLeftovers passes over unknown block types, since Terraform keeps adding
-// them, unless they look like a slip for one that matters here.
-func (l *loader) checkLeftovers(rest hcl.Body) {
+// checkUnknownBlocks passes over unknown block types, since Terraform keeps adding
+// them, unless they look like a misspelling of one that matters here.
+func (l *loader) checkUnknownBlocks(rest hcl.Body) {
 	var known []string
 	for _, header := range fileSchema.Blocks {
 		known = append(known, header.Type)
@@ -195,7 +195,7 @@ func (l *loader) addBlock(b *hcl.Block, override bool) {
 		if hclsyntax.ValidIdentifier(label) {
 			continue
 		}
-		if !deferred { // and else nothing can refer to it
+		if !deferred { // nothing can refer to a deferred one
 			l.report(diag.Errorf(&b.LabelRanges[i], "Invalid "+b.Type+" name",
 				"A name starts with a letter or an underscore, and has only letters, digits, underscores and dashes."))
 		}

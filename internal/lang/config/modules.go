@@ -20,6 +20,8 @@ import (
 // make a tree that doubles with each level.
 type treeLimits struct{ depth, calls int }
 
+func defaultTreeLimits() treeLimits { return treeLimits{depth: 64, calls: 100_000} }
+
 // moduleFolder is where a module's files are.
 type moduleFolder struct {
 	relative string // to the root's folder, as Terraform records it; may be absolute

@@ -64,7 +64,7 @@ type Shared struct {
 // module that it calls. The diagnostics are those of the root. The tree is never
 // nil, so that its Sources can illustrate them.
 func Read(dir string, environ []string, vars []VarArg) (*Tree, hcl.Diagnostics) {
-	return read(dir, environ, vars, treeLimits{depth: 64, calls: 100_000})
+	return read(dir, environ, vars, defaultTreeLimits())
 }
 
 func read(dir string, environ []string, vars []VarArg, limits treeLimits) (*Tree, hcl.Diagnostics) {
@@ -78,6 +78,10 @@ func read(dir string, environ []string, vars []VarArg, limits treeLimits) (*Tree
 	where := discover.Config{Dir: root.Folder, Environ: environ}
 	root.Workspace = workspace(where)
 
+	if !HasFiles(dir) {
+		return root, diag.Errorf(nil, "No configuration files",
+			"There is no .tf, .tf.json, .tofu, .tofu.json or .tflease.hcl file in %s. Use -chdir=DIR to say where the configuration is.", root.Folder)
+	}
 	if root.Module, diags = loadModule(dir, true, root.Sources); diags.HasErrors() {
 		root.Calls = nil // so that each has a child
 		return root, diags

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -17,8 +19,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// A folder is where relative paths start. Terraform changes to it; we cannot,
-// since the command runs where the user stands.
+// A folder is where relative paths start. Terraform makes it the working
+// directory. tflease cannot, since the command runs in the user's.
 type folder struct {
 	path string
 	limits
@@ -153,7 +155,7 @@ func (d folder) setFunc() function.Function {
 		// The part before the first wildcard may lead upwards, which an fs.FS forbids.
 		lead, pattern := doublestar.SplitPattern(path.Join(".", args[1].AsString()))
 		tree := &boundedFS{FS: os.DirFS(filepath.Join(d.join(args[0].AsString()), lead)), limit: d.dirEntries}
-		names, err := doublestar.Glob(tree, pattern)
+		names, err := doublestar.Glob(tree, portablePattern(pattern))
 		if err != nil {
 			return cty.NilVal, faultf(1, "not a valid pattern").quoting("%q", args[1].AsString())
 		}
@@ -167,6 +169,29 @@ func (d folder) setFunc() function.Function {
 			}
 		}
 		return cty.SetValFromValueSet(files), nil
+	})
+}
+
+// patternPart matches an escape, a character class, or the end of alternatives
+// whose last one is empty.
+var patternPart = regexp.MustCompile(`\\.|\[[!^]?\]?(?:\\.|[^\]])*\]|[{,]\}`)
+
+// classPart matches an escape, or what a character class may hold unescaped.
+var classPart = regexp.MustCompile(`\\.|[\]{},]`)
+
+// portablePattern rewrites what doublestar reads correctly only after v4.10.0: an
+// empty last alternative as in {.bak,}, and a class such as []a] or [{,}].
+func portablePattern(pattern string) string {
+	return patternPart.ReplaceAllStringFunc(pattern, func(part string) string {
+		switch part[0] {
+		case '\\':
+			return part
+		case '[':
+			return classPart.ReplaceAllStringFunc(part[:len(part)-1], func(member string) string {
+				return `\` + strings.TrimPrefix(member, `\`)
+			}) + "]"
+		}
+		return part[:1] + ",}"
 	})
 }
 

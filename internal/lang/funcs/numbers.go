@@ -4,6 +4,7 @@ import (
 	"math/big"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 )
 
 func wholeNumber(args []cty.Value, i int) (*big.Int, error) {
@@ -14,8 +15,12 @@ func wholeNumber(args []cty.Value, i int) (*big.Int, error) {
 	return n, nil
 }
 
-// checkSignum refuses a fraction, as Terraform does and the library does not.
-func checkSignum(args []cty.Value) error {
-	_, err := wholeNumber(args, 0)
-	return err
-}
+// signumFunc takes any whole number, and no fraction. What the library's takes
+// depends on its version.
+var signumFunc = typedFunc(cty.Number, []function.Parameter{{Name: "num", Type: cty.Number}}, nil, func(args []cty.Value) (cty.Value, error) {
+	n, err := wholeNumber(args, 0)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	return cty.NumberIntVal(int64(n.Sign())), nil
+})

@@ -113,7 +113,7 @@ func plainFunctions(dir folder) map[string]function.Function {
 		"min":      stdlib.MinFunc,
 		"parseint": stdlib.ParseIntFunc,
 		"pow":      stdlib.PowFunc,
-		"signum":   checked(stdlib.SignumFunc, checkSignum),
+		"signum":   signumFunc,
 
 		// Encodings. The library's base64decode logs what it decodes.
 		"base64decode":     stringFunc(base64Decode, "str"),

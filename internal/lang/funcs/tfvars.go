@@ -27,7 +27,7 @@ func Terraform() map[string]function.Function {
 
 // encoder makes a function of one value, which encode sees only if wholly known.
 func encoder(encode func(val cty.Value) ([]byte, error)) function.Function {
-	params := []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}}
+	params := []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType}}
 	return typedFunc(cty.String, params, nil, func(args []cty.Value) (cty.Value, error) {
 		if !args[0].IsWhollyKnown() {
 			return cty.UnknownVal(cty.String), nil
@@ -42,8 +42,8 @@ func encodeExpr(val cty.Value) ([]byte, error) {
 }
 
 func encodeTfvars(val cty.Value) ([]byte, error) {
-	if ty := val.Type(); val.IsNull() || !ty.IsObjectType() && !ty.IsMapType() {
-		return nil, faultf(0, "must be an object or a map, and not null")
+	if ty := val.Type(); !ty.IsObjectType() && !ty.IsMapType() {
+		return nil, faultf(0, "must be an object or a map")
 	}
 	file := hclwrite.NewEmptyFile()
 	for key, element := range val.Elements() {
