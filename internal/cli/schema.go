@@ -25,7 +25,7 @@ func Schema(opts Options, typeName string) int {
 	var text string
 	var status int
 	// The built-in provider's types can be looked up before any block uses them.
-	standalone := strings.HasPrefix(typeName, "tflease_") || isEmpty(opts.Request.Dir)
+	standalone := strings.HasPrefix(typeName, "tflease_") || !config.HasFiles(opts.Request.Dir)
 	if s := newSession(opts); standalone {
 		text = s.describe(typeName, "The built-in provider and those in -plugin-dir", s.standaloneTypes)
 		status = s.exit()
@@ -38,14 +38,6 @@ func Schema(opts Options, typeName string) int {
 	// The providers are gone by now, so a pager may take its time.
 	child.DieOfSignals()
 	return Print(opts, text)
-}
-
-func isEmpty(dir string) bool {
-	if dir == "" {
-		dir = "."
-	}
-	_, diags := config.Read(dir, nil, nil)
-	return len(diags) > 0 && diags[0].Summary == "No configuration files"
 }
 
 // describe returns the text for one of the types that list gives, or for all.

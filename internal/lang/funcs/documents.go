@@ -3,7 +3,6 @@ package funcs
 import (
 	"strings"
 
-	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/internal/lang/values"
@@ -51,8 +50,7 @@ const (
 	maxYAMLMerged   = 10_000_000 // merges times keys
 )
 
-func (l limits) checkYAML(args []cty.Value) error {
-	src := args[0].AsString()
+func (l limits) checkYAML(src string) error {
 	if err := l.fitsSource("document", src); err != nil {
 		return err
 	}
@@ -81,14 +79,7 @@ func (l limits) checkYAML(args []cty.Value) error {
 	if merges := strings.Count(src, "<<"); merges > 0 && strings.Count(src, ":") > maxYAMLMerged/merges {
 		return unsupportedf("the document's merges times its keys are over the limit of %d", maxYAMLMerged)
 	}
-
-	// An alias shares its anchor's type, so this is cheap even where the
-	// value, written out, would be vast.
-	ty, err := yaml.Standard.ImpliedType([]byte(src))
-	if err != nil {
-		return faultf(noArg, "not valid YAML").quoting("%v", err)
-	}
-	return l.countValues(ty, 0, new(0))
+	return nil
 }
 
 // countValues adds to count the values that a decoded document of type ty holds.

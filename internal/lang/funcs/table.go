@@ -127,7 +127,7 @@ func plainFunctions(dir folder) map[string]function.Function {
 		"textencodebase64": stringFunc(textEncodeBase64, "string", "encoding"),
 		"urldecode":        stringFunc(urlDecode, "str"),
 		"urlencode":        encoding.URLEncodeFunc,
-		"yamldecode":       checked(yaml.YAMLDecodeFunc, l.checkYAML),
+		"yamldecode":       dynamicFunc(stringParams("src"), nil, l.yamlDecode),
 		"yamlencode":       yaml.YAMLEncodeFunc,
 
 		// Conversions.
