@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tflease/tflease/internal/core/bound"
 	"github.com/tflease/tflease/internal/host/proc"
 )
 
@@ -78,11 +78,17 @@ func (h *host) proceed()                       { must(0, h.stdin.Close()) }
 func (h *host) processes() []int {
 	pids := slices.DeleteFunc(h.entries().Only("child").PIDs(), func(pid int) bool { return !proc.Alive(pid) })
 	for _, path := range must(filepath.Glob("/proc/[0-9]*")) {
-		if env, _ := os.ReadFile(path + "/environ"); bytes.Contains(env, []byte("TMPDIR="+h.tmp+"\x00")) {
-			pids = append(pids, must(strconv.Atoi(filepath.Base(path))))
+		if pid := must(strconv.Atoi(filepath.Base(path))); h.owns(pid) {
+			pids = append(pids, pid)
 		}
 	}
 	return pids
+}
+
+// owns reports whether a running process has the host's environment.
+func (h *host) owns(pid int) bool {
+	env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	return bytes.Contains(env, []byte("TMPDIR="+h.tmp+"\x00"))
 }
 
 func (h *host) guardian(t *testing.T) int {
@@ -185,20 +191,50 @@ func TestGuardianCloses(t *testing.T) {
 	})
 }
 
+// Each limit is the only one that could end the clean-up before the test's
+// patience does, or before the default limit on one Close.
 func TestGuardianIsBounded(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
-		broken, stderr, err := os.Pipe()
-		must(0, err)
-		must(0, broken.Close())
-		h := startHost(t, hostPlan{Protocol: protocol, Providers: 2, Shutdown: 1500 * time.Millisecond, Leases: []hostLease{
-			{Name: "tunnel"},
-			{Name: "cold", Provider: 1, HCL: `on_close = "freeze"`, DependsOn: []string{"tunnel"}},
-		}}, func(cmd *exec.Cmd) { cmd.Stderr = stderr }).ready(t)
-		must(0, stderr.Close())
-		h.kill()
-		h.wantClean(t)
-		wantPrivates(t, h.journal, "closed", "tunnel", "private-0")
-	})
+	t.Parallel()
+	const short = 500 * time.Millisecond
+	for name, plan := range map[string]hostPlan{
+		"one Close":  {Protocol: 5, Close: short, Shutdown: time.Hour},
+		"all Closes": {Protocol: 6, Close: time.Hour, Shutdown: 3 * short},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			broken, stderr, err := os.Pipe()
+			must(0, err)
+			must(0, broken.Close())
+			plan.Providers, plan.Stop = 2, stopLimit
+			plan.Leases = []hostLease{
+				{Name: "tunnel"},
+				{Name: "cold", Provider: 1, HCL: `on_close = "freeze"`, DependsOn: []string{"tunnel"}},
+			}
+			h := startHost(t, plan, func(cmd *exec.Cmd) { cmd.Stderr = stderr }).ready(t)
+			must(0, stderr.Close())
+			start := time.Now()
+			h.kill()
+			h.wantClean(t)
+			if took := time.Since(start); took >= bound.Close {
+				t.Errorf("cleaning up took %v", took)
+			}
+			wantPrivates(t, h.journal, "closed", "tunnel", "private-0")
+		})
+	}
+}
+
+// A lease that was replaced is open twice under one address.
+func TestGuardianClosesEveryGeneration(t *testing.T) {
+	t.Parallel()
+	token := hostLease{Name: "token", Close: "untracked"}
+	login := hostLease{Name: "login", HCL: `close { delay = "20ms" }`, DependsOn: []string{"token"}, Close: "untracked"}
+	h := startHost(t, hostPlan{Protocol: 6, Leases: []hostLease{token, login, token, login, token}}).ready(t)
+	h.kill()
+	h.wantClean(t)
+	wantClosedInOrder(t, h.journal, "login", "login", "token", "token", "token")
+	if open := h.entries().Unclosed(); len(open) > 0 || h.said() != "" {
+		t.Errorf("%v are left open; stderr: %s", open, h.said())
+	}
 }
 
 func TestGuardianHoldsNoStdout(t *testing.T) {
@@ -340,47 +376,4 @@ func TestGuardianClosesDespite(t *testing.T) {
 			}
 		}, func(cmd *exec.Cmd) { cmd.Path = binary })
 	})
-}
-
-func TestKillsAtRandom(t *testing.T) { killAtRandom(t, 16) }
-
-// killAtRandom kills hosts anywhere from their start to their normal end. The
-// seed picks a line of the host's and a delay after it, so that the moments are
-// spread alike on a fast machine and a slow one.
-func killAtRandom(t *testing.T, kills int) {
-	t.Parallel()
-	var leases []hostLease
-	for i := range 8 {
-		leases = append(leases, hostLease{Name: fmt.Sprint("l", i), HCL: "renew { rotate = true }\nclose { delay = \"2ms\" }", Renewals: i % 2})
-	}
-	for seed := range kills {
-		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(uint64(seed), 0))
-			h := startHost(t, hostPlan{Protocol: 5 + seed%2, Leases: leases})
-			h.proceed()
-			lines, within := 1+random.IntN(len(leases)+1), 5*time.Millisecond
-			if random.IntN(3) == 0 {
-				lines, within = 0, 100*time.Millisecond // while the guardian and the provider start
-			}
-			var returned []string
-			for ; lines > 0 && h.lines.Scan(); lines-- {
-				returned = append(returned, h.lines.Text())
-			}
-			time.Sleep(time.Duration(random.Int64N(int64(within))))
-			h.signalGroup(syscall.SIGKILL)
-			for h.lines.Scan() {
-				returned = append(returned, h.lines.Text())
-			}
-			h.wantClean(t)
-			for _, e := range h.entries().Unclosed() {
-				if slices.Contains(returned, e.Name) {
-					t.Errorf("%s is left open", e.Name)
-				}
-			}
-			if said := h.said(); said != "" {
-				t.Errorf("stderr: %s", said)
-			}
-		})
-	}
 }

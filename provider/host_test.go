@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
@@ -23,18 +24,19 @@ const hostEnv = "TFLEASE_TEST_HOST"
 // The host prints the name of each lease once its Open has returned, and then
 // "ready". It meets its End when its stdin does.
 type hostPlan struct {
-	Unguarded bool
-	Protocol  int
-	Journal   journal
-	Providers int           // at least one is started
-	Shutdown  time.Duration // the guardian's limit
-	Stop      time.Duration
-	Leases    []hostLease
-	Secret    bool              // keep a file in a private folder
-	Command   []string          // run this beside the leases, with the journal as its last argument
-	Vault     map[string]string // use the real Vault provider, and not the fake
-	Plugin    string            // the fake's path, if the host is to delete its own binary first
-	End       string
+	Unguarded       bool
+	Protocol        int
+	Journal         journal
+	Providers       int           // at least one is started
+	Close, Shutdown time.Duration // the guardian's limits
+	Stop            time.Duration
+	Leases          []hostLease
+	Secret          bool              // keep a file in a private folder
+	Command         []string          // run this beside the leases, with the journal as its last argument
+	Vault           map[string]string // use the real Vault provider, and not the fake
+	Plugin          string            // the fake's path, if the host is to delete its own binary first
+	End             string
+	Busy            bool // open, renew and close all the leases at once, with every guarantee on, and exit
 }
 
 type hostLease struct {
@@ -51,12 +53,15 @@ func (h hostPlan) run() {
 		must(0, os.Remove(self))
 		self = h.Plugin
 	}
+	if h.Busy {
+		h.runBusy(ctx)
+	}
 	providers := make([]*Provider, max(h.Providers, 1))
 	if h.Vault != nil {
 		providers = []*Provider{openVaultLease(ctx, h.Vault)}
 	} else {
 		for i := range providers {
-			providers[i] = mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithShutdownTimeout(h.Shutdown), WithStopTimeout(h.Stop)))
+			providers[i] = mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithCloseTimeout(h.Close), WithShutdownTimeout(h.Shutdown), WithStopTimeout(h.Stop)))
 			mustPass(0, providers[i].Configure(ctx, cty.NilVal, nil))
 		}
 	}
@@ -102,6 +107,33 @@ func (h hostPlan) run() {
 		fmt.Fprintln(os.Stderr, render(diags))
 		os.Exit(1)
 	}
+	os.Exit(0)
+}
+
+// runBusy prints every diagnostic, with its address, and carries on.
+func (h hostPlan) runBusy(ctx context.Context) {
+	show := func(diags hcl.Diagnostics) bool {
+		for _, d := range diags {
+			fmt.Fprintf(os.Stderr, "%s: %s: %q\n", extra(d).Addr, d.Summary, d.Detail)
+		}
+		return !diags.HasErrors()
+	}
+	p := mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithFreshProcess(), WithCloseRetries(3), WithStopTimeout(patience)))
+	tracker := ephemeral.NewResources(ephemeral.WithMinRenewInterval(time.Millisecond), ephemeral.WithRenewGrace(patience), ephemeral.WithCloseRetries(3))
+	if show(p.Configure(ctx, cty.NilVal, nil)) {
+		var opening sync.WaitGroup
+		for _, l := range h.Leases {
+			opening.Go(func() {
+				req := leaseRequest(p, l.Name, l.HCL, l.DependsOn...)
+				if reg, diags := p.Open(ctx, req); show(diags) {
+					show(tracker.RegisterInstance(ctx, req.Addr, reg))
+				}
+			})
+		}
+		opening.Wait()
+	}
+	show(tracker.Close(ctx))
+	show(p.Stop())
 	os.Exit(0)
 }
 

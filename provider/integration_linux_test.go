@@ -95,4 +95,6 @@ func TestIntegrationVaultLeaseIsRevokedAfterKill(t *testing.T) {
 	}
 }
 
-func TestIntegrationKillsAtRandom(t *testing.T) { killAtRandom(t, 200) }
+func TestIntegrationKillsAtRandom(t *testing.T) { killAtRandom(t, 60) }
+
+func TestIntegrationKillsInFlight(t *testing.T) { killInFlight(t, 500) }

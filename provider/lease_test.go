@@ -134,6 +134,27 @@ func TestLeaseFaults(t *testing.T) {
 			wantPrivates(t, f.journal, "renew", "raced")
 		})
 
+		t.Run("a Close that failed is let through again", func(t *testing.T) {
+			reg := f.lease(t, "retried", "close_failures = 1")
+			wantError(t, reg.Impl.Close(t.Context(), nil), ephemeral.FaultProvider, "503")
+			wantNone(t, reg.Impl.Close(t.Context(), nil))
+			wantNone(t, reg.Impl.Close(t.Context(), nil))
+			wantPrivates(t, f.journal, "closed", "retried", "private-0")
+		})
+
+		t.Run("the expiry comes from Open and from Renew", func(t *testing.T) {
+			before := time.Now()
+			reg := f.lease(t, "expiring", "expires_after = \"1h\"\nrenew_after = \"1m\"\nrenew {}\nrenew { final = true }")
+			if reg.ExpiresAt.Before(before.Add(time.Hour)) || reg.ExpiresAt.After(time.Now().Add(time.Hour)) {
+				t.Errorf("it expires in %v", time.Until(reg.ExpiresAt))
+			}
+			moved, final := mustPass(reg.Impl.Renew(t.Context(), renewal.Request{})), mustPass(reg.Impl.Renew(t.Context(), renewal.Request{}))
+			if !moved.ExpiresAt.After(reg.ExpiresAt) || !final.ExpiresAt.Equal(moved.ExpiresAt) {
+				t.Errorf("the expiry went from %v to %v and %v", reg.ExpiresAt, moved.ExpiresAt, final.ExpiresAt)
+			}
+			wantNone(t, reg.Impl.Close(t.Context(), nil))
+		})
+
 		t.Run("a failed Open gets no Close", func(t *testing.T) {
 			_, diags := f.try(t.Context(), "refused", `open { outcome = "fail" }`)
 			wantError(t, diags, ephemeral.FaultProvider, "Scripted failure")
@@ -213,7 +234,7 @@ func TestCrash(t *testing.T) {
 		reg := f.lease(t, "bystander", "")
 		wantNone(t, f.Err())
 		_, diags := f.try(t.Context(), "bomb", "open {\noutcome = \"panic\"\nmessage = \"kaboom\"\n}")
-		wantError(t, diags, ephemeral.FaultProvider, "Provider crashed", "exit status 2", "panic: kaboom", "goroutine ")
+		wantError(t, diags, ephemeral.FaultProvider, "Provider crashed", "exit status 2", "panic: kaboom", "goroutine ", "never answered this Open")
 		wantError(t, f.Err(), ephemeral.FaultProvider, "kaboom")
 		wantError(t, reg.Impl.Close(t.Context(), nil), ephemeral.FaultProvider, "kaboom")
 		wantNone(t, f.Stop())

@@ -1,0 +1,207 @@
+package guardian
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
+)
+
+// These tests are not parallel: they measure the heap, or replace dial.
+
+func startFake(t *testing.T, env ...string) *Plugin {
+	t.Helper()
+	env = append(env, "TF_LOG_SDK=off", "GORACE=atexit_sleep_ms=0")
+	p := must(StartPlugin(Launch{Spec: proc.Spec{Path: must(os.Executable()), Env: env}}, nil))
+	must(p.Ready(t.Context()))
+	return p
+}
+
+func stop(t *testing.T, p *Plugin) {
+	t.Helper()
+	if survivors := p.Stop(t.Context(), 0); len(survivors) > 0 {
+		t.Errorf("%v survive", survivors)
+	}
+}
+
+func resource(name string) addrs.Resource {
+	return addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "fake_lease", Name: name}
+}
+
+func resources(n int) (list []addrs.ConfigResource) {
+	for i := range n {
+		list = append(list, addrs.ConfigResource{Resource: resource(fmt.Sprint("dependency", i))})
+	}
+	return list
+}
+
+// openRequest asks for a fake_lease with these arguments.
+func openRequest(t *testing.T, p *Plugin, arguments map[string]any) []byte {
+	var all wire.SchemaResponse
+	var schema wire.Schema
+	answer, _ := p.Call(wire.GetSchema.Path(6), nil).Wait(t.Context())
+	must(0, errors.Join(answer.Err, wire.Unmarshal(answer.Response, &all), wire.Unmarshal(all.GetEphemeralResourceSchemas()["fake_lease"], &schema)))
+	config := make(map[string]any)
+	for _, attribute := range schema.GetBlock().GetAttributes() {
+		config[attribute.GetName()] = arguments[attribute.GetName()]
+	}
+	for _, block := range schema.GetBlock().GetBlockTypes() {
+		config[block.GetTypeName()] = nil
+	}
+	return must(proto.Marshal(&wire.ConfigRequest{TypeName: "fake_lease", Config: &wire.DynamicValue{Msgpack: must(msgpack.Marshal(config))}}))
+}
+
+func open(t *testing.T, p *Plugin, request []byte, dependsOn []addrs.ConfigResource) *Lease {
+	t.Helper()
+	subject := Subject{DependsOn: dependsOn}
+	subject.Addr.Resource.Resource = resource("x")
+	answer, _ := p.Open(subject, request).Wait(t.Context())
+	if answer.Opened == nil {
+		t.Fatalf("nothing was opened: %v: %q", answer.Err, answer.Response)
+	}
+	return answer.Opened
+}
+
+func closeLease(t *testing.T, l *Lease) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	if answer, _ := l.Close(ctx, nil); !l.Closed() {
+		t.Fatalf("it was not closed: %v: %q", answer.Err, answer.Response)
+	}
+}
+
+// heap is that of both the host and its guardian, which is a goroutine here.
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestMemoryIsFlatOverGenerations(t *testing.T) {
+	p := startFake(t)
+	defer stop(t, p)
+	request := openRequest(t, p, nil)
+	old := open(t, p, request, nil)
+	replace := func(times int) int {
+		for range times {
+			successor := open(t, p, request, resources(3))
+			closeLease(t, old)
+			old = successor
+		}
+		return heap()
+	}
+	// The smallest thing that a lease could leave behind is an entry in a map.
+	before := replace(50)
+	if grown := replace(1000) - before; grown > 24*1000 {
+		t.Errorf("1,000 generations left %d bytes", grown)
+	}
+}
+
+func TestMemoryIsFlatOverPlugins(t *testing.T) {
+	defer Hold()()
+	// Whatever a plugin or its lease left behind would hold on to one of these.
+	const size = 100 << 10
+	padding := strings.Repeat("x", size)
+	comeAndGo := func(times int) int {
+		for range times {
+			p := startFake(t, "PADDING="+padding)
+			open(t, p, openRequest(t, p, map[string]any{"name": padding}), []addrs.ConfigResource{{Resource: resource(padding)}})
+			stop(t, p)
+		}
+		return heap()
+	}
+	const n = 6
+	before := comeAndGo(2)
+	if grown := comeAndGo(n) - before; grown > n*size*2/3 {
+		t.Errorf("%d plugins left %d bytes", n, grown)
+	}
+}
+
+func TestSharedDependsOnIsKeptOnce(t *testing.T) {
+	p := startFake(t)
+	defer stop(t, p)
+	request, shared := openRequest(t, p, nil), resources(3000)
+	first := open(t, p, request, shared)
+	before, id := heap(), lastID.Load()
+	const n = 100
+	for range n {
+		open(t, p, request, shared)
+	}
+	if each := (heap() - before) / n; each > len(shared) {
+		t.Errorf("each further lease costs %d bytes", each)
+	}
+	if orders := lastID.Load() - id; orders != n {
+		t.Errorf("%d leases took %d orders", n, orders)
+	}
+	closeLease(t, first)
+}
+
+func TestLostConnection(t *testing.T) {
+	first := make(chan net.Conn, 1)
+	var dials atomic.Int32
+	defer func(real wire.DialFunc) { dial = real }(dial)
+	dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if dials.Add(1) == 2 {
+			return nil, errors.New("too many open files")
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		offer(first, conn)
+		return conn, err
+	}
+	p := startFake(t)
+	defer stop(t, p)
+	// Its Close blocks unless the guardian listens to its prints again.
+	lease := open(t, p, openRequest(t, p, map[string]any{"on_close": "flood"}), nil)
+	must(0, (<-first).Close())
+	for dials.Load() < 2 && t.Context().Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+	closeLease(t, lease)
+}
+
+func TestSecrets(t *testing.T) {
+	value := func(v any) *wire.DynamicValue { return &wire.DynamicValue{Msgpack: must(msgpack.Marshal(v))} }
+	lease := func(record leaseRecord, config, result *wire.DynamicValue, private string) *entry {
+		return &entry{
+			leaseRecord: record, private: []byte(private),
+			request:  must(proto.Marshal(&wire.ConfigRequest{Config: config})),
+			response: must(proto.Marshal(&wire.OpenResponse{Result: result})),
+		}
+	}
+	named := leaseRecord{Addr: "ephemeral.t.n"}
+	const text = "role password hunter2 12345678"
+	for name, test := range map[string]struct {
+		lease *entry
+		want  string
+	}{
+		"a result, but not its keys or its configuration": {
+			lease(named, value([]string{"role"}), value(map[string]any{"password": []any{"role", "hunter2", 12345678}}), ""), "role password * *",
+		},
+		"a result in JSON":             {lease(named, nil, &wire.DynamicValue{Json: []byte(`{"password":["hunter2",12345678]}`)}, ""), "role password * *"},
+		"the framework's private data": {lease(named, nil, nil, `{"key":"eyJwYXNzd29yZCI6Imh1bnRlcjIifQ=="}`), "role password * 12345678"},
+		"a configuration from Conn":    {lease(leaseRecord{}, value("hunter2"), nil, ""), "role password * 12345678"},
+		"a result that is garbage":     {lease(named, nil, &wire.DynamicValue{Msgpack: []byte("\xdd\xff\xff\xff\xff")}, ""), withheld},
+		"a lease of another guardian":  {&entry{leaseRecord: named, adopted: true}, withheld},
+	} {
+		got := newSecrets(nil, []*entry{test.lease}, nil).scrub(text)
+		if got = strings.ReplaceAll(got, "(sensitive value)", "*"); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
