@@ -15,11 +15,14 @@ import (
 // A call is one call of Close.
 type call struct {
 	turn
-	flight   flight
-	until    time.Duration
-	cancel   context.CancelCauseFunc
-	element  *list.Element // in the batch's calls; nil once abandoned
-	returned atomic.Bool   // set before the lock is taken, so that a return beats its timeout
+	flight  flight
+	until   time.Duration
+	cancel  context.CancelCauseFunc
+	element *list.Element // in the batch's calls
+
+	// over is set by the return or the timeout, whichever comes first. A return
+	// does not need the lock for that, so waiting for the lock cannot make it late.
+	over atomic.Bool
 }
 
 // An outcome is how a call ended.
@@ -80,14 +83,15 @@ func (b *batch) call(t turn, closer Closer) {
 // lockAndReturn takes the lock, and records the result of a call unless it
 // has been abandoned.
 func (b *batch) lockAndReturn(c *call, how outcome, err error) {
-	c.returned.Store(true)
+	if c.over.Swap(true) {
+		b.mu.Lock()
+		return
+	}
 	c.cancel(nil)
 	b.mu.Lock()
-	if c.element != nil {
-		b.calls.Remove(c.element)
-		b.retryOrConclude(c, how, err)
-		b.finish()
-	}
+	b.calls.Remove(c.element)
+	b.retryOrConclude(c, how, err)
+	b.finish()
 }
 
 // expireCalls abandons the calls whose time is up, and returns when the next one's is.
@@ -98,7 +102,7 @@ func (b *batch) expireCalls(now time.Duration) time.Duration {
 			return c.until
 		}
 		b.calls.Remove(c.element)
-		if c.returned.Load() {
+		if c.over.Swap(true) {
 			continue
 		}
 		err := &timeoutError{limit: b.cfg.CallTimeout}
@@ -106,7 +110,7 @@ func (b *batch) expireCalls(now time.Duration) time.Duration {
 			err = &timeoutError{limit: b.cfg.Timeout, whole: true}
 		}
 		c.cancel(err)
-		c.element, b.abandoned = nil, true
+		b.abandoned = true
 		b.retryOrConclude(c, timedOut, err)
 	}
 	return alarm.Never

@@ -148,7 +148,7 @@ func TestReturnBeatsTimeout(t *testing.T) {
 		<-entered
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for close(proceed); !b.calls.Front().Value.(*call).returned.Load(); {
+		for close(proceed); !b.calls.Front().Value.(*call).over.Load(); {
 			runtime.Gosched()
 		}
 		mock.Add(15 * time.Second)

@@ -212,7 +212,9 @@ func (s *succession) checkPunctuality(g *generation) *Breach {
 		}
 		for _, at := range s.turningPoints(g, from, until) {
 			due := g.surelyDue(at)
-			if (due || i > 0 || s.surelyStale(g, at, false)) && !s.mayAwaitInput(g, at, due) {
+			// A replacement for an input's sake is dropped when that input is closed.
+			retry := i > 0 && !slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool { return input.closed.lo <= at })
+			if (due || retry || s.surelyStale(g, at, false)) && !s.mayAwaitInput(g, at, due) {
 				return breach("P2", "is not reopened at %v, after %d tries, although nothing holds it up", at, i)
 			}
 		}

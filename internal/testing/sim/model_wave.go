@@ -23,8 +23,8 @@ func (s *succession) waveLimit(g *generation) window {
 }
 
 // wavesOf returns the first and the last wave that may have announced g's
-// successor. They differ only if it arrived in the instant of the first, which
-// may then be about an earlier successor. Nil is one that was never fetched.
+// successor. They differ only if the first may have been complete before it arrived,
+// and be about an earlier successor. Nil is one that was never fetched.
 func (s *succession) wavesOf(g *generation) (first, last *wave) {
 	after := func(seq int) *wave {
 		for _, w := range s.waves {
@@ -35,7 +35,7 @@ func (s *succession) wavesOf(g *generation) (first, last *wave) {
 		return nil
 	}
 	first = after(g.next.register.begin.seq)
-	if first != nil && first.at == g.next.arrived && g.prev != nil {
+	if first != nil && (first.at == g.next.arrived || !s.prompt(first.at)) && g.prev != nil {
 		if _, earlier := s.wavesOf(g.prev); earlier == nil || earlier.seq >= first.seq {
 			return first, after(first.seq)
 		}
