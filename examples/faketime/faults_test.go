@@ -1,6 +1,7 @@
 package faketime
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,55 @@ func TestFailedRenewal(t *testing.T) {
 			t.Error(err)
 		}
 		t.Log("\n" + rec.Timeline())
+	})
+}
+
+func TestBusyBackend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := ephemeraltest.NewRecorder(nil)
+		rec.AllowCloseRetries()
+		tracker := ephemeral.NewResources(ephemeral.WithCloseRetries(3))
+
+		vault := ephemeraltest.Backend{Name: "vault", Capacity: 12, Latency: 100 * time.Millisecond}
+		var diags hcl.Diagnostics
+		for i := range 50 {
+			addr, _ := addrs.ParseAbsResourceInstance(fmt.Sprintf("ephemeral.vault_token.app[%d]", i))
+			token := rec.Open(addr, ephemeraltest.Script{Backend: vault})
+			diags = append(diags, tracker.RegisterInstance(t.Context(), addr, token.Registration())...)
+		}
+
+		diags = append(diags, tracker.Close(t.Context())...)
+		if err := rec.Check(diags); err != nil || diags.HasErrors() {
+			t.Error(err, diags)
+		}
+	})
+}
+
+func TestLoginOutlivesItsMaxTTL(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := ephemeraltest.NewRecorder(nil)
+		tracker := ephemeral.NewResources()
+
+		addr, _ := addrs.ParseAbsResourceInstance("ephemeral.vault_login.db")
+		login := rec.Open(addr, ephemeraltest.Script{
+			RenewAfter: 20 * time.Minute,
+			TTL:        30 * time.Minute,
+			MaxTTL:     time.Hour,
+			Reopen:     []ephemeraltest.Step{{Outcome: ephemeraltest.Fail}, {}},
+		})
+		diags := tracker.RegisterInstance(t.Context(), addr, login.Registration())
+
+		for range 24 * 60 {
+			ephemeraltest.Advance(nil, time.Minute)
+			if _, live := tracker.InstanceValue(addr); !live {
+				t.Fatal("the login has lapsed:\n" + rec.Timeline())
+			}
+		}
+
+		diags = append(diags, tracker.Close(t.Context())...)
+		if err := rec.Check(diags); err != nil || diags.HasErrors() {
+			t.Error(err, diags)
+		}
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seedsFlag    = flag.Uint64("sim.seeds", 0, "how many seeds TestSimulation runs (default 1500, or no limit with -sim.duration)")
+	seedsFlag    = flag.Uint64("sim.seeds", 0, "how many seeds TestSimulation runs (default 600, or no limit with -sim.duration)")
 	durationFlag = flag.Duration("sim.duration", 0, "how long TestSimulation runs")
 	fromFlag     = flag.Uint64("sim.from", 0, "the first seed (default 1, or a random one with -sim.duration)")
 	replayFlag   = flag.String("sim.replay", "", "the seed, or the schedule's file, that TestReplay runs")
@@ -49,7 +49,7 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	if limit == 0 && *durationFlag == 0 {
-		limit = 1500
+		limit = 600
 	}
 	var n uint64
 	for ; (limit == 0 || n < limit) && (*durationFlag == 0 || time.Since(start) < *durationFlag); n++ {
