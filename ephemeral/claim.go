@@ -45,10 +45,10 @@ func (c *claim) partEnded() {
 	case r.drained == nil:
 		r.retire(res, c.instances)
 	case r.claims == 0:
-		// Resources first, or a closed instance would read as not yet registered.
+		// Resources are cleared first, or a closed instance would read as not yet registered.
 		r.index.resources.clear()
 		r.index.instances.clear()
-		r.resources = nil
+		r.resources, r.markers = nil, nil
 		close(r.drained)
 	}
 	if c.done != nil {
@@ -60,14 +60,11 @@ func (c *claim) partEnded() {
 // would read as not yet registered, so each leaves a marker without its value.
 func (r *Resources) retire(res *resource, closed []*instance) {
 	if len(res.open) > 0 || res.claims != nil {
-		if res.closed == nil {
-			res.closed = map[*instance]struct{}{}
-		}
 		for _, inst := range closed {
 			marker := &instance{resource: res, module: inst.module, key: inst.key}
 			marker.closing.Store(true)
 			if r.index.replace(inst, marker) {
-				res.closed[marker] = struct{}{}
+				r.addMarker(marker)
 			}
 		}
 		return
@@ -76,10 +73,21 @@ func (r *Resources) retire(res *resource, closed []*instance) {
 	last := r.resources[len(r.resources)-1]
 	last.position, r.resources[res.position] = res.position, last
 	r.resources = slices.Delete(r.resources, len(r.resources)-1, len(r.resources))
-	for marker := range res.closed {
+	for marker := range r.markers[res] {
 		r.index.replace(marker, nil)
 	}
+	delete(r.markers, res)
 	for _, inst := range closed {
 		r.index.replace(inst, nil)
 	}
+}
+
+func (r *Resources) addMarker(marker *instance) {
+	if r.markers == nil {
+		r.markers = map[*resource]map[*instance]struct{}{}
+	}
+	if r.markers[marker.resource] == nil {
+		r.markers[marker.resource] = map[*instance]struct{}{}
+	}
+	r.markers[marker.resource][marker] = struct{}{}
 }

@@ -34,6 +34,14 @@ func newDependencies(list []addrs.ConfigResource, siblings []*instance) *depende
 			return last
 		}
 	}
+	if len(list) == 1 { // the usual case, in one allocation
+		d := &struct {
+			dependencies
+			only [1]addrs.ConfigResource
+		}{only: [1]addrs.ConfigResource(list)}
+		d.resources = d.only[:]
+		return &d.dependencies
+	}
 	return &dependencies{ShareDependsOn(list)}
 }
 

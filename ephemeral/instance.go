@@ -14,15 +14,13 @@ import (
 )
 
 // A resource is a block with at least one instance that is not yet closed.
-// Apart from tracker and addr, it is guarded by the tracker's lock.
+// Apart from addr, it is guarded by the tracker's lock.
 type resource struct {
-	tracker *Resources
-	addr    addrs.ConfigResource
+	addr addrs.ConfigResource
 
-	open     []*instance            // those that no close has claimed, old generations included
-	claims   *claim                 // the closes under way, a list through next
-	closed   map[*instance]struct{} // markers in the index, which read as closed
-	position int32                  // in the tracker's resources
+	open     []*instance // those that no close has claimed, old generations included
+	claims   *claim      // the closes under way, a list through next
+	position int32       // in the tracker's resources
 }
 
 // add puts inst among the open instances.
@@ -73,14 +71,13 @@ func (inst *instance) addr() addrs.AbsResourceInstance {
 	return inst.resource.addr.Resource.Instance(inst.key).Absolute(inst.module)
 }
 
-// live waits for the tracker's lock only if the registration is still under way.
-func (inst *instance) live() bool {
+// live waits for the lock only if the instance's registration is still under way.
+func (r *Resources) live(inst *instance) bool {
 	lease := inst.lease.Load()
 	if lease == nil {
-		mu := &inst.resource.tracker.mu
-		mu.Lock()
+		r.mu.Lock()
 		lease = inst.lease.Load()
-		mu.Unlock()
+		r.mu.Unlock()
 	}
 	return lease.Live()
 }

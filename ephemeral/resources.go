@@ -87,8 +87,9 @@ type Resources struct {
 
 	mu        sync.Mutex
 	resources []*resource
-	claims    int           // how many are under way
-	drained   chan struct{} // made by Close, and closed once no claim is left
+	markers   map[*resource]map[*instance]struct{} // what stands in the index for closed instances
+	claims    int                                  // how many are under way
+	drained   chan struct{}                        // made by Close, and closed once no claim is left
 }
 
 // NewResources returns an empty tracker. It starts nothing. The caller must
@@ -142,7 +143,7 @@ func (r *Resources) RegisterInstance(ctx context.Context, addr addrs.AbsResource
 			return nil
 		}
 	}
-	inst.resource = &resource{tracker: r, addr: addr.ConfigResource()}
+	inst.resource = &resource{addr: addr.ConfigResource()}
 	diags := hcl.Diagnostics{fault(FaultMisuse, "Cannot register ephemeral resource instance", reason)}
 	return new(describer).describe(inst, append(diags, r.discard(ctx, inst, reg.Private)...))
 }
@@ -165,7 +166,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 	res := r.index.resource(block)
 	known := res != nil
 	if !known {
-		res = &resource{tracker: r, addr: block, position: int32(len(r.resources))}
+		res = &resource{addr: block, position: int32(len(r.resources))}
 		r.resources = append(r.resources, res)
 	}
 	inst.resource, inst.dependsOn = res, newDependencies(reg.DependsOn, res.open)
@@ -174,7 +175,7 @@ func (r *Resources) track(ctx context.Context, addr *addrs.AbsResourceInstance, 
 		res.open[inst.position] = inst
 	} else {
 		res.add(inst)
-		delete(res.closed, old)
+		delete(r.markers[res], old)
 	}
 	// The observer, Reopen and Renew may each read the instance at once, so it is
 	// indexed first. Its first event must come before those of the other two.
@@ -216,7 +217,7 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 			if known = r.index.resource(addr.ConfigResource()) != nil; !known {
 				return cty.DynamicVal, false
 			}
-		case !inst.closing.Load() && inst.live():
+		case !inst.closing.Load() && r.live(inst):
 			return inst.value, true
 		case !inst.closing.Load():
 			return inst.value, false
