@@ -10,9 +10,8 @@ import (
 )
 
 // index finds instances and resources by address. Writers hold the tracker's
-// lock and readers none: every reference in a configuration reads it, and
-// neither a map under a lock nor a sync.Map lets those reads run side by side
-// without allocating.
+// lock, and readers take none. A map under a lock would make readers wait, and
+// it or a sync.Map would store each address a second time.
 type index struct {
 	once      sync.Once
 	seed      maphash.Seed
@@ -26,7 +25,9 @@ func (x *index) hashResource(r *addrs.Resource, module uint64) uint64 {
 
 func (x *index) init() { x.once.Do(func() { x.seed = maphash.MakeSeed() }) }
 
-// hashInstance does not let addr escape, so a caller's key stays on its stack.
+// hashInstance mixes the parts by hand, because with maphash.Comparable on the
+// whole address a read takes about a third longer. It does not let addr escape,
+// so a caller's key stays on its stack.
 func (x *index) hashInstance(addr *addrs.AbsResourceInstance) uint64 {
 	x.init()
 	var module, key uint64

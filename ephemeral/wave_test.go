@@ -46,6 +46,20 @@ func TestP5InputReplacedDuringReopen(t *testing.T) {
 	}, ephemeral.WithMinRenewInterval(0))
 }
 
+// The tracker cannot see whether an instance was opened before or after its input was replaced.
+func TestP5RegisteredBeforeTheRelease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, lastsForEver)
+		first := w.wantWave(40*second, "a")
+		w.replaceable("unsure", spec{dependsOn: []string{"a"}}, opensIn(second))
+		w.wantDiags(w.release(first))
+		w.replaceable("sure", spec{dependsOn: []string{"a"}}, nil)
+		w.wantDiags(w.release(w.wantWave(41*second, "unsure")))
+		w.wantCalls("40s reopen a", "40s reopen unsure", "41s close unsure0", "41s close a0")
+		w.wantDiags(w.close())
+	})
+}
+
 func TestP5WaveOutlastsAFailure(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.replaceable("a", spec{expiry: minute}, opensIn(second/2))

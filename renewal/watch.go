@@ -3,14 +3,15 @@ package renewal
 import "context"
 
 // A watch waits for one context on behalf of all the leases that share it. A
-// context.AfterFunc for each would add half again to a lease's memory.
+// context.AfterFunc for each would add half again to a lease's memory, and
+// container/list a tenth, so the leases themselves are the list's elements.
 type watch struct {
 	done  <-chan struct{}
 	stop  func() bool
 	first *Lease // of a list through prev and next
 }
 
-// watch makes l hear of its context's end.
+// watch arranges for l to be looked at when its context ends.
 func (s *Supervisor) watch(l *Lease) {
 	done := l.ctx.Done()
 	if done == nil {

@@ -26,6 +26,7 @@ type Planner[T any] struct {
 	cfg   Config
 	graph graph[T]
 	epoch uint64
+	released uint64 // the epoch up to which old generations have been released
 	lines uint32 // ever added
 
 	followers map[*line[T]]struct{} // the lines that are never replaced
@@ -53,6 +54,9 @@ func (p *Planner[T]) Add(now alarm.Instant, owner T, addr addrs.ConfigResource, 
 	p.graph.add(g.line, &addr, dependsOn)
 	g.setTimes(now, t)
 	p.replanBy(g.dueAt(now, p.cfg.Retries))
+	if len(dependsOn) > 0 && g.readFrom < p.epoch {
+		p.replanBy(0)
+	}
 	return g
 }
 
@@ -74,10 +78,12 @@ func (p *Planner[T]) Follow(owner T, dependsOn []addrs.ConfigResource) *Generati
 	return g
 }
 
+// newLine cannot know when the first generation read its inputs. Opening it took
+// time, so it may have read any generation that has not been released.
 func (p *Planner[T]) newLine(owner T) *Generation[T] {
 	p.lines++
 	l := &line[T]{id: p.lines, open: 1}
-	l.current = &Generation[T]{owner: owner, line: l, readFrom: p.epoch, readUntil: p.epoch, born: p.epoch}
+	l.current = &Generation[T]{owner: owner, line: l, readFrom: p.released, readUntil: p.epoch, born: p.epoch}
 	return l.current
 }
 

@@ -72,7 +72,7 @@ func (p *Planner[T]) drain(now alarm.Instant) bool {
 		switch {
 		case g.wave == 0 || g.released || g.closing:
 		case g.drainUntil <= now.Elapsed:
-			g.released = true
+			p.release(g)
 		default:
 			p.replanBy(g.drainUntil)
 		}
@@ -84,8 +84,14 @@ func (p *Planner[T]) drain(now alarm.Instant) bool {
 // wave, nor those of earlier ones.
 func (p *Planner[T]) Release(wave uint64) {
 	for _, g := range p.old {
-		g.released = g.released || g.wave != 0 && g.wave <= wave
+		if g.wave != 0 && g.wave <= wave {
+			p.release(g)
+		}
 	}
+}
+
+func (p *Planner[T]) release(g *Generation[T]) {
+	g.released, p.released = true, max(p.released, g.replaced)
 }
 
 // Collect returns the old generations that may close, provided that dependents
