@@ -22,6 +22,9 @@ import (
 
 // These tests are not parallel: they measure the heap, or replace dial.
 
+// patience bounds the waits that only a failing test sits out.
+const patience = 30 * time.Second
+
 func startFake(t *testing.T, env ...string) *Plugin {
 	t.Helper()
 	env = append(env, "TF_LOG_SDK=off", "GORACE=atexit_sleep_ms=0")
@@ -77,7 +80,7 @@ func open(t *testing.T, p *Plugin, request []byte, dependsOn []addrs.ConfigResou
 
 func closeLease(t *testing.T, l *Lease) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	if answer, _ := l.Close(ctx, nil); !l.Closed() {
 		t.Fatalf("it was not closed: %v: %q", answer.Err, answer.Response)
@@ -126,10 +129,14 @@ func TestMemoryIsFlatOverPlugins(t *testing.T) {
 		}
 		return heap()
 	}
-	const n = 6
-	before := comeAndGo(2)
-	if grown := comeAndGo(n) - before; grown > n*size*2/3 {
-		t.Errorf("%d plugins left %d bytes", n, grown)
+	const n = 4
+	before := comeAndGo(1)
+	// The last connection is closed in the background.
+	for grown, deadline := comeAndGo(n)-before, time.Now().Add(patience); grown > n*size/2; grown = heap() - before {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d plugins left %d bytes", n, grown)
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
