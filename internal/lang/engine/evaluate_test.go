@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
@@ -16,15 +18,20 @@ import (
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
-// folder writes a configuration: JSON if it looks like it.
+// folder writes a configuration: JSON if it looks like it. More files may follow
+// it, each after a line "-- NAME --".
 func folder(t *testing.T, src string) string {
 	t.Helper()
 	dir, name := t.TempDir(), "main.tf"
 	if strings.HasPrefix(src, "{") {
 		name += ".json"
 	}
-	if err := os.WriteFile(filepath.Join(dir, name), []byte(src), 0o600); err != nil {
-		t.Fatal(err)
+	archive := txtar.Parse([]byte(src))
+	for _, file := range append(archive.Files, txtar.File{Name: name, Data: archive.Comment}) {
+		path := filepath.Join(dir, file.Name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, file.Data, 0o600)); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return dir
 }
@@ -48,16 +55,45 @@ func outcome(t *testing.T, req Request) string {
 	if !diags.HasErrors() {
 		values, more := e.Open(t.Context())
 		diags = append(diags, more...)
-		for _, v := range values {
-			plain, _ := v.Value.UnmarkDeep()
-			encoded, err := ctyjson.SimpleJSONValue{Value: plain}.MarshalJSON()
-			if err != nil {
-				t.Fatal(err)
-			}
-			fmt.Fprintf(&out, "%s=%s\n", v.Name, encoded)
-		}
+		out.WriteString(shown(t, values))
 	}
 	return out.String() + printed(t, e, append(diags, e.Close(t.Context())...))
+}
+
+// shown gives a line of NAME=JSON for each value.
+func shown(t *testing.T, values []Value) string {
+	t.Helper()
+	var out strings.Builder
+	for _, v := range values {
+		plain, _ := v.Value.UnmarkDeep()
+		encoded, err := ctyjson.SimpleJSONValue{Value: plain}.MarshalJSON()
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&out, "%s=%s\n", v.Name, encoded)
+	}
+	return out.String()
+}
+
+// validated gives the diagnostics of loading, validating and closing.
+func validated(t *testing.T, req Request) string {
+	t.Helper()
+	e, diags := Load(req)
+	if !diags.HasErrors() {
+		diags = append(diags, e.Validate(t.Context())...)
+	}
+	return printed(t, e, append(diags, e.Close(t.Context())...))
+}
+
+// wantEach asks req for each expression in turn, and looks for its text.
+func wantEach(t *testing.T, req Request, wants map[string]string) {
+	t.Helper()
+	for expr, want := range wants {
+		req.Exports = export(expr)
+		if got := outcome(t, req); !strings.Contains(got, want) {
+			t.Errorf("%s: missing %q in:\n%s", expr, want, got)
+		}
+	}
 }
 
 func export(expr string) []Export { return []Export{{Name: "X", Expr: expr}} }
