@@ -19,26 +19,12 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/tflease/tflease/internal/fakeprovider"
-	"github.com/tflease/tflease/provider"
 )
 
 // patience bounds every wait for something that should happen.
 const patience = 30 * time.Second
 
 var update = flag.Bool("update", false, "rewrite the files that scripts compare output with")
-
-// The test binary is also tflease, its guardian, the fake plugin and the probe.
-func TestMain(m *testing.M) {
-	provider.Guard()
-	// The scripts mostly wait, so more of them than cores can run at once.
-	_ = flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0)))
-	testscript.Main(m, map[string]func(){
-		"tflease":                 main,
-		"terraform-provider-fake": fakeprovider.Serve,
-		"default-signals":         defaultSignals,
-		"probe":                   probe,
-	})
-}
 
 func TestScripts(t *testing.T) {
 	t.Parallel()
@@ -68,6 +54,7 @@ func scripts(t *testing.T, dir string) testscript.Params {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"race":   positive(0, cmdRace),
 			"status": positive(2, cmdStatus),
 			"calls":  positive(1, cmdCalls),
 			"await":  positive(2, cmdAwait),

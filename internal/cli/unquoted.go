@@ -18,7 +18,7 @@ var (
 	argumentFile = regexp.MustCompile(`^<(-env-from|-env|-file)(?: (.*))?>$`)
 	// reference matches the start of a reference. The last choice is a managed
 	// resource's type.
-	reference = regexp.MustCompile(`(?:^|[\s(\[{,!])(?:ephemeral|data|var|local|module|path|terraform|tofu|[a-z][a-z0-9]*_[a-z0-9_]+)\.[\pL_]`)
+	reference = regexp.MustCompile(`(?:^|[\s(\[{,!])(?:ephemeral|data|var|local|module|path|terraform|tofu|[a-z][a-z0-9]*_[a-z0-9_]+)\.\D`)
 	call      = regexp.MustCompile(`(?:^|[\s(\[{,!])[a-z][a-z0-9_:]*\(`)
 )
 
