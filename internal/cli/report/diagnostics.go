@@ -49,6 +49,7 @@ type likeness struct {
 type occurrence struct {
 	likeness
 	instance addrs.AbsResourceInstance
+	times    int // how often it happened to the instance, if known
 }
 
 func (o occurrence) hasInstance() bool { return o.instance != addrs.AbsResourceInstance{} }
@@ -64,7 +65,7 @@ func distinct(diags hcl.Diagnostics) []occurrence {
 			o.subject = *d.Subject
 		}
 		if extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d); ok {
-			o.instance = extra.Addr
+			o.instance, o.times = extra.Addr, extra.Count
 		}
 		if o.hasInstance() {
 			o.detail = withoutAddress(o.detail, o.instance)
@@ -88,17 +89,25 @@ func withoutAddress(detail string, addr addrs.AbsResourceInstance) string {
 type group struct {
 	likeness
 	instances []addrs.AbsResourceInstance
+	times     int // the most for one instance
 }
 
+// groupAlike groups the diagnostics that differ only in their instance, and in how
+// often they happened to it. A group shows the text with the highest count.
 func groupAlike(found []occurrence) []*group {
 	var groups []*group
 	index := map[likeness]*group{}
 	for _, o := range found {
-		g := index[o.likeness]
+		key, repeats := o.likeness, fmt.Sprintf("This happened %d times.", o.times)
+		key.detail = strings.TrimSpace(strings.NewReplacer(repeats+" ", "", repeats, "").Replace(key.detail))
+		g := index[key]
 		if g == nil {
-			g = &group{likeness: o.likeness}
-			index[o.likeness] = g
+			g = &group{likeness: o.likeness, times: o.times}
+			index[key] = g
 			groups = append(groups, g)
+		}
+		if o.times > g.times {
+			g.likeness, g.times = o.likeness, o.times
 		}
 		if o.hasInstance() {
 			g.instances = append(g.instances, o.instance)
