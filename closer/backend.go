@@ -47,8 +47,8 @@ type flight struct {
 // one that times out, takes nothing off it.
 func (b *backend) firstWidth() int { return max(b.limit-max(b.trouble-timeoutWeight, 0), 1) }
 
-func (b *backend) begin(now time.Duration) flight {
-	f := flight{number: b.started + 1, others: b.running, began: now, backlogged: now < b.idleAt}
+func (b *backend) begin(now time.Duration) *flight {
+	f := &flight{number: b.started + 1, others: b.running, began: now, backlogged: now < b.idleAt}
 	b.started++
 	b.running++
 	return f

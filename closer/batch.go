@@ -56,11 +56,10 @@ type batch struct {
 	queue queue
 	phase phase
 
-	// All calls may last equally long, and so may all graces. In each list the
-	// oldest therefore ends first.
-	calls    list.List // of *call
-	graces   list.List // of *grace
-	backoffs backoffs
+	calls    heapOf[*call]  // those in flight
+	made     uint32         // how many calls have begun
+	graces   list.List      // of *grace; all are equally long, so the oldest ends first
+	backoffs heapOf[*retry] // those that are not yet due
 
 	unfinished []turn // ended tasks whose Finish is still to be called
 	finishing  bool   // some goroutine is calling Finish
@@ -137,14 +136,14 @@ func (b *batch) expire() {
 
 // enqueueReady moves the tasks that order lets start to the queue.
 func (b *batch) enqueueReady() {
-	for len(b.order.ready) > 0 {
-		task := b.order.take()
-		var name laneName
-		if b.cfg.Retries > 0 {
-			j := b.job(task)
-			name = laneName{j.backend, j.closer == nil}
-		}
-		b.queue.addFirst(name, task)
+	ready := b.order.takeReady()
+	if b.cfg.Retries <= 0 && len(ready) > 0 {
+		b.queue.addFirsts(laneName{}, ready)
+		return
+	}
+	for i, task := range ready {
+		j := b.job(int(task))
+		b.queue.addFirsts(laneName{j.backend, j.closer == nil}, ready[i:i+1])
 	}
 }
 

@@ -1,7 +1,7 @@
 package closer
 
 import (
-	"container/list"
+	"container/heap"
 	"context"
 	"errors"
 	"fmt"
@@ -15,14 +15,19 @@ import (
 // A call is one call of Close.
 type call struct {
 	turn
-	flight  flight
-	until   time.Duration
-	cancel  context.CancelCauseFunc
-	element *list.Element // in the batch's calls
+	flight *flight // nil without retries
+	until  time.Duration
+	cancel context.CancelCauseFunc
+	heapEntry
+	number uint32 // orders the calls that time out together
 
 	// over is set by the return or the timeout, whichever comes first. A return
 	// does not need the lock for that, so waiting for the lock cannot make it late.
 	over atomic.Bool
+}
+
+func (c *call) before(other *call) bool {
+	return c.until < other.until || c.until == other.until && c.number < other.number
 }
 
 // An outcome is how a call ended.
@@ -50,8 +55,12 @@ func outcomeOf(err error) outcome {
 func (b *batch) call(t turn, closer Closer) {
 	ctx, cancel := context.WithCancelCause(b.ctx)
 	now := b.alarm.Now().Elapsed
-	c := &call{turn: t, flight: t.lane.backend.begin(now), until: alarm.Add(now, b.cfg.CallTimeout), cancel: cancel}
-	c.element = b.calls.PushBack(c)
+	c := &call{turn: t, number: b.made, until: alarm.Add(now, b.cfg.CallTimeout), cancel: cancel}
+	b.made++
+	if b.cfg.Retries > 0 {
+		c.flight = t.lane.backend.begin(now)
+	}
+	heap.Push(&b.calls, c)
 	b.alarm.RingBy(c.until)
 	if b.phase == overdue {
 		b.alarm.RingBy(0)
@@ -89,19 +98,21 @@ func (b *batch) lockAndReturn(c *call, how outcome, err error) {
 	}
 	c.cancel(nil)
 	b.mu.Lock()
-	b.calls.Remove(c.element)
+	if c.inHeap() {
+		heap.Remove(&b.calls, c.index())
+	}
 	b.retryOrConclude(c, how, err)
 	b.finish()
 }
 
 // expireCalls abandons the calls whose time is up, and returns when the next one's is.
 func (b *batch) expireCalls(now time.Duration) time.Duration {
-	for b.calls.Len() > 0 {
-		c := b.calls.Front().Value.(*call)
+	for len(b.calls) > 0 {
+		c := b.calls[0]
 		if c.until > now && b.phase < overdue {
 			return c.until
 		}
-		b.calls.Remove(c.element)
+		heap.Pop(&b.calls)
 		if c.over.Swap(true) {
 			continue
 		}

@@ -69,6 +69,11 @@ func TestExtremeTimeoutsSkipNothing(t *testing.T) {
 	}
 }
 
+func takeOne(o *order) (task int) {
+	task, o.ready = int(o.ready[0]), o.ready[1:]
+	return task
+}
+
 // The naive rule: a task waits for each task that depends on its key, unless
 // its key leads back to that task's.
 func TestOrderAgainstReachability(t *testing.T) {
@@ -106,7 +111,7 @@ func TestOrderAgainstReachability(t *testing.T) {
 					t.Fatalf("in %v with %v ended, %v are ready", tasks, ended, o.ready)
 				}
 			}
-			task := o.take()
+			task := takeOne(o)
 			o.ended(task)
 			ended[task] = true
 		}
@@ -148,7 +153,7 @@ func TestReturnBeatsTimeout(t *testing.T) {
 		<-entered
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for close(proceed); !b.calls.Front().Value.(*call).over.Load(); {
+		for close(proceed); !b.calls[0].over.Load(); {
 			runtime.Gosched()
 		}
 		mock.Add(15 * time.Second)
@@ -169,7 +174,7 @@ func TestSharedDependsOnIsStoredOnce(t *testing.T) {
 		if len(o.ready) != left {
 			t.Fatalf("%d tasks are ready while %d dependents are left", len(o.ready), left)
 		}
-		o.ended(o.take())
+		o.ended(takeOne(o))
 	}
 	if len(o.ready) != n {
 		t.Errorf("%d tasks are ready after all dependents, want %d", len(o.ready), n)

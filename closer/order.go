@@ -186,11 +186,11 @@ func (o *order) eachBlocked(g *group, f func(key int32)) {
 	}
 }
 
-// take removes the first task that may start.
-func (o *order) take() int {
-	task := o.ready[0]
-	o.ready = o.ready[1:]
-	return int(task)
+// takeReady removes the tasks that may start. The result is valid until o next changes.
+func (o *order) takeReady() []int32 {
+	ready := o.ready
+	o.ready = o.ready[:0]
+	return ready
 }
 
 // ended makes ready the tasks that waited only for task.

@@ -14,7 +14,7 @@ type queue struct {
 	served  int  // counts the turns, to tell which lane has waited longest
 
 	lanes map[laneName]*lane
-	open  openLanes
+	open  heapOf[*lane] // those that could start a call
 }
 
 // A laneName tells lanes apart. Without retries there is only the zero one.
@@ -25,13 +25,14 @@ type laneName struct {
 
 // A lane is the part of a queue that is bound for one back end.
 type lane struct {
+	heapEntry
 	backend backend
 	firsts  []int32 // tasks that wait for their first call
 	retries []*retry
 
 	firstPlaces, retryPlaces int
 	lastServed               int
-	index                    int // in the queue's open lanes, or none
+	load                     int // the places that count when lanes are ranked
 }
 
 // A turn is a place for one call of a task.
@@ -41,13 +42,13 @@ type turn struct {
 	retry *retry // nil for the first call
 }
 
-func (q *queue) addFirst(name laneName, task int) {
+func (q *queue) addFirsts(name laneName, tasks []int32) {
 	l := q.lanes[name]
 	if l == nil {
-		l = &lane{backend: backend{limit: q.limit, retryWidth: q.limit}, index: none}
+		l = &lane{backend: backend{limit: q.limit, retryWidth: q.limit}}
 		q.lanes[name] = l
 	}
-	l.firsts = append(l.firsts, int32(task))
+	l.firsts = append(l.firsts, tasks...)
 	q.update(l)
 }
 
@@ -75,7 +76,7 @@ func (q *queue) canStart() bool { return len(q.open) > 0 && (q.taken < q.limit |
 
 // take hands out the next turn. canStart must be true.
 func (q *queue) take() turn {
-	l := q.open[0].lane
+	l := q.open[0]
 	t := turn{lane: l}
 	if len(l.firsts) > 0 {
 		t.task, l.firsts = int(l.firsts[0]), l.firsts[1:]
@@ -118,54 +119,23 @@ func (q *queue) isOpen(l *lane) bool {
 func (q *queue) update(l *lane) {
 	// A free place goes to the back end that holds fewest, so one that hangs
 	// cannot collect them all. But once order has given way, first calls lead.
-	entry := openLane{l, l.firstPlaces + l.retryPlaces, len(l.firsts) == 0, l.lastServed}
+	l.load = l.firstPlaces + l.retryPlaces
 	if q.gaveWay {
-		entry.places = 0
+		l.load = 0
 	}
 	switch open := q.isOpen(l); {
-	case open && l.index == none:
-		heap.Push(&q.open, entry)
-	case open:
-		q.open[l.index] = entry
-		heap.Fix(&q.open, l.index)
-	case l.index != none:
-		heap.Remove(&q.open, l.index)
+	case open && !l.inHeap():
+		heap.Push(&q.open, l)
+	case open && len(q.open) > 1:
+		heap.Fix(&q.open, l.index())
+	case !open && l.inHeap():
+		heap.Remove(&q.open, l.index())
 	}
 }
 
-// An openLane is a lane, with what ranks it among the others.
-type openLane struct {
-	lane        *lane
-	places      int
-	onlyRetries bool
-	lastServed  int
-}
-
-// openLanes is a heap of the lanes that could start a call.
-type openLanes []openLane
-
-func (h openLanes) Len() int { return len(h) }
-
-func (h openLanes) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	if a.places == b.places && a.onlyRetries != b.onlyRetries {
-		return b.onlyRetries
+func (l *lane) before(other *lane) bool {
+	if l.load == other.load && (len(l.firsts) > 0) != (len(other.firsts) > 0) {
+		return len(l.firsts) > 0
 	}
-	return cmp.Or(a.places-b.places, a.lastServed-b.lastServed) < 0
-}
-
-func (h openLanes) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].lane.index, h[j].lane.index = i, j
-}
-
-func (h *openLanes) Push(entry any) {
-	*h = append(*h, entry.(openLane))
-	(*h)[len(*h)-1].lane.index = len(*h) - 1
-}
-
-func (h *openLanes) Pop() any {
-	l := (*h)[len(*h)-1].lane
-	*h, l.index = (*h)[:len(*h)-1], none
-	return l
+	return cmp.Or(l.load-other.load, l.lastServed-other.lastServed) < 0
 }

@@ -14,6 +14,7 @@ const (
 
 // A retry is a task that has failed and is to be called again.
 type retry struct {
+	heapEntry
 	task     int
 	lane     *lane
 	err      error // of the last call
@@ -31,12 +32,12 @@ func (b *batch) retryOrConclude(c *call, how outcome, err error) {
 	}
 	now := b.alarm.Now().Elapsed
 	if how == succeeded || how == crashed {
-		c.lane.backend.end(c.flight, how, now, b.cfg.CallTimeout)
+		c.lane.backend.end(*c.flight, how, now, b.cfg.CallTimeout)
 		b.queue.update(c.lane)
 		b.conclude(c.turn, err)
 		return
 	}
-	alone := c.lane.backend.fail(c.flight, c.retry == nil, how, now, b.cfg.CallTimeout)
+	alone := c.lane.backend.fail(*c.flight, c.retry == nil, how, now, b.cfg.CallTimeout)
 	b.queue.update(c.lane)
 	r := c.retry
 	if r == nil {
@@ -79,19 +80,6 @@ func (b *batch) dropRetries() {
 	b.backoffs = nil
 }
 
-// backoffs is a heap of the retries that are not yet due.
-type backoffs []*retry
-
-func (h backoffs) Len() int      { return len(h) }
-func (h backoffs) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *backoffs) Push(r any)   { *h = append(*h, r.(*retry)) }
-
-func (h backoffs) Less(i, j int) bool {
-	return h[i].due < h[j].due || h[i].due == h[j].due && h[i].task < h[j].task
-}
-
-func (h *backoffs) Pop() any {
-	r := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return r
+func (r *retry) before(other *retry) bool {
+	return r.due < other.due || r.due == other.due && r.task < other.task
 }

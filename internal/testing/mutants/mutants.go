@@ -79,8 +79,8 @@ var mutants = []mutant{
 	{"never-widens", "closer/backend.go", "b.retryWidth = min(b.retryWidth, b.limit-1) + 1", ""},
 	{"one-bad-lease-slows-others", "closer/backend.go", "b.trouble-timeoutWeight", "b.trouble"},
 	{"back-ends-not-told-apart", "ephemeral/shutdown.go", "c.inst.backend()", "c.inst.backend()[:0]"},
-	{"back-end-starved", "closer/queue.go", "cmp.Or(a.places-b.places, a.lastServed-b.lastServed)", "cmp.Or(b.places-a.places, b.lastServed-a.lastServed)"},
-	{"retry-before-first-call", "closer/queue.go", "return b.onlyRetries", "return a.onlyRetries"},
+	{"back-end-starved", "closer/queue.go", "l.load-other.load", "other.load-l.load"},
+	{"retry-before-first-call", "closer/queue.go", "return len(l.firsts) > 0", "return len(l.firsts) == 0"},
 	{"stale-data-not-reported", "ephemeral/closing.go", "c.renewing = !isClosed(idle)", ""},
 	{"stale-data-always-reported", "ephemeral/closing.go", "c.renewing = !isClosed(idle)", "c.renewing = true"},
 
