@@ -53,6 +53,9 @@ type Engine struct {
 	tracker *ephemeral.Resources
 	current *current
 
+	reopening   chan struct{} // a place for each successor that is being opened
+	undelivered *Replacement  // what NextValues could not yet evaluate the values of
+
 	lifetime  context.Context // ends when Close begins
 	end       context.CancelFunc
 	closeOnce sync.Once
@@ -67,6 +70,7 @@ func Load(req Request) (*Engine, hcl.Diagnostics) {
 	}
 	cfg, diags := config.Read(req.Dir, req.Environ, req.Vars)
 	e := &Engine{req: req, cfg: cfg, tracker: ephemeral.NewResources(req.Tracker...), current: newCurrent()}
+	e.reopening = make(chan struct{}, req.Parallelism)
 	e.lifetime, e.end = context.WithCancel(context.Background())
 	e.state = sync.OnceValue(e.newStateReader)
 	if !diags.HasErrors() {
@@ -78,7 +82,7 @@ func Load(req Request) (*Engine, hcl.Diagnostics) {
 func (e *Engine) buildGraph() hcl.Diagnostics {
 	e.globals = e.newGlobals()
 	e.graph = newGraph(e.cfg, e.globals)
-	return slices.Concat(e.loadReplacement(), e.addRequested(), e.graph.takeDiagnostics(), e.checkOutputs())
+	return slices.Concat(e.loadExpires(), e.addRequested(), e.graph.takeDiagnostics(), e.checkOutputs())
 }
 
 // Sources gives the text that diagnostics point into, by file name, including

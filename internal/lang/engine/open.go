@@ -36,6 +36,7 @@ type lease struct {
 	// scope has what the block refers to, and self once the lease is open.
 	scope        scope
 	registration ephemeral.ResourceInstanceRegistration
+	began        time.Time // of the Open call, before which its lifetime cannot have started
 	// forget is set only on a successor. It drops the successor's secrets, once
 	// nothing can show them any more.
 	forget func()
@@ -121,6 +122,7 @@ func (w *walk) openAndRegister(l *lease) hcl.Diagnostics {
 
 // open fills in l's registration. Its diagnostics are not scrubbed.
 func (l *lease) open(ctx context.Context, on *provider.Provider) (diags hcl.Diagnostics) {
+	l.began = time.Now()
 	l.registration, diags = on.Open(ctx, provider.OpenRequest{
 		Addr: l.addr, Config: l.args, ConfigBody: l.block.resource.Arguments.Body, DependsOn: l.under.dependsOn(),
 	})

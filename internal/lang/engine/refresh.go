@@ -199,6 +199,12 @@ func (e *Engine) reopen(ctx context.Context, inst instance) (*lease, hcl.Diagnos
 	l, release, diags := e.prepare(ctx, inst, secrets)
 	if l == nil {
 		forget()
+		if e.lifetime.Err() != nil {
+			<-ctx.Done() // closing has begun, and the tracker is about to cancel this call
+		}
+		if ctx.Err() != nil {
+			diags = notReplaced()
+		}
 		return nil, ofInstance(inst.addr, diags)
 	}
 	defer release()
