@@ -46,16 +46,24 @@ linters:
           deny:
             - {pkg: os/exec, desc: the core starts no process}
         independent:
-          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "**/internal/core/**", "!$test"]
+          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "!$test"]
           deny:
             - {pkg: github.com/tflease/tflease/addrs, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/closer, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/renewal, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/ephemeral, desc: only the tracker joins these}
+        core-helpers:
+          files: ["**/internal/core/**", "!$test"]
+          deny:
+            - {pkg: github.com/tflease/tflease/closer, desc: the helpers are below these}
+            - {pkg: github.com/tflease/tflease/renewal, desc: the helpers are below these}
+            - {pkg: github.com/tflease/tflease/ephemeral, desc: the helpers are below these}
         leaves:
           files: ["**/internal/leaf/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/tflease/tflease/internal/leaf/]
           deny:
-            - {pkg: github.com/tflease/tflease/, desc: a leaf imports nothing of ours}
+            - {pkg: github.com/tflease/tflease/, desc: a leaf imports only leaves}
         test-kit:
           files: ["**/ephemeraltest/*.go", "!$test"]
           deny:

@@ -1,0 +1,61 @@
+package layout
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/tflease/tflease/"
+
+// part returns the name that the diagram gives to the part that holds a package.
+func part(path string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/"), "/")
+	return name
+}
+
+func TestDiagramIsTrueToTheImports(t *testing.T) {
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	undrawn := []string{"core", "leaf", "fakeprovider", "testing"}
+	imports := map[string][]string{}
+	for line := range strings.Lines(string(listing)) {
+		paths := strings.Fields(line)
+		from := part(paths[0])
+		if slices.Contains(undrawn, from) {
+			continue
+		}
+		imports[from] = slices.Clone(imports[from])
+		for _, path := range paths[1:] {
+			if to := part(path); strings.HasPrefix(path, module) && to != from && to != "core" && to != "leaf" {
+				imports[from] = append(imports[from], to)
+			}
+		}
+	}
+
+	page, err := os.ReadFile("../../../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range regexp.MustCompile(`(?m)^(\S+/) +→((?: \w+)*)  `).FindAllStringSubmatch(string(page), -1) {
+		from, drawn := part(row[1]), slices.Sorted(strings.FieldsSeq(row[2]))
+		if actual := slices.Compact(slices.Sorted(slices.Values(imports[from]))); !slices.Equal(drawn, actual) {
+			t.Errorf("%s imports %q, but the diagram says %q", from, actual, drawn)
+		}
+		delete(imports, from)
+		for _, to := range drawn {
+			if _, below := imports[to]; !below {
+				t.Errorf("%s imports %s, which is not below it", from, to)
+			}
+		}
+	}
+	if len(imports) > 0 {
+		t.Errorf("the diagram lacks %q", slices.Sorted(maps.Keys(imports)))
+	}
+}
