@@ -141,15 +141,25 @@ func (s *succession) awaited(g *generation) bool {
 func (s *succession) surelyStale(g *generation, at instant, during bool) bool {
 	return !s.cyclic && slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
 		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
-			return in.adopted() && at < input.closed.lo && g.basis < in.arrived && (in.arrived < at || in.arrived == at && (!during || s.awaited(in)))
+			return in.adopted() && at < input.closed.lo && (g.basis < in.arrived || s.surelyOffered(in.prev, g)) &&
+				(in.arrived < at || in.arrived == at && (!during || s.awaited(in)))
 		})
 	})
 }
 
+// surelyOffered reports whether g was registered before old was released, so
+// that the runtime may have opened it from old, although that had a successor.
+func (s *succession) surelyOffered(old, g *generation) bool {
+	return g.origin == nil && old.next.arrived < g.basis && g.basis < old.next.arrived.add(s.options.Replacing.Drain) &&
+		!slices.ContainsFunc(s.closings, func(c *closing) bool { return c.wave != nil && c.begin.at <= g.basis })
+}
+
+func mayBeOffered(old, g *generation) bool { return g.origin == nil && g.basis <= old.latest }
+
 func (s *succession) mayBeStale(g *generation, at instant) bool {
 	return slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
 		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
-			return in.arrived <= at && (g.basis < in.arrived || g.basis == in.arrived && (g.origin == nil || !s.awaited(in)))
+			return in.arrived <= at && (g.basis < in.arrived || mayBeOffered(in.prev, g) || g.basis == in.arrived && !s.awaited(in))
 		})
 	})
 }

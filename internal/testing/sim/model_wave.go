@@ -193,7 +193,7 @@ func (s *succession) unusedFrom(g *generation) instant {
 			if d == g || !slices.Contains(d.lineage.ancestors, g.lineage) {
 				continue
 			}
-			if d.basis <= g.next.arrived || s.mayCloseFrom(d) <= at {
+			if d.basis <= g.next.arrived || d.origin == nil && d.basis <= at || s.mayCloseFrom(d) <= at {
 				at = max(at, d.latest)
 			}
 			for _, c := range d.tries {
@@ -219,7 +219,8 @@ func (s *succession) checkCloseOrder(g *generation) *Breach {
 		if !slices.Contains(d.lineage.inputs, g.lineage) || !d.accepted() || rushed && s.mayCloseFrom(d) <= start.at {
 			continue
 		}
-		if d.adopted() && s.readAt(g, d.basis, d.origin != nil) && !d.endsBefore(start) {
+		read := s.readAt(g, d.basis, d.origin != nil) || g.replaced() && s.surelyOffered(g, d) && d.basis < g.lineage.closed.lo
+		if d.adopted() && read && !d.endsBefore(start) {
 			return breach("P5", "is closed at %v, before %s, which was opened from it", start.at, d.name)
 		}
 		for _, c := range d.tries {

@@ -58,6 +58,11 @@ func simplifications(s Schedule) (all []Schedule) {
 	for _, o := range simplerOptions(s.Options) {
 		all = append(all, Schedule{o, s.Ops})
 	}
+	if s.Options.Replacing.On && !slices.ContainsFunc(s.Ops, func(op Op) bool { return len(op.Script.Reopen) > 0 }) {
+		plain := s
+		plain.Options.Replacing = Replacing{}
+		all = append(all, plain)
+	}
 	for i := range s.Ops {
 		for _, op := range simplerOps(s.Ops[i]) {
 			ops := slices.Clone(s.Ops)
