@@ -35,12 +35,12 @@ complete -c tflease -n '__tflease_complete >/dev/null' -f -a '(__tflease_complet
 `,
 }
 
-func printCompletionScript(opts cli.Options, args []string) int {
-	script, ok := completionScripts[strings.Join(args, "")]
+func printCompletionScript(line *commandLine) int {
+	script, ok := completionScripts[line.operand]
 	if !ok {
-		return cli.Fail(opts, "Invalid command line", "Name a shell: bash, zsh or fish.")
+		return cli.Fail(line.opts, "Invalid command line", "Name a shell: bash, zsh or fish.")
 	}
-	return cli.Print(opts, script)
+	return cli.Print(line.opts, script)
 }
 
 // completeLine prints the completions of COMP_LINE, and reports whether a shell

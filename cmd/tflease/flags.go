@@ -118,6 +118,15 @@ func leaseFlags(fs *flag.FlagSet, o *cli.Options) {
 	durationFlag(fs, &o.KillAfter, "kill-after", "for a command that was told to stop, and its children, then kill them")
 }
 
+func seedFlag(fs *flag.FlagSet, o *cli.Options) {
+	fs.Func("seed", "Replay the run that printed the seed `N`.", func(text string) (err error) {
+		if o.Seed, err = strconv.ParseUint(text, 10, 64); err != nil || o.Seed == 0 {
+			return errors.New("must be a whole number, at least 1")
+		}
+		return nil
+	})
+}
+
 func runFlags(fs *flag.FlagSet, o *cli.Options) {
 	fs.BoolVar(&o.Mask, "mask", false, "Replace secrets in the command's stdout and stderr, unless they are a terminal.")
 	countFlag(fs, &o.Retries, 0, "retries", "Retry a failed renewal `N` times. Unless this flag or -on-lost=stop is given, retries then go on until the lease expires, or for 5m if that time is unknown.")

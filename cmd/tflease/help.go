@@ -39,6 +39,17 @@ Examples:
   tflease validate -chdir=infra -env TOKEN=ephemeral.random_password.api.result
 `
 
+const aboutCheck = `It opens several real leases of the block, and renews and closes them in awkward
+orders without waiting for real time. COMMAND gets the values as in run, and must
+succeed after Open and after Renew, and fail after Close.
+
+The exit status is 1 if it found a fault, and 125 if it could not check.
+
+Examples:
+  tflease check ephemeral.tflease_vault_secret.db
+  tflease check -output='PG*' ephemeral.tflease_vault_secret.db -- psql -c 'select 1'
+`
+
 const aboutSchema = `In a folder with no configuration, it shows the built-in provider and those in
 -plugin-dir.
 

@@ -34,53 +34,67 @@ type command struct {
 	summary        string
 	about          string // the rest of its help, with examples
 	flags          []flagGroup
-	maxOperands    int // -1: a command line, whose first word ends the flags
-	run            func(opts cli.Options, operands []string) int
+	takesOperand   bool
+	// takesCommand says that a command line follows "--", or if there can be no
+	// operand, begins at the first word that is not a flag.
+	takesCommand bool
+	run          func(line *commandLine) int
 }
 
 func commands() []command {
 	return []command{
 		{
-			name: "run", operands: "-- COMMAND [ARG...]", maxOperands: -1,
+			name: "run", operands: "-- COMMAND [ARG...]", takesCommand: true,
 			summary: "Run a command with ephemeral resources, and close them when it ends", about: aboutRun,
 			flags: []flagGroup{locationFlags, valueFlags, blockFlags, commandFlags, outputFlags, providerFlags, leaseFlags, runFlags},
-			run: func(opts cli.Options, args []string) int {
-				if len(args) == 0 {
-					return cli.Fail(opts, "No command to run", "Put the command after the flags:\n\n  tflease run -env NAME=EXPR -- COMMAND")
+			run: func(line *commandLine) int {
+				if len(line.command) == 0 {
+					return cli.Fail(line.opts, "No command to run", "Put the command after the flags:\n\n  tflease run -env NAME=EXPR -- COMMAND")
 				}
-				return cli.Run(opts, args)
+				return cli.Run(line.opts, line.command)
 			},
 		},
 		{
 			name:    "validate",
 			summary: "Check the configuration against the providers' schemas", about: aboutValidate,
 			flags: []flagGroup{locationFlags, valueFlags, blockFlags, outputFlags, providerFlags},
-			run:   func(opts cli.Options, _ []string) int { return cli.Validate(opts) },
+			run:   func(line *commandLine) int { return cli.Validate(line.opts) },
 		},
 		{
-			name: "schema", operands: "[TYPE]", maxOperands: 1,
+			name: "check", operands: "ADDR [-- COMMAND [ARG...]]", takesOperand: true, takesCommand: true,
+			summary: "Find out whether a block's lease really renews and really dies", about: aboutCheck,
+			flags: []flagGroup{locationFlags, valueFlags, commandFlags, outputFlags, providerFlags, leaseFlags, seedFlag},
+			run: func(line *commandLine) int {
+				if line.operand == "" {
+					return cli.Fail(line.opts, "No block to check", "Put its address after the flags:\n\n  tflease check ephemeral.TYPE.NAME")
+				}
+				return cli.Check(line.opts, line.operand, line.command)
+			},
+		},
+		{
+			name: "schema", operands: "[TYPE]", takesOperand: true,
 			summary: "List the providers' ephemeral types, or one type's attributes", about: aboutSchema,
 			flags: []flagGroup{locationFlags, colorFlag, providerFlags},
-			run:   func(opts cli.Options, args []string) int { return cli.Schema(opts, strings.Join(args, "")) },
+			run:   func(line *commandLine) int { return cli.Schema(line.opts, line.operand) },
 		},
 		{
-			name: "completion", operands: "bash|zsh|fish", maxOperands: 1,
+			name: "completion", operands: "bash|zsh|fish", takesOperand: true,
 			summary: "Print a script that makes a shell complete flags and blocks", about: aboutCompletion,
 			run: printCompletionScript,
 		},
 		{
 			name:    "version",
 			summary: "Show the version of this build",
-			run:     func(opts cli.Options, _ []string) int { return cli.Print(opts, versionText()) },
+			run:     func(line *commandLine) int { return cli.Print(line.opts, versionText()) },
 		},
 		{
-			name: "help", operands: "[COMMAND]", maxOperands: 1,
+			name: "help", operands: "[COMMAND]", takesOperand: true,
 			summary: "Show a command's flags and examples",
-			run: func(opts cli.Options, args []string) int {
-				if len(args) == 0 {
-					return cli.Print(opts, overview())
+			run: func(line *commandLine) int {
+				if line.operand == "" {
+					return cli.Print(line.opts, overview())
 				}
-				return dispatch([]string{args[0], "-help"})
+				return dispatch([]string{line.operand, "-help"})
 			},
 		},
 	}
@@ -123,7 +137,7 @@ func dispatch(args []string) int {
 		return cli.Fail(line.opts, "Invalid command line",
 			fmt.Sprintf("%s\n\nRun \"tflease help %s\" for its usage.", line.problem, all[i].name))
 	}
-	return all[i].run(line.opts, line.operands)
+	return all[i].run(line)
 }
 
 // leadingFlag returns the name of the flag that args begin with, if they do.

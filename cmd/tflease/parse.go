@@ -12,10 +12,11 @@ import (
 
 // commandLine is what a command was given.
 type commandLine struct {
-	opts     cli.Options
-	operands []string
-	help     bool
-	problem  string // the first mistake
+	opts    cli.Options
+	operand string
+	command []string // the user's, with its arguments
+	help    bool
+	problem string // the first mistake
 }
 
 func (c command) flagSet(opts *cli.Options) *flag.FlagSet {
@@ -31,20 +32,26 @@ func (c command) flagSet(opts *cli.Options) *flag.FlagSet {
 func (c command) parse(args []string) *commandLine {
 	line := &commandLine{opts: defaults()}
 	fs := c.flagSet(&line.opts)
+	var operands []string
 	for len(args) > 0 {
 		isOperand := len(args[0]) < 2 || args[0][0] != '-'
 		switch {
+		case args[0] == "--" && c.takesCommand:
+			line.command, args = args[1:], nil
 		case args[0] == "--":
-			line.operands, args = append(line.operands, args[1:]...), nil
-		case isOperand && c.maxOperands < 0:
-			line.operands, args = args, nil
+			operands, args = append(operands, args[1:]...), nil
+		case isOperand && c.takesCommand && !c.takesOperand:
+			line.command, args = args, nil
 		case isOperand:
-			line.operands, args = append(line.operands, args[0]), args[1:]
+			operands, args = append(operands, args[0]), args[1:]
 		default:
 			args = line.takeFlag(fs, args)
 		}
 	}
-	if c.maxOperands >= 0 && len(line.operands) > c.maxOperands {
+	if len(operands) > 0 && c.takesOperand {
+		line.operand, operands = operands[0], operands[1:]
+	}
+	if len(operands) > 0 {
 		line.fail("Too many arguments. Usage: %s", c.usage())
 	}
 	return line

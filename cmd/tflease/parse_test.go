@@ -34,8 +34,8 @@ func TestParse(t *testing.T) {
 	if diff := cmp.Diff(want, line.opts); diff != "" || line.problem != "" {
 		t.Errorf("problem %q, options (-want +got):\n%s", line.problem, diff)
 	}
-	if want := []string{"cmd", "-quiet", "--"}; !slices.Equal(line.operands, want) {
-		t.Errorf("operands %q, want %q", line.operands, want)
+	if want := []string{"cmd", "-quiet", "--"}; !slices.Equal(line.command, want) {
+		t.Errorf("command %q, want %q", line.command, want)
 	}
 }
 
@@ -58,6 +58,8 @@ func TestParseMistakes(t *testing.T) {
 		"run -json=maybe":                   "true or false",
 		"validate -on-lost=stop":            `"tflease validate" has no flag "-on-lost"`,
 		"validate -var a=1 hunter2":         "Too many arguments",
+		"check a hunter2":                   "Too many arguments",
+		"check -seed=0 a":                   "at least 1",
 		"schema a b":                        "Too many arguments",
 	} {
 		if got := parseLine(t, text).problem; !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
