@@ -56,6 +56,11 @@ func (l limits) call(f function.Function, args []cty.Value, types []cty.Type) (v
 	if val, err = f.Call(args); err != nil {
 		return cty.NilVal, err
 	}
+	// Walking a set sorts it, which costs more than making it did. Whatever uses
+	// this one measures it.
+	if val.Type().IsSetType() {
+		return val, nil
+	}
 	return val, l.fits("the result", val)
 }
 

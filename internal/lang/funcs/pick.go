@@ -30,20 +30,37 @@ func init() {
 	})
 }
 
+// boxing gives call the signature of f, and its first argument without a walk.
+func boxing(f function.Function, call func(args []cty.Value) (cty.Value, error)) function.Function {
+	params := f.Params()
+	params[0].Type = boxType
+	return dynamicFunc(params, f.VarParam(), func(args []cty.Value) (cty.Value, error) {
+		return call(append([]cty.Value{*args[0].EncapsulatedValue().(*cty.Value)}, args[1:]...))
+	})
+}
+
+// counting spares length the walks of a collection. Each walk of a set sorts it.
+func counting(length function.Function) function.Function {
+	return boxing(length, func(args []cty.Value) (cty.Value, error) {
+		if val, ty := args[0], args[0].Type(); val.IsKnown() && !val.IsNull() && (ty.IsCollectionType() || ty.IsTupleType()) {
+			return val.Length(), nil
+		}
+		return length.Call(args)
+	})
+}
+
 // picking makes the cost of a function that picks one element independent of the
 // collection's size, so that each of a block's instances can afford to call it.
 // narrow gives a collection of at most one element for which f gives the same.
 // Its arguments are known, unmarked and not null.
 func picking(f function.Function, narrow func(collection, key cty.Value) cty.Value) function.Function {
-	params := f.Params()
-	params[0].Type = boxType
-	return dynamicFunc(params, f.VarParam(), func(args []cty.Value) (cty.Value, error) {
-		collection, marks := args[0].EncapsulatedValue().(*cty.Value).Unmark()
+	return boxing(f, func(args []cty.Value) (cty.Value, error) {
+		collection, marks := args[0].Unmark()
 		key, _ := args[1].Unmark()
 		if collection.IsKnown() && !collection.IsNull() && key.IsKnown() && !key.IsNull() {
-			collection = narrow(collection, key)
+			args[0] = narrow(collection, key).WithMarks(marks)
 		}
-		return f.Call(append([]cty.Value{collection.WithMarks(marks)}, args[1:]...))
+		return f.Call(args)
 	})
 }
 

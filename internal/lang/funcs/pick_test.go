@@ -25,7 +25,7 @@ func TestPickingIgnoresTheRest(t *testing.T) {
 		}}
 		return testing.AllocsPerRun(3, func() { _, _ = expr.Value(ctx) })
 	}
-	for _, src := range []string{`element(tuple, 3)`, `element(list, -1)`, `lookup(object, "k3", "")`, `lookup(map, "absent", "")`, `lookup(map, "absent")`} {
+	for _, src := range []string{`length(list)`, `element(tuple, 3)`, `element(list, -1)`, `lookup(object, "k3", "")`, `lookup(map, "absent", "")`, `lookup(map, "absent")`} {
 		if small, large := allocations(src, 10), allocations(src, 1000); large > 2*small {
 			t.Errorf("%s allocates %v times for 10 elements and %v for 1000", src, small, large)
 		}

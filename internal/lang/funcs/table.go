@@ -183,6 +183,7 @@ func plainFunctions(dir folder) map[string]function.Function {
 		table[name] = l.guard(f)
 	}
 	table["element"] = picking(table["element"], narrowElement)
+	table["length"] = counting(table["length"])
 	table["lookup"] = picking(table["lookup"], narrowLookup)
 
 	// These take expressions or change marks, and quote no argument.
