@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -11,22 +12,69 @@ import (
 	"github.com/tflease/tflease/provider"
 )
 
-// decoder holds what decoding needs of a schema, worked out once for a block.
+// decoder holds what decoding needs of a schema, worked out once.
 type decoder struct {
 	schema *provider.Schema
 	spec   hcldec.Spec
 	legacy bool // some attribute may be written as blocks
+
+	// omitted has the values of the arguments that spec leaves out.
+	omitted map[string]cty.Value
 }
 
 func newDecoder(schema *provider.Schema) *decoder {
 	return &decoder{schema: schema, spec: schema.Spec(), legacy: hasBlockAttributes(schema)}
 }
 
-func (d *decoder) adapt(body hcl.Body) hcl.Body {
-	if !d.legacy {
-		return body
+func (d *decoder) decode(body hcl.Body, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	if d.legacy {
+		body = legacyBody{Body: body, schema: d.schema}
 	}
-	return legacyBody{Body: body, schema: d.schema}
+	val, diags := hcldec.Decode(body, d.spec, ctx)
+	if len(d.omitted) == 0 || diags.HasErrors() {
+		return val, diags
+	}
+	args := maps.Clone(d.omitted)
+	for name := range val.Type().AttributeTypes() {
+		args[name] = val.GetAttr(name)
+	}
+	return cty.ObjectVal(args), diags
+}
+
+// forBody gives a decoder that is quicker for many instances of one body. Most
+// of a schema's arguments are not written, and it decodes those only once.
+func (d *decoder) forBody(body hcl.Body) *decoder {
+	whole, ok := d.spec.(hcldec.ObjectSpec)
+	if !ok {
+		return d
+	}
+	schema := hcldec.ImpliedSchema(whole)
+	schema.Blocks = append(schema.Blocks, hcl.BlockHeaderSchema{Type: "dynamic", LabelNames: []string{"type"}})
+	content, diags := body.Content(schema)
+	if len(diags) > 0 { // the whole schema is needed to explain them
+		return d
+	}
+	names := slices.Collect(maps.Keys(content.Attributes))
+	for _, block := range content.Blocks {
+		if block.Type == "dynamic" {
+			names = append(names, block.Labels[0])
+		} else {
+			names = append(names, block.Type)
+		}
+	}
+	written, omitted := hcldec.ObjectSpec{}, maps.Clone(whole)
+	for _, name := range names {
+		if whole[name] == nil {
+			return d
+		}
+		written[name] = whole[name]
+		delete(omitted, name)
+	}
+	defaults, diags := hcldec.Decode(hcl.EmptyBody(), omitted, nil)
+	if len(diags) > 0 {
+		return d
+	}
+	return &decoder{schema: d.schema, spec: written, legacy: d.legacy, omitted: defaults.AsValueMap()}
 }
 
 // asBlocks reports whether attr may be written as nested blocks. Providers on

@@ -53,7 +53,11 @@ func TestDecode(t *testing.T) {
 			t.Fatal(diags)
 		}
 		s := e.newWalk(t.Context()).blindScope(&vertex{module: e.cfg}).with(map[string]cty.Value{"unknown": cty.DynamicVal, "many": many})
-		val, diags := s.decode(e.cfg.Resources[resourcesOf(e.cfg)[0]].Arguments.Body, newDecoder(testSchema))
+		parsed, d := e.cfg.Resources[resourcesOf(e.cfg)[0]].Arguments.Body, newDecoder(testSchema)
+		val, diags := s.decode(parsed, d)
+		if quick, more := s.decode(parsed, d.forBody(parsed)); more.Error() != diags.Error() || !diags.HasErrors() && !quick.RawEquals(val) {
+			t.Errorf("%s\ngives %#v and %v to the decoder for its body", body, quick, more)
+		}
 		got := printed(t, e, diags)
 		if encoded, err := (ctyjson.SimpleJSONValue{Value: val}).MarshalJSON(); got == "" && err == nil {
 			got = string(encoded)

@@ -32,6 +32,7 @@ type managedNode struct {
 	wantsRepetition bool // a check has found that the state is not enough
 	hasRepetition   bool // its count, for_each or enabled is in the graph
 
+	types   typeSharer
 	decoded map[addrs.AbsResourceInstance]cty.Value
 }
 
@@ -240,6 +241,7 @@ func (n *managedNode) decode(w *walk, addr addrs.AbsResourceInstance, inst state
 	if !n.report(w, diags) {
 		return cty.NilVal, false
 	}
+	val = n.types.share(val)
 	w.Secrets().Add(val, cty.NilVal) // for the whole run, as the value is kept
 	n.decoded[addr] = val
 	return val, true

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -127,7 +128,8 @@ func (l *lease) open(ctx context.Context, on *provider.Provider) (diags hcl.Diag
 		Addr: l.addr, Config: l.args, ConfigBody: l.block.resource.Arguments.Body, DependsOn: l.under.dependsOn(),
 	})
 	if !diags.HasErrors() {
-		l.scope.secrets.Add(l.registration.Value, l.args) // before a renewal can echo it
+		l.registration.Value = l.block.types.share(l.registration.Value)
+		addResult(l.scope.secrets, l.registration.Value, l.args) // before a renewal can echo it
 		l.scope = l.block.withSelf(l.scope, l.registration.Value)
 	}
 	return diags
@@ -144,7 +146,7 @@ func (b *openBlock) readInstance(w *walk, i int, previous *result) bool {
 	b.args[i] = args
 	if previous != nil && previous.block.process == b.process && i < previous.block.total && previous.block.args[i].RawEquals(args) {
 		b.values[i] = previous.block.values[i]
-		w.secrets.Add(b.values[i], args) // the previous result's are about to be forgotten
+		addResult(w.secrets, b.values[i], args) // the previous result's are about to be forgotten
 		return true
 	}
 	diags = w.announced(addr, func() (diags hcl.Diagnostics) {
@@ -168,6 +170,22 @@ func (p *plan) read(w *walk, addr addrs.AbsResourceInstance, args cty.Value) (va
 	if isEphemeral(args) { // any of the result may be made from it
 		val = val.Mark(marks.Ephemeral)
 	}
-	w.secrets.Add(val, args)
+	val = p.node.types.share(val)
+	addResult(w.secrets, val, args)
 	return val, diags
+}
+
+// typeSharer lets the instances of a block share one copy of their type. Each
+// decoded object has its own, which is larger than its values.
+type typeSharer struct{ first atomic.Pointer[cty.Type] }
+
+// share gives val, with the first value's type if that is equal to its own.
+func (s *typeSharer) share(val cty.Value) cty.Value {
+	s.first.CompareAndSwap(nil, new(val.Type()))
+	// The elements of a list all have the type of its first.
+	if first := *s.first.Load(); first.Equals(val.Type()) {
+		plain, marked := val.Unmark()
+		return cty.ListVal([]cty.Value{cty.NullVal(first), plain}).Index(cty.NumberIntVal(1)).WithMarks(marked)
+	}
+	return val
 }

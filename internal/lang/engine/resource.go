@@ -29,6 +29,7 @@ type resourceNode struct {
 	resource *config.Resource
 	provider *providerNode  // nil for terraform_remote_state
 	expires  hcl.Expression // from -expires, or nil
+	types    typeSharer
 }
 
 func (n *resourceNode) addr() addrs.ConfigResource { return n.resource.Addr.InModule(n.module.Path) }
@@ -124,6 +125,9 @@ func (n *resourceNode) plan(w *walk) (*plan, bool) {
 		if p.total += expansions[i].count; expansions[i].count > 1 {
 			p.parts[i].shared = p.share(w.scopeIn(&n.vertex, m))
 		}
+	}
+	if p.total > 1 {
+		p.decoder = p.decoder.forBody(r.Arguments.Body)
 	}
 	return p, true
 }

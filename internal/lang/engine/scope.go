@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/dynblock"
-	"github.com/hashicorp/hcl/v2/hcldec"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
@@ -152,7 +151,7 @@ func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 		return nil
 	})
 	return s.guard(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
-		val, diags := hcldec.Decode(d.adapt(dynblock.Expand(body, s.ctx, limit)), d.spec, s.ctx)
+		val, diags := d.decode(dynblock.Expand(body, s.ctx, limit), s.ctx)
 		if err := values.CheckSize(val); err != nil {
 			return cty.DynamicVal, diag.Errorf(body.MissingItemRange().Ptr(), "Value too large", "The arguments of this block are past the limits: %s.", err)
 		}

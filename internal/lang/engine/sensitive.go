@@ -16,10 +16,43 @@ import (
 // addSecrets records the marked parts of a block's arguments, and those that
 // the schema calls sensitive, which have no mark if they are literals.
 func addSecrets(secrets *redact.Secrets, args cty.Value, schema *provider.Schema) {
-	if args.ContainsMarked() {
-		secrets.Add(args, cty.NilVal)
-	}
+	visitParts(args, func(part cty.Value) {
+		if part.IsMarked() {
+			secrets.Add(part, cty.NilVal)
+		}
+	})
 	addSensitive(secrets, args, schema)
+}
+
+// addResult records the secrets in a provider's result. What it repeats of its
+// unmarked arguments is no secret.
+func addResult(secrets *redact.Secrets, result, args cty.Value) {
+	// The set keeps what it is given, and args is mostly nulls and their types.
+	var public []cty.Value
+	visitParts(args, func(part cty.Value) {
+		if !part.IsMarked() {
+			public = append(public, part)
+		}
+	})
+	secrets.Add(result, cty.TupleVal(public))
+}
+
+// visitParts visits the marked parts of val whole, and the known primitive
+// values outside them.
+func visitParts(val cty.Value, visit func(cty.Value)) {
+	switch ty := val.Type(); {
+	case !val.IsKnown() || val.IsNull():
+	case val.IsMarked() || ty.IsPrimitiveType():
+		visit(val)
+	case ty.IsObjectType(): // Elements would sort the names
+		for name := range ty.AttributeTypes() {
+			visitParts(val.GetAttr(name), visit)
+		}
+	case val.CanIterateElements():
+		for _, element := range val.Elements() {
+			visitParts(element, visit)
+		}
+	}
 }
 
 // addSensitive takes an object of the schema's type.
