@@ -70,8 +70,8 @@ func (r *Reader) encryptionOfRemote(addr addrs.AbsResourceInstance) (*encryption
 	for block := cmp.Or(named, unnamed); block != nil; block = cmp.Or(blocksOf(block.Body, "fallback")...) {
 		content, _, _ := block.Body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "method"}}})
 		if attr := content.Attributes["method"]; attr != nil {
-			method, ok := soleReference(attr.Expr)
-			if !ok {
+			method, diags := hcl.AbsTraversalForExpr(attr.Expr)
+			if diags.HasErrors() {
 				return nil, errors.New("the method in remote_state_data_sources must be a reference such as method.aes_gcm.NAME")
 			}
 			e.methods = append(e.methods, method)
@@ -96,17 +96,6 @@ func isJSON(text string) bool { return strings.HasPrefix(strings.TrimSpace(text)
 func blocksOf(body hcl.Body, typeName string, labels ...string) hcl.Blocks {
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: typeName, LabelNames: labels}}})
 	return content.Blocks
-}
-
-// soleReference accepts a reference in JSON with or without "${ }" around it.
-func soleReference(expr hcl.Expression) (hcl.Traversal, bool) {
-	if reference, diags := hcl.AbsTraversalForExpr(expr); !diags.HasErrors() {
-		return reference, true
-	}
-	if references := expr.Variables(); len(references) == 1 {
-		return references[0], true
-	}
-	return nil, false
 }
 
 // stateBlock returns settings that apply e's methods to the state of our private

@@ -103,7 +103,11 @@ func (t *tool) pull(ctx context.Context, b backend, origin string) (s *State, er
 	if err != nil {
 		return nil, err
 	}
-	return parse(data, origin)
+	// Where most backends have no state, the tools print an empty one with no lineage.
+	if s, err = parse(data, origin); err == nil && s.lineage == "" && len(s.outputs)+len(s.resources) == 0 {
+		s.exists = false
+	}
+	return s, err
 }
 
 // writePrivately puts files in a new folder, which the caller removes.

@@ -71,7 +71,7 @@ func TestPull(t *testing.T) {
 
 	must(0, os.Remove(filepath.Join(f.dir, "bin/tofu")))
 	f.write(".terraform/environment", "default")
-	f.write("pulled", "")
+	f.write("pulled", `{"version": 4, "serial": 0, "lineage": "", "outputs": {}, "resources": []}`)
 	f.lacks(`no state in the workspace "default" of the pg backend`)
 	f.environ = append(f.environ, "TF_ENCRYPTION=state {}")
 	f.refuses("takes tofu on the PATH")

@@ -138,7 +138,7 @@ func TestMethodsForRemoteState(t *testing.T) {
 	if got := methods("data.terraform_remote_state.named"); got != "" {
 		t.Errorf("with no default: %s", got)
 	}
-	f.environ = []string{`TF_ENCRYPTION={"remote_state_data_sources": {"default": {"method": "${method.aes_gcm.any}"}}}`}
+	f.environ = []string{`TF_ENCRYPTION={"remote_state_data_sources": {"default": {"method": "method.aes_gcm.any"}}}`}
 	for addr, want := range map[string]string{
 		"module.m[0].data.terraform_remote_state.named": "state { method = method.aes_gcm.named fallback { method = method.aes_gcm.old } }",
 		"data.terraform_remote_state.named":             "state { method = method.aes_gcm.any }",

@@ -28,6 +28,7 @@ import (
 type State struct {
 	origin    string // such as "the file x.tfstate", for messages
 	exists    bool
+	lineage   string
 	outputs   map[string]output
 	resources map[resourceKey][]Instance
 }
@@ -37,6 +38,7 @@ type resourceKey struct{ module, typeName, name string }
 // document is the part of format 4 that we read, and what tells its lookalikes apart.
 type document struct {
 	Version   *int              `json:"version"`
+	Lineage   string            `json:"lineage"`
 	Outputs   map[string]output `json:"outputs"`
 	Resources []struct {
 		Module    string   `json:"module"`
@@ -81,7 +83,7 @@ func parse(data []byte, origin string) (*State, error) {
 	if err := doc.checkFormat(); err != nil {
 		return nil, err
 	}
-	s.outputs, s.resources = doc.Outputs, make(map[resourceKey][]Instance, len(doc.Resources))
+	s.lineage, s.outputs, s.resources = doc.Lineage, doc.Outputs, make(map[resourceKey][]Instance, len(doc.Resources))
 	for i, r := range doc.Resources {
 		if r.Mode == "data" { // These are read afresh.
 			continue
