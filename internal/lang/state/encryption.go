@@ -128,8 +128,6 @@ func (e *encryption) references() (all []hcl.Traversal) {
 	return all
 }
 
-var stringSyntax = regexp.MustCompile(`"([^"\n]{16,})"`) // A passphrase has at least 16 characters.
-
 // encryptionFiles returns the files that give a private root module the settings
 // of e, and the values that they refer to. It tells t to hide them.
 func (r *Reader) encryptionFiles(e *encryption, t *tool) (map[string][]byte, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,14 +18,27 @@ import (
 )
 
 // pullRoot has the user's tool read the backend that the root was initialised with.
+// Only the tool that ran init accepts its record, and nothing need say which that
+// was, so if one fails the other is tried.
 func (r *Reader) pullRoot(ctx context.Context, b backend) (*State, error) {
-	keys := r.encryptionOfRoot()
-	t, err := r.findTool(b, keys != nil, b.String())
+	tools, err := r.findTools(b, r.encryptionOfRoot() != nil, b.String())
 	if err != nil {
 		return nil, err
 	}
-	// OpenTofu allows variables in both blocks, and has not seen our -var and -var-file.
-	references := keys.references()
+	s, err := r.pullRootWith(ctx, tools[0], b)
+	if _, refused := errors.AsType[*exec.ExitError](err); !refused || len(tools) == 1 {
+		return s, err
+	}
+	s, otherErr := r.pullRootWith(ctx, tools[1], b)
+	if otherErr != nil {
+		return nil, fmt.Errorf("%w\n\nWith %s instead, %w", err, filepath.Base(tools[1].path), otherErr)
+	}
+	return s, nil
+}
+
+func (r *Reader) pullRootWith(ctx context.Context, t *tool, b backend) (*State, error) {
+	// OpenTofu allows variables in the encryption and backend blocks, and has not seen our -var and -var-file.
+	references := r.encryptionOfRoot().references()
 	for _, attr := range r.root.Backend.Arguments {
 		references = append(references, attr.Expr.Variables()...)
 	}
@@ -47,10 +61,11 @@ func (r *Reader) pullRoot(ctx context.Context, b backend) (*State, error) {
 // pullPrivately reads a backend through a root module of our own, which has
 // nothing but that backend. Its arguments are thus in no argument list.
 func (r *Reader) pullPrivately(ctx context.Context, b backend, keys *encryption, origin string) (*State, error) {
-	t, err := r.findTool(b, keys != nil, origin)
+	tools, err := r.findTools(b, keys != nil, origin)
 	if err != nil {
 		return nil, err
 	}
+	t := tools[0]
 	files, err := r.encryptionFiles(keys, t)
 	if err != nil {
 		return nil, err

@@ -77,6 +77,14 @@ func TestPull(t *testing.T) {
 	f.refuses("takes tofu on the PATH")
 }
 
+func TestPullTriesTheOtherTool(t *testing.T) {
+	f := pgFolder(t, `[ "${0##*/}" = tofu ] || { echo "init required" >&2; exit 1; };`+obliging, "terraform", "tofu")
+	f.has("pulled")
+	f.called("terraform state pull -no-color", "tofu state pull -no-color")
+	f.write(".terraform/environment", "typo")
+	f.refuses("init required", "With tofu instead", "it does not exist")
+}
+
 func TestPullGivesTofuOnlyTheVariablesThatItNeeds(t *testing.T) {
 	f := pgFolder(t, `cp "${4#-var-file=}" given;`+obliging, "terraform", "tofu")
 	f.write("main.tf", "variable \"used\" {}\nvariable \"other\" {}\nlocals { l = var.used }\nterraform {\n backend \"pg\" { conn_str = local.l }\n}")

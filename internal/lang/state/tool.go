@@ -41,8 +41,8 @@ type tool struct {
 	secrets     redact.Secrets
 }
 
-// findTool takes the tool that the configuration is made for, and else the other.
-func (r *Reader) findTool(b backend, encrypted bool, origin string) (*tool, error) {
+// findTools returns those that are installed and can read b, the likelier first.
+func (r *Reader) findTools(b backend, encrypted bool, origin string) (tools []*tool, err error) {
 	names := []string{"terraform", "tofu"}
 	if encrypted {
 		names = []string{"tofu"}
@@ -50,26 +50,34 @@ func (r *Reader) findTool(b backend, encrypted bool, origin string) (*tool, erro
 		slices.Reverse(names)
 	}
 	for _, name := range names {
-		path, err := exec.LookPath(name)
-		if err != nil {
-			continue
+		if path, err := exec.LookPath(name); err == nil {
+			tools = append(tools, r.newTool(path, name == "tofu", b))
 		}
-		t := &tool{reader: r, path: path, isTofu: name == "tofu", flags: []string{"-no-color"}}
-		// Extra arguments could change what a command does, and a log could hold the state.
-		t.environ = slices.DeleteFunc(slices.Clone(r.environ), func(entry string) bool {
-			return strings.HasPrefix(entry, "TF_CLI_ARGS") || strings.HasPrefix(entry, "TF_LOG") || strings.HasPrefix(entry, "TF_TEMP_LOG")
-		})
-		t.environ = append(t.environ, "TF_INPUT=0", "TF_IN_AUTOMATION=1", "CHECKPOINT_DISABLE=1")
-		t.hideArgument("", b.arguments)
-		if e := r.encryptionOfRoot(); e != nil {
-			for _, m := range stringSyntax.FindAllStringSubmatch(strings.Join(e.settings, "\n"), -1) {
-				t.secrets.AddText(m[1])
-			}
-		}
-		return t, nil
 	}
-	return nil, fmt.Errorf("reading %s takes %s on the PATH", origin, strings.Join(names, " or "))
+	if tools == nil {
+		return nil, fmt.Errorf("reading %s takes %s on the PATH", origin, strings.Join(names, " or "))
+	}
+	return tools, nil
 }
+
+func (r *Reader) newTool(path string, isTofu bool, b backend) *tool {
+	t := &tool{reader: r, path: path, isTofu: isTofu, flags: []string{"-no-color"}}
+	// Extra arguments could change what a command does, and a log could hold the state.
+	t.environ = slices.DeleteFunc(slices.Clone(r.environ), func(entry string) bool {
+		return strings.HasPrefix(entry, "TF_CLI_ARGS") || strings.HasPrefix(entry, "TF_LOG") || strings.HasPrefix(entry, "TF_TEMP_LOG")
+	})
+	t.environ = append(t.environ, "TF_INPUT=0", "TF_IN_AUTOMATION=1", "CHECKPOINT_DISABLE=1")
+	t.hideArgument("", b.arguments)
+	if e := r.encryptionOfRoot(); e != nil {
+		for _, m := range longString.FindAllStringSubmatch(strings.Join(e.settings, "\n"), -1) {
+			t.secrets.AddText(m[1])
+		}
+	}
+	return t
+}
+
+// longString matches what may be a passphrase, which has at least 16 characters.
+var longString = regexp.MustCompile(`"([^"\n]{16,})"`)
 
 // isForTofu looks for what only OpenTofu reads or writes.
 func (r *Reader) isForTofu() bool {
@@ -86,7 +94,7 @@ func (r *Reader) isForTofu() bool {
 		}
 	}
 	lock, _ := syntax.Read(filepath.Join(r.root.Folder, ".terraform.lock.hcl")) // There may be none.
-	return bytes.Contains(lock, []byte(`provider "registry.opentofu.org/`))
+	return bytes.Contains(lock, []byte(`"tofu init"`)) || bytes.Contains(lock, []byte(`provider "registry.opentofu.org/`))
 }
 
 // hide keeps a value out of the tool's error messages.
@@ -148,7 +156,7 @@ func (t *tool) run(ctx context.Context, command string, flags ...string) ([]byte
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("`%s` was stopped: %w", command, context.Cause(ctx))
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // That is a child's hold on the pipes, after a success.
-		return nil, fmt.Errorf("`%s` failed (%s)%s", command, err.Error(), t.explanation(stderr.data))
+		return nil, fmt.Errorf("`%s` failed (%w)%s", command, err, t.explanation(stderr.data))
 	}
 	return stdout.data, nil
 }
