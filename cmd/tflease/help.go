@@ -14,7 +14,7 @@ own: -env 'PGUSER="app"'.
 
 Leases are renewed while the command runs. With -on-replace, one that is about to
 expire is replaced too. If its provider tells no expiry, give one with -expires:
-seconds, a duration such as "15m" or an RFC 3339 time, which may come from self.
+seconds, a duration such as 15m or an RFC 3339 time, which may come from self.
 
 TF_LOG, TF_LOG_PROVIDER and TF_LOG_PATH show the providers' logs. Their schemas
 are cached in TFLEASE_CACHE_DIR, which may be "off".

@@ -120,16 +120,20 @@ func (j *job) wait(ctx context.Context, process *child.Process, settings environ
 	r.stop = sync.OnceFunc(func() { close(r.terminate) })
 	supervised := background(func() { r.supervise(ctx) })
 
-	var stoppedAt time.Time
+	// A command may still be obeying an interrupt that came shortly before its stop.
+	var since time.Time
 	var err error
 	j.out.Running(true)
 	j.status, err = process.Wait(child.Control{
 		Send: r.send, Terminate: r.terminate, KillAfter: j.opts.KillAfter, Suspending: j.out.Suspending,
 		Terminating: func() {
-			stoppedAt = time.Now()
-			if j.losses.happened() {
+			since = time.Now().Add(-j.opts.KillAfter)
+			switch {
+			case j.losses.happened():
 				j.out.Notice("Stopping the command because a lease was lost")
-			} else {
+			case j.signals.Interrupted(since):
+				j.out.Notice("Stopping the command because a lease was replaced; it was interrupted, so it is not started again")
+			default:
 				j.out.Restarting()
 			}
 			j.out.FlushBriefly() // The reason comes before the command's last words.
@@ -143,8 +147,7 @@ func (j *job) wait(ctx context.Context, process *child.Process, settings environ
 		j.report(failure("Cannot wait for the command", err.Error()))
 		return nil
 	}
-	// A command may still have been obeying an interrupt when it was stopped.
-	if !process.Terminated() || j.losses.happened() || j.signals.Interrupted(stoppedAt.Add(-j.opts.KillAfter)) {
+	if !process.Terminated() || j.losses.happened() || j.signals.Interrupted(since) {
 		return nil
 	}
 	return r.next

@@ -138,6 +138,10 @@ func (p *pipe) Read(b []byte) (int, error) {
 		return p.rest.Read(b)
 	}
 	n, err := p.r.Read(b)
+	if errors.Is(err, os.ErrClosed) { // in place of a deadline, on Windows
+		p.heldOpen = true
+		return n, io.EOF
+	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}

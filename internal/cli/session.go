@@ -193,7 +193,8 @@ func (s *session) load() bool {
 }
 
 // step runs a call of the engine, cancels it on a signal and reports what it
-// returns. The caller may go on, and read what call stored, if step is true.
+// returns. Only if step returns true has call ended well, so that the caller may
+// go on and read what it stored.
 func (s *session) step(call func(context.Context) hcl.Diagnostics) bool {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

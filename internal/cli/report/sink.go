@@ -78,19 +78,19 @@ func (s *sink) next() string {
 // flush waits until all is written, a write has been blocked for patience, or
 // ctx ends. It returns the number of messages dropped since the last flush.
 func (s *sink) flush(ctx context.Context, patience time.Duration) (dropped int) {
-	for graced := false; ; {
+	for rechecked := false; ; {
 		s.mu.Lock()
 		drained, left := s.drained, patience-time.Since(s.moved)
 		dropped, s.dropped = dropped+s.dropped, 0
 		s.mu.Unlock()
 		switch {
-		case drained == nil || left <= 0 && graced:
+		case drained == nil || left <= 0 && rechecked:
 			return dropped
 		case left <= 0:
 			// The time may have passed while the whole process was stopped.
-			left, graced = 100*time.Millisecond, true
+			left, rechecked = 100*time.Millisecond, true
 		default:
-			graced = false
+			rechecked = false
 		}
 		select {
 		case <-drained:
