@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"runtime"
 	"strings"
 	"syscall"
 
@@ -16,15 +15,9 @@ import (
 	"github.com/tflease/tflease/internal/lang/engine"
 )
 
-// ballast is the size of an allocation that is never touched, and so takes no
-// memory. The collector counts it, and lets as much more garbage gather between
-// cycles. Unlike a higher GOGC, that does not multiply a large heap.
-const ballast = 16 << 20
-
 // Run opens what opts ask for, runs the command args with the values, closes
 // everything, and returns the exit status.
 func Run(opts Options, args []string) int {
-	defer runtime.KeepAlive(make([]byte, ballast))
 	s := newSession(opts)
 	command, ok := s.findCommand(args)
 	if !ok {
