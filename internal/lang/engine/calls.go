@@ -33,7 +33,7 @@ func (g *graph) useCalls(v *vertex, expr hclsyntax.Expression, refs []reference)
 	if len(refs) == 0 {
 		return
 	}
-	needs := outputsNeeded(v.module, expr)
+	needs, lenient := outputsNeeded(v.module, expr), mayCatchErrors(expr)
 	for _, ref := range refs {
 		need, found := needs[ref.name]
 		if found && need == nil { // an earlier reference has dealt with it
@@ -57,15 +57,15 @@ func (g *graph) useCalls(v *vertex, expr hclsyntax.Expression, refs []reference)
 			switch {
 			case child.Outputs[o.name] != nil:
 				u.outputs[o.name] = true
-			case !mayCatchErrors(expr) && g.errors < maxErrors:
+			case !lenient && g.errors < maxErrors:
 				g.report(diag.Errorf(&o.at, "Unsupported attribute", "%s has no output %q.%s", child.Path, o.name, offer(o.name, sortedKeys(child.Outputs))))
 			}
 		}
 	}
 }
 
-// mayCatchErrors reports whether expr may go on after a part of it has failed.
-// Terraform then allows that part to name an output that does not exist.
+// mayCatchErrors reports whether expr may skip a part of itself, or go on after
+// it has failed. That part may then name an output that does not exist.
 func mayCatchErrors(expr hclsyntax.Expression) bool {
 	found := false
 	_ = hclsyntax.VisitAll(expr, func(n hclsyntax.Node) hcl.Diagnostics {

@@ -135,8 +135,8 @@ func (b legacyBody) Content(wanted *hcl.BodySchema) (*hcl.BodyContent, hcl.Diagn
 	return adapted, diags
 }
 
-// writtenAsBlocks is also true of a dynamic block that generates none, which
-// only shows in that the name is no attribute.
+// writtenAsBlocks reports whether name is to be read as blocks. A dynamic block
+// that generates none leaves no trace, so an absent optional argument counts too.
 func (b legacyBody) writtenAsBlocks(name string) bool {
 	content, _, _ := b.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: name}}})
 	if content.Attributes[name] != nil {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"log"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -19,6 +20,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if os.Getenv(strictVariable) != "" {
+		if err := serveStrict(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if fakeprovider.Requested() {
 		fakeprovider.Serve()
 		return

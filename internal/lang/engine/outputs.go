@@ -96,8 +96,9 @@ func (m markTracer) reparse(expr hcl.Expression) hclsyntax.Expression {
 	return parse(slices.Concat(at.SliceBytes(m.cfg.Sources[at.Filename].Bytes), []byte("\n")), at, hclsyntax.ParseExpression)
 }
 
-// withSamples changes expr wherever HCL, given an unknown value, would lose its
-// marks or those of the values beside it.
+// withSamples rewrites expr so that marks survive unknown values. In some places,
+// such as the collection of a for expression, HCL gives up on an unknown value and
+// drops the marks of all that is around it. A known sample stands in there.
 func withSamples(expr hclsyntax.Expression) hcl.Expression {
 	var places []*hclsyntax.Expression
 	var samples []sampled
@@ -109,8 +110,8 @@ func withSamples(expr hclsyntax.Expression) hcl.Expression {
 		add(place, unknown, cty.StringVal("\x00"+strconv.Itoa(len(places))))
 	}
 
-	// Only an ephemeral operand gets a sample, since one could choose a branch
-	// that is not taken.
+	// An operand gets a sample only if it is ephemeral, because a sample could
+	// decide a condition the wrong way.
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		switch node := node.(type) {
 		case *hclsyntax.ForExpr:

@@ -80,7 +80,8 @@ type Hooks struct {
 	// if the lease needs no renewal, or has no known expiry.
 	Leased func(addr addrs.AbsResourceInstance, renewAt, expiresAt time.Time)
 	// ProviderLost says why a provider that holds leases has ended, between a
-	// successful Open and Close. name is NAME or NAME.ALIAS.
+	// successful Open and Close. name is NAME or NAME.ALIAS, after the path of
+	// its module if that is not the root.
 	ProviderLost func(name string, diags hcl.Diagnostics)
 }
 

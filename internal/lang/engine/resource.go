@@ -92,12 +92,12 @@ type plan struct {
 type part struct {
 	*expansion
 	module moduleInstance
-	first  int            // the number of its first instance
-	shared *sharedByCount // nil unless it has several
+	first  int    // the number of its first instance
+	shared *alike // nil unless it has several
 }
 
-// sharedByCount is what the instances of a part have in common.
-type sharedByCount struct {
+// alike is what the instances of a part have in common.
+type alike struct {
 	scope scope
 	args  cty.Value // cty.NilVal if they may differ
 }
@@ -143,8 +143,8 @@ func (p *plan) schema() (*provider.Schema, hcl.Diagnostics) {
 	}
 }
 
-func (p *plan) share(s scope) *sharedByCount {
-	shared := &sharedByCount{scope: s}
+func (p *plan) share(s scope) *alike {
+	shared := &alike{scope: s}
 	if !p.node.perInstance && !p.node.impure {
 		if args, diags := p.decode(s); len(diags) == 0 { // else each instance reports its own
 			shared.args = args

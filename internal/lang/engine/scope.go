@@ -1,21 +1,16 @@
 package engine
 
 import (
-	"bytes"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/dynblock"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/funcs"
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
@@ -134,7 +129,7 @@ func (s scope) withVariable(name string, val cty.Value) scope {
 }
 
 func (s scope) eval(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
-	return s.guard(expr.Range(), func() (cty.Value, hcl.Diagnostics) { return expr.Value(s.ctx) })
+	return s.interruptibly(expr.Range(), func() (cty.Value, hcl.Diagnostics) { return expr.Value(s.ctx) })
 }
 
 // decode evaluates a block's arguments, and records the secrets among them.
@@ -150,7 +145,7 @@ func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 		}
 		return nil
 	})
-	return s.guard(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
+	return s.interruptibly(body.MissingItemRange(), func() (cty.Value, hcl.Diagnostics) {
 		val, diags := d.decode(dynblock.Expand(body, s.ctx, limit), s.ctx)
 		if err := values.CheckSize(val); err != nil {
 			return cty.DynamicVal, diag.Errorf(body.MissingItemRange().Ptr(), "Value too large", "The arguments of this block are past the limits: %s.", err)
@@ -160,104 +155,6 @@ func (s scope) decode(body hcl.Body, d *decoder) (cty.Value, hcl.Diagnostics) {
 		}
 		return val, diags
 	})
-}
-
-// abort is a panic that ends an evaluation with the errors that it holds.
-type abort hcl.Diagnostics
-
-// guard evaluates until the scope is stopped. HCL's evaluator cannot be
-// interrupted, so it is then left to run on, and its result is dropped.
-func (s scope) guard(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (cty.Value, hcl.Diagnostics) {
-	var val cty.Value
-	var diags hcl.Diagnostics
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		val, diags = s.safely(at, evaluate)
-	}()
-	select {
-	case <-done:
-		return val, diags
-	case <-s.stop:
-		stopped := interrupted(&at, "The evaluation was stopped.")
-		stopped[0].Extra = &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultCancelled}
-		return cty.DynamicVal, stopped
-	}
-}
-
-func (s scope) safely(at hcl.Range, evaluate func() (cty.Value, hcl.Diagnostics)) (val cty.Value, diags hcl.Diagnostics) {
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case abort:
-			val, diags = cty.DynamicVal, hcl.Diagnostics(r)
-		default: // what cty panics with can quote a value
-			val, diags = cty.DynamicVal, diag.Errorf(&at, "Cannot evaluate expression",
-				"HCL's evaluator gave up here. It does so on arithmetic that has no result, and on a sensitive or ephemeral key in a JSON object.")
-		}
-	}()
-	val, diags = evaluate()
-	// A for expression or a dynamic block repeats its errors for each element.
-	diags = diags[:min(len(diags), maxErrors)]
-	for i, d := range diags {
-		safe := *d
-		safe.Expression, safe.EvalContext, safe.Extra = nil, nil, nil
-		switch {
-		case d.Summary == "Call to unknown function":
-			if call, ok := d.Expression.(*hclsyntax.FunctionCallExpr); ok {
-				safe.Detail = s.unknownFunction(call.Name)
-			}
-		// Errors about the form of a body quote only its source, but for the
-		// labels of blocks and the keys in their types.
-		case d.Expression == nil && !strings.HasPrefix(d.Summary, "Unconvertable") && !strings.HasPrefix(d.Summary, "Duplicate"):
-		case d.Summary == "Operation failed" && strings.Contains(d.Detail, "panic in function"): // with a stack trace
-			safe.Detail = "The operation is not defined for these operands."
-		case s.involvesSecret(d.Subject):
-			if detail, refused := funcs.Refusal(d); refused {
-				safe.Detail = s.engine.Scrub(detail)
-			} else {
-				safe.Detail = redact.Evaluation(d)
-			}
-		default:
-			safe.Detail = s.engine.Scrub(d.Detail)
-		}
-		diags[i] = &safe
-	}
-	return val, diags
-}
-
-func (s scope) unknownFunction(name string) string {
-	return `There is no function named "` + name + `".` + diag.DidYouMean(name, sortedKeys(s.engine.globals.Functions))
-}
-
-// involvesSecret reports whether the outermost expression at a place uses a
-// marked value. The part that failed is not enough to look at: iteration takes
-// the marks off elements, and a function's error may quote any argument.
-func (s scope) involvesSecret(at *hcl.Range) bool {
-	here := slices.DeleteFunc(slices.Clone(s.exprs), func(expr config.Expression) bool {
-		return at == nil || !expr.Range().Overlaps(*at)
-	})
-	if len(here) == 0 || slices.ContainsFunc(here, func(expr config.Expression) bool { return len(expr.Iterators) > 0 }) {
-		here = s.exprs
-	}
-	for _, expr := range here {
-		// The function sensitive marks a value that no reference led to.
-		if file := s.engine.cfg.Sources[expr.Range().Filename]; file != nil && bytes.Contains(expr.Range().SliceBytes(file.Bytes), []byte("sensitive")) {
-			return true
-		}
-		for _, t := range expr.Variables() {
-			// A reference that fails is as secret as the last step that does not.
-			for ; len(t) > 0; t = t[:len(t)-1] {
-				if val, diags := t.TraverseAbs(s.ctx); !diags.HasErrors() {
-					if val.ContainsMarked() {
-						return true
-					}
-					break
-				}
-			}
-		}
-	}
-	return false
 }
 
 // evalAs gives the value of expr as a primitive type, not null, and apart from
