@@ -93,31 +93,6 @@ func (p *Provider) open(ctx context.Context, req OpenRequest) (none ephemeral.Re
 	return none, append(diags, l.discard(ctx)...)
 }
 
-// secrets returns the strings and numbers of a configuration that are marked,
-// or that the schema calls sensitive.
-func (c *configuration) secrets() (texts []string) {
-	paths := append(c.schema.sensitivePaths(c.value, nil), c.marks...)
-	for _, at := range paths {
-		part, err := at.Path.Apply(c.value)
-		if err != nil {
-			part = c.value // The path leads through a set.
-		}
-		for _, v := range cty.DeepValues(part) {
-			switch {
-			case v.IsNull():
-			case v.Type() == cty.String:
-				texts = append(texts, v.AsString())
-			case v.Type() == cty.Number:
-				texts = append(texts, v.AsBigFloat().Text('f', -1))
-			}
-		}
-		if err != nil {
-			break
-		}
-	}
-	return texts
-}
-
 func (p *Provider) checkOpened(typeName string, c *configuration, response *wire.OpenResponse) (cty.Value, hcl.Diagnostics) {
 	result, err := c.decodeResult(response.GetResult())
 	if err == nil {
