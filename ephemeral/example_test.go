@@ -13,7 +13,7 @@ import (
 	"github.com/tflease/tflease/renewal"
 )
 
-// login stands for a lease in a secret store.
+// login stands for a lease in a secret store. Its private data is the lease's ID.
 type login struct{ renewed chan struct{} }
 
 func (l login) Renew(_ context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
@@ -29,7 +29,10 @@ func (login) Close(_ context.Context, private []byte) hcl.Diagnostics {
 
 func Example() {
 	ctx := context.Background()
-	leases := ephemeral.NewResources(ephemeral.WithRetries(3))
+	leases := ephemeral.NewResources(
+		ephemeral.WithCloseRetries(3),
+		ephemeral.WithOutageRetries(5*time.Minute),
+	)
 	defer func() {
 		for _, d := range leases.Close(ctx) {
 			fmt.Println(d)
@@ -56,4 +59,40 @@ func Example() {
 	// renewing lease-1
 	// app-7f3a true
 	// revoking lease-2
+}
+
+func ExampleResources_NextWave() {
+	ctx := context.Background()
+	leases := ephemeral.NewResources()
+	defer leases.Close(ctx)
+
+	// A token cannot be renewed, so it has an expiry and no RenewAt.
+	token := func(name string, lifetime time.Duration) ephemeral.ResourceInstanceRegistration {
+		return ephemeral.ResourceInstanceRegistration{
+			Value: cty.StringVal(name), Impl: login{}, Private: []byte(name), ExpiresAt: time.Now().Add(lifetime),
+		}
+	}
+	reg := token("token-1", 30*time.Millisecond)
+	reg.Reopen = func(context.Context) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
+		return token("token-2", time.Hour), nil
+	}
+	addr, _ := addrs.ParseAbsResourceInstance("ephemeral.cluster_token.deploy")
+	if diags := leases.RegisterInstance(ctx, addr, reg); diags.HasErrors() {
+		fmt.Println(diags)
+		return
+	}
+
+	wave, err := leases.NextWave(ctx)
+	if err != nil {
+		return // ctx has ended, or Close has begun
+	}
+	value, _ := leases.InstanceValue(addr)
+	fmt.Println("switching to", value.AsString())
+	if diags := wave.Release(ctx); diags.HasErrors() {
+		fmt.Println(diags)
+	}
+	// Output:
+	// switching to token-2
+	// revoking token-1
+	// revoking token-2
 }
