@@ -189,6 +189,7 @@ func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.
 	case err != nil:
 		return l, errorf("Invalid output from the open command", "The output of %s cannot be used: %v.", args[0], err)
 	}
+	diags.Append(normalizationWarning(out.value)...)
 
 	ttl := valueOr(out.ttl, l.TTL)
 	if l.TTL == 0 {

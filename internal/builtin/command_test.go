@@ -119,6 +119,16 @@ func TestCommandWithoutExpiryWarns(t *testing.T) {
 	}
 }
 
+func TestCommandWarnsOfNormalization(t *testing.T) {
+	d, h := newWorkDir(t)
+	for printed, warns := range map[string]bool{`e\314\201`: true, `\303\251`: false} {
+		r := h.open(d.block("", "open", "printf '"+printed+"'")).has("value", "\"\u00e9\"")
+		if strings.Contains(r.warnings, "NFC") != warns {
+			t.Errorf("for %s, warnings are %q", printed, r.warnings)
+		}
+	}
+}
+
 func TestReachedLimit(t *testing.T) {
 	start := time.Now()
 	for _, c := range []struct {

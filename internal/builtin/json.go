@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"math/big"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"golang.org/x/text/unicode/norm"
 )
 
 const (
@@ -125,6 +128,16 @@ func toJSON(value tftypes.Value) (_ any, err error) {
 		return object, nil
 	}
 	return nil, errors.New("it is not known yet")
+}
+
+// normalizationWarning says if the host is going to change a string of decoded
+// JSON, which would leave a user with a password that fails for no visible reason.
+func normalizationWarning(decoded any) (diags diag.Diagnostics) {
+	if slices.ContainsFunc(stringsIn(decoded), func(text string) bool { return !norm.NFC.IsNormalString(text) }) {
+		diags.AddWarning("A value will be changed",
+			"It has characters that are not in Unicode's form NFC, to which HCL converts every string. To keep its bytes, store it in base64.")
+	}
+	return diags
 }
 
 // stringsIn lists the strings of decoded JSON, without the objects' keys.

@@ -156,6 +156,7 @@ func (vaultType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.Ep
 		if block.Data, err = fromJSON(ctx, secret.Data); err != nil {
 			return l, errorf("Cannot use Vault's answer", "The data from %s cannot be passed on: %v.", request.path, err)
 		}
+		diags.Append(normalizationWarning(secret.Data)...)
 	}
 	return l, append(diags, result.Set(ctx, &block)...)
 }
