@@ -121,7 +121,7 @@ func timedOut(diags hcl.Diagnostics) bool {
 }
 
 func (t *trial) closeAndVerify(ctx context.Context) {
-	t.close(ctx)
+	t.close(ctx, "Close")
 	t.verifyClosed(ctx)
 }
 
@@ -141,7 +141,7 @@ func (t *trial) expectWorking(ctx context.Context, after string) {
 
 func (t *trial) expectDead(ctx context.Context, after string, severity outcome) {
 	if status, ran := t.runCommand(ctx); ran && status == 0 {
-		t.add(severity, "still_works", "The lease still works after "+after, "The command succeeded.")
+		t.add(severity, "still_works", "The lease still works after "+after, "")
 	}
 }
 

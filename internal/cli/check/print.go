@@ -88,19 +88,22 @@ func (p *printer) terms(opened, renewAt, expiresAt time.Time) {
 	emit(p, "renewal", passed, text, "\n"+text+"\n", fields)
 }
 
+// after says roughly how long after start t is.
 func after(start, t time.Time) string {
-	d, unit := t.Sub(start), time.Second
-	if d < 10*time.Second {
-		unit = 100 * time.Millisecond
-	}
-	if d <= 0 {
+	switch d := t.Sub(start); {
+	case d <= 0:
 		return "at once"
+	case d < 10*time.Second:
+		return "after " + d.Round(10*time.Millisecond).String()
+	case d < 10*time.Minute:
+		return "after " + d.Round(time.Second).String()
+	default:
+		return "after " + strings.Replace(strings.TrimSuffix(d.Round(time.Minute).String(), "0s"), "h0m", "h", 1)
 	}
-	return "after " + max(d.Round(unit), unit).String()
 }
 
-// maxDetailLines keeps a stack trace from burying the table. JSON has it all.
-const maxDetailLines = 6
+// maxDetailLines keeps a long message from burying the table. JSON has it all.
+const maxDetailLines = 8
 
 func (p *printer) trial(r result) {
 	verdict := string(r.outcome())
@@ -111,7 +114,8 @@ func (p *printer) trial(r result) {
 	for _, f := range r.Findings {
 		rows = append(rows, fmt.Sprintf("  %s: %s", capitalize(string(f.Severity)), f.Summary))
 		shown := 0
-		for line := range strings.Lines(f.Detail) {
+		beforeStack, _, _ := strings.Cut(f.Detail, "\ngoroutine ")
+		for line := range strings.Lines(beforeStack) {
 			if line = strings.TrimSpace(line); line != "" && shown < maxDetailLines {
 				rows, shown = append(rows, "    "+line), shown+1
 			}

@@ -63,7 +63,7 @@ func (t *trial) closeDuringRenew(ctx context.Context) {
 	if len(answers) > 0 {
 		t.note("the Renew ended first")
 	}
-	t.close(ctx)
+	t.close(ctx, "Close with a Renew in flight")
 
 	// A Renew that ends last could bring the lease back, so the verdict waits for it.
 	if t.renewFails {
@@ -78,7 +78,7 @@ func (t *trial) closeDuringRenew(ctx context.Context) {
 
 func (t *trial) closeTwice(ctx context.Context) {
 	t.renewUpTo(ctx, t.random.IntN(3))
-	if t.close(ctx); !t.closed {
+	if t.close(ctx, "Close"); !t.closed || t.crashed {
 		return
 	}
 	const call = "the second Close"
@@ -99,7 +99,7 @@ func (t *trial) closeElsewhere(ctx context.Context) {
 	diags = t.sendClose(ctx, fresh)
 	t.judge(call, diags, warning)
 	if stopped := fresh.Stop(); !diags.HasErrors() {
-		t.judge("stopping the fresh process", stopped, warning)
+		t.judge("shutdown of the fresh process", stopped, warning)
 		t.closed = true
 		t.expectDead(ctx, call, warning)
 	}

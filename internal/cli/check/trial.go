@@ -145,12 +145,12 @@ func (t *trial) takeTimes(call string, sent time.Time, answer *renewal.Request) 
 	}
 }
 
-// close sends the lease's first Close.
-func (t *trial) close(ctx context.Context) {
+// close sends the lease's first Close. call is what findings call it.
+func (t *trial) close(ctx context.Context, call string) {
 	written := t.processes.written()
-	t.judge("Close", t.release(ctx), fault)
-	t.findCrash("Close")
-	t.findFlood("Close", written)
+	t.judge(call, t.release(ctx), fault)
+	t.findCrash(call)
+	t.findFlood(call, written)
 }
 
 // release closes the lease as a run would, even if ctx has ended.
@@ -185,11 +185,11 @@ func (t *trial) sendClose(ctx context.Context, to *provider.Provider) hcl.Diagno
 // cleanUp closes the lease if the steps have not, and stops the provider.
 func (t *trial) cleanUp(ctx context.Context) {
 	const tries = 2
-	var last hcl.Diagnostics
 	for i := 0; i < tries && !t.released; i++ {
-		last = t.release(ctx)
-		t.findSecrets("Close", last)
-		if t.closed || timedOut(last) {
+		diags := t.release(ctx)
+		t.findSecrets("Close", diags)
+		t.findCrash("Close")
+		if t.closed || timedOut(diags) {
 			break
 		}
 	}
@@ -198,7 +198,7 @@ func (t *trial) cleanUp(ctx context.Context) {
 	}
 	// After an earlier failure, Stop only repeats it.
 	if diags := t.provider.Stop(); t.released && !t.crashed {
-		t.judge("stopping the provider", diags, fault)
+		t.judge("shutdown", diags, fault)
 	}
 }
 
