@@ -27,16 +27,14 @@ type auditEntry struct {
 	Type    string // "request" on arrival, "response" once answered
 	Error   string
 	Request struct {
-		Path        string
-		ClientToken string `json:"client_token"`
-		Data        struct {
+		Path     string
+		Accessor string `json:"client_token_accessor"`
+		Data     struct {
 			LeaseID string `json:"lease_id"`
 		}
 	}
 	Response struct {
-		Auth struct {
-			ClientToken string `json:"client_token"`
-		}
+		Auth   struct{ Accessor string }
 		Secret struct {
 			LeaseID string `json:"lease_id"`
 		}
@@ -75,12 +73,12 @@ func (a Audit) Leases(t testing.TB, path string) (granted, unrevoked int) {
 	var open []string
 	revoke := func(id string) { open = slices.DeleteFunc(open, func(other string) bool { return other == id }) }
 	for _, e := range a.entries(t) {
-		switch id := e.Response.Auth.ClientToken + e.Response.Secret.LeaseID; {
+		switch id := e.Response.Auth.Accessor + e.Response.Secret.LeaseID; {
 		case e.Type != "response" || e.Error != "":
 		case e.Request.Path == path && id != "":
 			granted, open = granted+1, append(open, id)
 		case e.Request.Path == "auth/token/revoke-self":
-			revoke(e.Request.ClientToken)
+			revoke(e.Request.Accessor)
 		case e.Request.Path == "sys/leases/revoke":
 			revoke(e.Request.Data.LeaseID)
 		default:
