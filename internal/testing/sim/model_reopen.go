@@ -154,7 +154,10 @@ func (s *succession) surelyOffered(old, g *generation) bool {
 		!slices.ContainsFunc(s.closings, func(c *closing) bool { return c.wave != nil && c.begin.at <= g.basis })
 }
 
-func mayBeOffered(old, g *generation) bool { return g.origin == nil && g.basis <= old.latest }
+// mayBeOffered reports whether that is possible. A generation that CloseInstances took was never released.
+func mayBeOffered(old, g *generation) bool {
+	return g.origin == nil && (g.basis <= old.close.begin.at || old.lineage.closed.lo <= old.close.begin.at)
+}
 
 func (s *succession) mayBeStale(g *generation, at instant) bool {
 	return slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
