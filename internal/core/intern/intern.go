@@ -2,6 +2,7 @@
 package intern
 
 import (
+	"bytes"
 	"runtime"
 	"slices"
 	"sync"
@@ -45,7 +46,7 @@ func (l *Lists[T]) Copy(list []T) []T {
 	}
 	for _, p := range copies {
 		// There is no weak slice, but the key has the length.
-		if first := p.Value(); first != nil && slices.Equal(unsafe.Slice(first, n), list) {
+		if first := p.Value(); first != nil && equal(unsafe.Slice(first, n), list) {
 			return unsafe.Slice(first, n)
 		}
 	}
@@ -59,6 +60,15 @@ func (l *Lists[T]) Copy(list []T) []T {
 	l.copies[key] = append(copies, weak.Make(&list[0]))
 	runtime.AddCleanup(&list[0], l.forget, key)
 	return list
+}
+
+// equal compares two lists of the same length. The usual case is a list beside
+// its own copy, which is the same byte for byte, and far quicker to compare so.
+func equal[T comparable](a, b []T) bool {
+	raw := func(list []T) []byte {
+		return unsafe.Slice((*byte)(unsafe.Pointer(&list[0])), len(list)*int(unsafe.Sizeof(list[0])))
+	}
+	return bytes.Equal(raw(a), raw(b)) || slices.Equal(a, b)
 }
 
 // forget removes the entries of copies that have been collected.

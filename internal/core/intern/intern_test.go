@@ -3,6 +3,7 @@ package intern
 import (
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -22,11 +23,10 @@ func TestEqualListsShareACopy(t *testing.T) {
 	}
 }
 
-func TestACopyIsNotReadAgain(t *testing.T) {
-	var lists Lists[any]
-	list := lists.Copy(make([]any, 100))
-	list[7] = func() {} // to compare this would panic
-	if IDOf(lists.Copy(list)) != IDOf(list) {
+func TestEqualTextInOtherMemory(t *testing.T) {
+	var lists Lists[string]
+	first := lists.Copy(slices.Repeat([]string{"text"}, 100))
+	if IDOf(lists.Copy(slices.Repeat([]string{strings.Clone("text")}, 100))) != IDOf(first) {
 		t.Error("it was copied again")
 	}
 }
