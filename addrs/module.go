@@ -10,15 +10,16 @@ import (
 // Module is a path of module calls in a configuration, as in module.a.module.b.
 // The zero value is the root module.
 type Module struct {
-	// A slice would not be comparable, so the path is packed: one field a call.
+	// A slice would not be comparable, so the names are packed into a string,
+	// each after its length. Such a piece is called a field.
 	names string
 }
 
 // ModuleInstance is a path of module calls with their keys, as in
 // module.a["x"].module.b. The zero value is the root module's one instance.
 type ModuleInstance struct {
-	// The Module's names as one field, so that Module is a substring, then one
-	// field a key.
+	// The first field holds the Module's packed names, so that Module needs no
+	// allocation. A field for each call's key follows.
 	packed string
 }
 

@@ -13,7 +13,7 @@ type claim struct {
 	next      *claim
 	instances []*instance
 	parts     atomic.Int32  // the closes, and whatever else it waits for, that have not ended
-	done      chan struct{} // made, under the tracker's lock, for whoever waits
+	done      chan struct{} // made by the first to wait for it, under the tracker's lock
 }
 
 // owner returns the shutdown that is closing inst, if any. It needs the tracker's lock.
@@ -56,8 +56,9 @@ func (c *claim) partEnded() {
 	}
 }
 
-// retire lets go of closed instances. While their resource stays known they
-// would read as not yet registered, so each leaves a marker without its value.
+// retire removes closed instances from the index. If their resource has others,
+// a missing instance would read as not yet registered, so each is replaced by a
+// marker that reads as closed and holds no value.
 func (r *Resources) retire(res *resource, closed []*instance) {
 	if len(res.open) > 0 || res.claims != nil {
 		for _, inst := range closed {

@@ -212,8 +212,8 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 		case inst == nil && known:
 			return cty.DynamicVal, true
 		case inst == nil:
-			// Look once more after this, in case it was this instance's own
-			// registration that made the resource known.
+			// If the resource is known, look for the instance again: its own
+			// registration may have happened in between.
 			if known = r.index.resource(addr.ConfigResource()) != nil; !known {
 				return cty.DynamicVal, false
 			}
@@ -221,7 +221,7 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 			return inst.value, true
 		case !inst.closing.Load():
 			return inst.value, false
-		case r.index.instance(hash, &addr) == inst: // and not just replaced
+		case r.index.instance(hash, &addr) == inst: // else a newer registration or a successor has taken its place
 			return cty.DynamicVal, false
 		}
 	}

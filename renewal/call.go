@@ -18,9 +18,9 @@ type call struct {
 	req     Request
 	next    Request
 	reply   reply
-	ended   atomic.Bool   // set before the lock is taken, so that a return beats its timeout
+	ended   atomic.Bool   // set before the lock is taken, so that waiting for the lock cannot time it out
 	dropped atomic.Bool   // the lease has stopped, and wants no call and no reply
-	idle    chan struct{} // made for whoever waits for the call
+	idle    chan struct{} // made by the first to wait for the call, and closed when it ends
 }
 
 func (c *call) begin(l *Lease) {

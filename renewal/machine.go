@@ -16,11 +16,11 @@ import (
 type machine struct {
 	req       Request
 	startedAt time.Duration // of the latest call
-	notBefore time.Duration // the least interval, or a retry's wait
+	notBefore time.Duration // no call starts earlier: the least interval, or a retry's wait
 	history   *history      // nil until there is something to report
 	id        uint32        // selects the jitter
 	calling   bool          // a call has not returned
-	givenUp   bool          // that call was cancelled, and its failure is accounted for
+	givenUp   bool          // that call was cancelled, and has already been counted as a failure
 	lost      bool
 	halted    bool // no further call may start
 }
@@ -68,8 +68,8 @@ func (m *machine) deadline(p *policy, now alarm.Instant) time.Duration {
 }
 
 // lapse loses the lease if it has expired or its context has ended with the
-// given cause. It comes before every other message, so that the outcome does
-// not depend on whether a timer or a watcher got there first.
+// given cause. The supervisor calls it before every other message, so that the
+// outcome does not depend on which goroutine takes the lock first.
 func (m *machine) lapse(now alarm.Instant, cause error) (e effect) {
 	switch {
 	case m.expiring() && !now.Wall.Before(m.req.ExpiresAt):

@@ -29,7 +29,7 @@ type Supervisor struct {
 	queue   queue
 	watches map[<-chan struct{}]*watch
 	spare   bool  // a worker has been started, and has not yet taken the lock
-	unused  *call // left by the last worker for the next
+	unused  *call // kept for the next worker, to save an allocation
 	started uint32
 }
 
@@ -82,8 +82,8 @@ func (s *Supervisor) now() alarm.Instant {
 // work makes calls until none is due. It is entered with the lock held, and
 // releases it.
 //
-// Before each call it sees to it that the next deadline has a timer or a spare
-// worker, so a call that blocks holds up no other, while quick calls that are
+// Before each call it sets a timer or starts another worker for the next
+// deadline. So a call that blocks delays no other, while quick calls that are
 // due together share a few goroutines.
 func (s *Supervisor) work() {
 	c, now := s.unused, s.now()
@@ -185,7 +185,7 @@ func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
 	}
 }
 
-// arm sees to it that the earliest deadline will be handled.
+// arm sets the timer for the earliest deadline, or starts a worker if that has come.
 func (s *Supervisor) arm(now alarm.Instant) {
 	switch at := s.queue.earliest(); {
 	case at == alarm.Never:

@@ -41,7 +41,7 @@ type Alarm struct {
 
 	timer  *clock.Timer
 	at     time.Duration
-	serial uint64 // tells the current timer from one that Stop came too late for
+	serial uint64 // of the current timer, so that one which fires after Stop is ignored
 }
 
 // New returns an Alarm that is not set. It calls ring on a goroutine of its
@@ -67,8 +67,8 @@ func (a *Alarm) RingBy(at time.Duration) {
 	if at >= a.at {
 		return
 	}
-	// A mock clock may move between a reading and the timer that is made from
-	// it, which then rings late. A second reading shows that.
+	// If a mock clock moves between our last reading and AfterFunc, the timer
+	// rings late. So the clock is read again, and the timer remade if it moved.
 	for range 3 {
 		a.Stop()
 		a.at = at
@@ -99,7 +99,7 @@ func (a *Alarm) fire(serial uint64) {
 		a.lock.Unlock()
 		return
 	}
-	// The timer proves that this much has passed, whatever Now says.
+	// The timer has fired, so this much time has passed even if Now says less.
 	a.elapsed = max(a.elapsed, a.at)
 	a.timer, a.at = nil, Never
 	a.ring()
