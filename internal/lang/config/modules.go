@@ -37,6 +37,7 @@ type treeLoader struct {
 	manifest func() (manifest, hcl.Diagnostics)
 
 	calls   int
+	tooMany hcl.Diagnostics
 	empty   *Module
 	modules []*Module // those without errors
 	real    map[string]string
@@ -91,7 +92,11 @@ func (l *treeLoader) addChild(parent *Tree, name string, depth int) hcl.Diagnost
 	case depth > l.limits.depth:
 		return diag.Errorf(&call.Range, "Modules nested too deeply", "Modules may nest at most %d levels deep.", l.limits.depth)
 	case l.calls > l.limits.calls:
-		return diag.Errorf(&call.Range, "Too many modules", "A configuration may make at most %d module calls, counting those of each module every time that it is called.", l.limits.calls)
+		if l.tooMany == nil { // later calls are refused too, but are not the cause
+			l.tooMany = diag.Errorf(&call.Range, "Too many modules",
+				"A configuration may make at most %d module calls, counting those of each module every time that it is called.", l.limits.calls)
+		}
+		return l.tooMany
 	}
 
 	if t.Faults = call.faults; t.Faults.HasErrors() {

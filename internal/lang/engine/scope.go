@@ -106,7 +106,7 @@ func (w *walk) bind(v *vertex, valueOf func(node) cty.Value) scope {
 	}
 	// What is costly and alike in all instances, or in all turns of a loop, is
 	// then evaluated once.
-	s.ctx = syntax.WithCache(s.ctx)
+	s.ctx = syntax.WithCache(s.ctx, nil)
 	return s
 }
 

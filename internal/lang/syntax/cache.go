@@ -15,16 +15,46 @@ import (
 // spell it.
 const cacheName = "(cache)"
 
-// cacheType holds a map from *cached to cty.Value.
-var cacheType = cty.Capsule("cache", reflect.TypeFor[sync.Map]())
+var cacheType = cty.Capsule("cache", reflect.TypeFor[cache]())
+
+// cache holds the values of expressions in one context.
+type cache struct {
+	values sync.Map // *cached -> cty.Value
+	shared *Shared  // may be nil
+}
+
+// Shared is a cache for several contexts, such as those of one block in each
+// instance of its module. It is safe for concurrent use.
+type Shared struct {
+	alike   func(ref hcl.Traversal) bool
+	values  sync.Map // *cached -> cty.Value
+	decided sync.Map // *cached -> bool: whether its value belongs here
+}
+
+// NewShared makes a cache for contexts that have the same functions. alike reports
+// whether a reference has the same value in all of them.
+func NewShared(alike func(ref hcl.Traversal) bool) *Shared { return &Shared{alike: alike} }
+
+// suits reports whether expr has the same value in all the contexts.
+func (s *Shared) suits(expr *cached) bool {
+	suits, ok := s.decided.Load(expr)
+	if !ok {
+		suits = !slices.ContainsFunc(expr.Variables(), func(ref hcl.Traversal) bool { return !s.alike(ref) })
+		s.decided.Store(expr, suits)
+	}
+	return suits.(bool)
+}
 
 // WithCache gives a child of ctx for the instances of one block. In it and below
 // it, a splat, a for expression or a call that uses only the names of ctx is
 // evaluated once, and not once for each instance. The values in ctx must not
 // change. It is safe for concurrent use, and has no effect on JSON syntax.
-func WithCache(ctx *hcl.EvalContext) *hcl.EvalContext {
+//
+// If shared is not nil, what is alike in all of its contexts is evaluated once
+// for them all.
+func WithCache(ctx *hcl.EvalContext, shared *Shared) *hcl.EvalContext {
 	child := ctx.NewChild()
-	child.Variables = map[string]cty.Value{cacheName: cty.CapsuleVal(cacheType, new(sync.Map))}
+	child.Variables = map[string]cty.Value{cacheName: cty.CapsuleVal(cacheType, &cache{shared: shared})}
 	return child
 }
 
@@ -114,25 +144,25 @@ func freeNames(expr hclsyntax.Expression) (names []string, ok bool) {
 }
 
 func (c *cached) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	cache := c.cacheIn(ctx)
-	if cache == nil {
+	values := c.valuesIn(ctx)
+	if values == nil {
 		return c.Expression.Value(ctx)
 	}
-	if val, ok := cache.Load(c); ok {
+	if val, ok := values.Load(c); ok {
 		return val.(cty.Value), nil
 	}
 	val, diags := c.Expression.Value(ctx)
 	if len(diags) == 0 && c.budget.Exceeded() == "" {
-		cache.Store(c, val)
+		values.Store(c, val)
 	}
 	return val, diags
 }
 
-// cacheIn finds the nearest cache, unless a context on the way there gives one of
-// the expression's names a meaning of its own.
-func (c *cached) cacheIn(ctx *hcl.EvalContext) *sync.Map {
+// valuesIn finds where the nearest cache keeps the expression's value. It is nil
+// if a context on the way there gives one of its names a meaning of its own.
+func (c *cached) valuesIn(ctx *hcl.EvalContext) *sync.Map {
 	for holder := ctx; holder != nil && holder.Functions == nil; holder = holder.Parent() {
-		cache, found := holder.Variables[cacheName]
+		capsule, found := holder.Variables[cacheName]
 		if !found {
 			continue
 		}
@@ -143,7 +173,11 @@ func (c *cached) cacheIn(ctx *hcl.EvalContext) *sync.Map {
 		if !ok {
 			return nil
 		}
-		return cache.EncapsulatedValue().(*sync.Map)
+		nearest := capsule.EncapsulatedValue().(*cache)
+		if nearest.shared != nil && nearest.shared.suits(c) {
+			return &nearest.shared.values
+		}
+		return &nearest.values
 	}
 	return nil
 }
