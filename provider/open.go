@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
@@ -138,7 +140,7 @@ func (p *Provider) awaitOpen(ctx context.Context, subject guardian.Subject, requ
 	}
 	more, answered := p.decode(ctx, wire.Open, answer, into)
 	switch {
-	case !answered && isClosed(p.Done()):
+	case !answered && (status.Code(answer.Err) == codes.Unavailable || isClosed(p.Done())):
 		more[0].Detail += "\n\nThe provider never answered this Open. If it had opened the instance, nothing can close it."
 	case into.GetDeferred() != nil:
 		more = append(more, p.deferred(subject.Addr.Resource.Resource.Type, into.GetDeferred())...)
