@@ -100,7 +100,8 @@ type Config struct {
 	// If Retries is positive, failures also lower the number of calls that a
 	// [Task.Backend] gets at once, down to one, and successes raise it again. A
 	// failure uses up a retry only if the call had its back end to itself, since
-	// any other may have come from overload.
+	// any other may have come from overload. Each Run judges that by itself, so
+	// give one Run all that is to close together.
 	Retries int
 }
 

@@ -2,11 +2,10 @@
 //
 // An [Instance] is a lease that follows a [Script]: it asks for renewal, warns,
 // fails, dawdles, hangs, panics, rotates its private data, expires, meets a
-// busy [Backend] or is replaced. A
-// [Recorder] opens such instances and keeps their history, which it prints as a
-// timeline and checks against the tracker's contract. [Advance] moves virtual
-// time and waits for the work that came due. [DecodeSchedule] turns a fuzzer's
-// bytes into things for a runtime to do.
+// busy [Backend] or is replaced. A [Recorder] opens such instances and keeps
+// their history, which it prints as a timeline and checks against the tracker's
+// contract. [Advance] moves virtual time and waits for the work that came due.
+// [DecodeSchedule] turns a fuzzer's bytes into things for a runtime to do.
 //
 // Tests belong inside [testing/synctest.Test], where hours pass in
 // milliseconds and timers are exact. Wherever this package takes a clock, nil
