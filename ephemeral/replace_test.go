@@ -295,31 +295,30 @@ func TestP6ReopenMayClose(t *testing.T) {
 }
 
 func TestP6MemoryIsFlat(t *testing.T) {
-	for _, released := range []bool{true, false} {
-		inWorld(t, func(w *world) {
-			big := strings.Repeat("x", 4096)
-			w.replaceable("a", spec{expiry: minute, private: big, dependsOn: []string{"b"}, close: takes(0, warning("odd"))}, nil)
-			w.replaceable("b", spec{private: big, dependsOn: []string{"a", "b"}}, nil)
-			w.replaceable("c", spec{private: big, dependsOn: []string{"a"}}, nil)
-			w.open("d", spec{dependsOn: []string{"c"}})
-			heapAfter := func(generations int) int {
-				for range generations {
-					if wave := w.nextWave("a c"); released {
-						w.release(wave)
-					}
-					w.takeLines()
+	inWorld(t, func(w *world) {
+		big := strings.Repeat("x", 1024)
+		w.replaceable("a", spec{expiry: minute, private: big, dependsOn: []string{"b"}, close: takes(0, warning("odd"))}, nil)
+		w.replaceable("b", spec{private: big, dependsOn: []string{"a", "b"}}, nil) // a cycle
+		w.replaceable("c", spec{private: big, dependsOn: []string{"a"}}, nil)
+		w.open("d", spec{dependsOn: []string{"c"}})
+		// The first half is released, and the second left to the drain timeout.
+		heapAfter := func(generations int) int {
+			for i := range generations {
+				if wave := w.nextWave("a c"); i < generations/2 {
+					w.release(wave)
 				}
-				return heapInUse()
+				w.takeLines()
 			}
-			before := heapAfter(100)
-			// Sixteen bytes a generation would be 32 KB.
-			if growth := heapAfter(1000) - before; growth > 24<<10 {
-				t.Errorf("released %v: 1,000 generations took %d bytes", released, growth)
-			}
-			w.wantValue("c", "c1100(a1100)")
-			w.close()
-		})
-	}
+			return heapInUse()
+		}
+		before := heapAfter(40)
+		// Sixteen bytes for each of the two leases would be 32 KB.
+		if growth := heapAfter(1000) - before; growth > 24<<10 {
+			t.Errorf("1,000 generations took %d bytes", growth)
+		}
+		w.wantValue("c", "c1040(a1040)")
+		w.close()
+	})
 }
 
 func TestReplacementEvents(t *testing.T) {

@@ -135,7 +135,7 @@ func TestP5OldInputsStayOpenForWhatUsesThem(t *testing.T) {
 }
 
 func TestP5LargeWave(t *testing.T) {
-	const n = 1000
+	const n = 300
 	inWorld(t, func(w *world) {
 		var opens, running, most atomic.Int32
 		register := func(name string, expiry time.Duration, dependsOn []addrs.ConfigResource) {

@@ -23,11 +23,11 @@ type Config struct {
 
 // A Planner plans the replacements of one tracker. T is the caller's record of a lease.
 type Planner[T any] struct {
-	cfg   Config
-	graph graph[T]
-	epoch uint64
+	cfg      Config
+	graph    graph[T]
+	epoch    uint64
 	released uint64 // the epoch up to which old generations have been released
-	lines uint32 // ever added
+	lines    uint32 // ever added
 
 	followers map[*line[T]]struct{} // the lines that are never replaced
 	// The last list that Follow found no block in, and the graph's version then.
