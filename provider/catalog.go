@@ -145,7 +145,7 @@ func decodeBlock(block *wire.Block, depth int) (*Schema, error) {
 	return s, nil
 }
 
-// newName returns a member's name as cty will spell it.
+// newName normalises a member's name as cty will, and refuses one that s already has.
 func (s *Schema) newName(name string) (string, error) {
 	if name = cty.NormalizeString(name); s.Attributes[name] != nil || s.Blocks[name] != nil {
 		return name, errors.New("declared twice")
@@ -153,7 +153,7 @@ func (s *Schema) newName(name string) (string, error) {
 	return name, nil
 }
 
-// decodeNested accepts the nesting modes up to last.
+// decodeNested refuses a nesting mode above last, since attributes have fewer than blocks.
 func decodeNested(from *wire.NestedBlock, last Nesting, depth int) (n *Nested, err error) {
 	n = &Nested{Nesting: Nesting(from.GetNesting()), MinItems: int(from.GetMinItems()), MaxItems: int(from.GetMaxItems())}
 	if n.Nesting < NestingSingle || n.Nesting > last {

@@ -45,7 +45,7 @@ func newConfiguration(schema *Schema, given cty.Value) (*configuration, hcl.Diag
 	return c, nil
 }
 
-// checkKnown is for the calls that act on a configuration.
+// checkKnown refuses unknown values, which only validation may be given.
 func (c *configuration) checkKnown() hcl.Diagnostics {
 	if c.value.IsWhollyKnown() {
 		return nil
@@ -66,7 +66,8 @@ func invalidConfig(err error) hcl.Diagnostics {
 	return diags
 }
 
-// describe names the attributes along a path, and not its keys: those are values.
+// describe names the attributes along a path, or gives root if there are none.
+// It leaves out map keys, which may be secret.
 func describe(path cty.Path, root string) string {
 	var names []string
 	for _, step := range path {
@@ -91,7 +92,7 @@ func (s *Schema) pathOf(err error) cty.Path {
 	switch step := at.Path[0].(type) {
 	case cty.GetAttrStep:
 		name = step.Name
-	case cty.IndexStep: // cty's decoders say this of objects too.
+	case cty.IndexStep: // cty's decoders use this step for an object's attributes too.
 		if step.Key.Type() == cty.String {
 			name = step.Key.AsString()
 		}
@@ -142,7 +143,8 @@ func (s *Schema) isComplete(object cty.Value) bool {
 	if object.IsNull() || !object.Type().Equals(s.ImpliedType()) {
 		return false
 	}
-	// The type does not rule out a null in place of no blocks, here or deeper.
+	// An object of the right type may still have null where it needs an empty
+	// collection of blocks, at any depth.
 	for name, block := range s.Blocks {
 		if len(block.Schema.Blocks) > 0 || block.Nesting != NestingSingle && object.GetAttr(name).IsNull() {
 			return false
@@ -191,7 +193,7 @@ func (n *Nested) complete(blocks cty.Value, path cty.Path) (cty.Value, error) {
 	byLabel := make(map[string]cty.Value)
 	for key, block := range blocks.Elements() {
 		at := path
-		if !blocks.Type().IsSetType() { // A set's keys are its elements.
+		if !blocks.Type().IsSetType() { // A path into a set would hold the element, which may be secret.
 			at = path.Index(key)
 		}
 		block, err := n.Schema.complete(block, at)

@@ -11,7 +11,7 @@ import (
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
-// ValidateConfig asks the provider to check a configuration for itself, which
+// ValidateConfig asks the provider to check its own configuration, which
 // may hold unknown values. It changes nothing.
 func (p *Provider) ValidateConfig(ctx context.Context, config cty.Value, body hcl.Body) hcl.Diagnostics {
 	c, diags := newConfiguration(p.config, config)
@@ -93,8 +93,8 @@ func (c *catalog) configuration(typeName string, config cty.Value) (*configurati
 	return newConfiguration(schema, config)
 }
 
-// prepare makes every check that comes before an Open or a read. It returns nil
-// with an error.
+// prepare makes every check that comes before an Open or a read. If one fails,
+// the configuration is nil.
 func (p *Provider) prepare(ctx context.Context, types *catalog, typeName string, config cty.Value) (*configuration, hcl.Diagnostics) {
 	if !p.configured.Load() {
 		return nil, fault(ephemeral.FaultMisuse, "Provider is not configured", "Configure must succeed on %s before %s can be used.", p.name, typeName)
@@ -106,7 +106,7 @@ func (p *Provider) prepare(ctx context.Context, types *catalog, typeName string,
 	if diags = c.checkKnown(); diags != nil {
 		return nil, diags
 	}
-	// The instances of a block are often alike, and then one check does for all.
+	// The instances of a block are often alike, and then one validation serves them all.
 	digest := sha256.Sum256(c.encoded.GetMsgpack())
 	if last, _ := types.valid.Load(typeName); last == digest {
 		return c, nil

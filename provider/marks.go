@@ -11,6 +11,7 @@ const (
 	Ephemeral Mark = marks.Ephemeral
 
 	// Sensitive is on those attributes in the result of
-	// [Provider.ReadDataSource] that the schema calls sensitive.
+	// [Provider.ReadDataSource] or [Provider.DecodeState] that the schema calls
+	// sensitive.
 	Sensitive Mark = marks.Sensitive
 )

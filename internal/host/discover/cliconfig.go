@@ -127,8 +127,8 @@ func parseHCL1(src string) (body *ast.ObjectList, err error) {
 	if strings.Count(src, "[")+strings.Count(src, "{") > maxBrackets {
 		return nil, fmt.Errorf("it has more than %d blocks and lists", maxBrackets)
 	}
-	// The parser would take all that follows a comment for part of it.
-	if strings.Contains(strings.TrimSpace(src), "\r") && !strings.Contains(src, "\n") {
+	// The parser would take all that follows a comment for part of it. JSON has none.
+	if text := strings.TrimSpace(src); strings.Contains(text, "\r") && !strings.Contains(src, "\n") && text[0] != '{' {
 		return nil, errors.New("its lines end in a carriage return alone")
 	}
 	file, err := hcl1.Parse(src)

@@ -45,6 +45,7 @@ var cliConfigCases = func() map[string]string {
 		cacheSetting:                 "2.0.0",
 		cacheSetting + mirrorSetting: "1.0.0",
 		"\ufeff" + strings.ReplaceAll(mirrorSetting, "\n", "\r\n"): "1.0.0",
+		"{\r\"plugin_cache_dir\": \"../cache\"\r}":                 "2.0.0",
 		"/*\n" + cacheSetting + mirrorSetting + "*/\n":             "",
 		"note = <<EOT\n" + cacheSetting + "EOT\n":                  "",
 		"credentials \"example.com\" {\n" + cacheSetting + "}\n":   "",
