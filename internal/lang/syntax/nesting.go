@@ -34,8 +34,8 @@ type lexer func(src []byte, filename string, start hcl.Pos) (hclsyntax.Tokens, h
 
 // parseCost adds up what the texts of one file will cost to parse.
 type parseCost struct {
-	tokens int
-	copied int64
+	tokens, braces int
+	copied         int64
 }
 
 // check measures text by HCL's own tokens, so that the two agree on what is a
@@ -135,7 +135,6 @@ func (g *parseCost) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostic
 			top().operators = stack[len(stack)-2].operators
 		}
 	}
-	braces := 0
 	for i, tok := range tokens {
 		g.tokens++
 		g.copied += top().pieces.add(tok)
@@ -147,7 +146,7 @@ func (g *parseCost) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostic
 				endExpression()
 			}
 		case hclsyntax.TokenOBrace:
-			braces++
+			g.braces++
 		case hclsyntax.TokenTemplateControl:
 			switch keyword(tokens[i+1:]) {
 			case "if", "for":
@@ -182,7 +181,7 @@ func (g *parseCost) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostic
 			return tooDeep(at)
 		case top().operators > MaxOperators:
 			return limitErrorf(at, "Expression too long", "An expression may chain at most %d operators.", MaxOperators)
-		case braces > MaxBraces:
+		case g.braces > MaxBraces:
 			return limitErrorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", MaxBraces)
 		case g.tokens > maxTokens:
 			return tooManyTokens(at)

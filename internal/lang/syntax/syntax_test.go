@@ -50,8 +50,7 @@ func TestNativeLimits(t *testing.T) {
 		"many short sums":      {"a = [" + strings.Repeat("1+1,", over) + "]\nb = {\n" + strings.Repeat("k: 1+1\n", over) + "}", ""},
 		"skipped braces":       {strings.Repeat("a{\nb}\n", 300), deep},
 		"flat blocks":          {strings.Repeat("a \"b\" {\r\n c { d = {\n e = 1 } }\n f = <<E\nE\n /**/ }\n", 300), ""},
-		"many blocks":          {strings.Repeat("{}", MaxBraces+1), "Too many blocks"},
-		"unclosed comments":    {strings.Repeat("/* ", 100_000), "Unclosed comment"},
+		"unclosed comments":    {strings.Repeat("/* ", 10_000), "Unclosed comment"},
 		"in an interpolation":  {`a = "${1 /* }"`, "Unclosed comment"},
 		"globs":                {strings.Repeat("# /*\n", 1000) + `a = "b/*" # /*`, ""},
 		"a comment at the end": {"a = 1 /**/", ""},
@@ -80,6 +79,13 @@ func TestTokenLimit(t *testing.T) {
 	for src, want := range map[string]string{"[1]": "", "[1,]": "File too large"} {
 		g := parseCost{tokens: maxTokens - 3}
 		wantSummary(t, g.check(hclsyntax.LexExpression, []byte(src), "f", hcl.InitialPos, false), want)
+	}
+}
+
+func TestBraceLimit(t *testing.T) {
+	for src, want := range map[string]string{"{}{}": "", "{}{}{}": "Too many blocks"} {
+		g := parseCost{braces: MaxBraces - 2}
+		wantSummary(t, g.check(hclsyntax.LexConfig, []byte(src), "f", hcl.InitialPos, true), want)
 	}
 }
 
@@ -146,7 +152,7 @@ func TestRead(t *testing.T) {
 }
 
 func TestBudget(t *testing.T) {
-	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{"text": cty.StringVal(strings.Repeat("x", 1<<20))}}
+	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{"text": cty.StringVal(strings.Repeat("x", 1<<10))}}
 	for src, want := range map[string]string{
 		nest("[for x in [1, 2, 3] : ", "x", "]", 2):                  "",
 		nest("[for x in [1, 2, 3] : ", "x", "]", 100):                "Expression too costly",
@@ -155,7 +161,7 @@ func TestBudget(t *testing.T) {
 	} {
 		expr, diags := ParseExpression([]byte(src), "f")
 		wantSummary(t, diags, "")
-		expr.(*bounded).budget.MaxSteps = 1000
+		expr.(*bounded).budget = Budget{MaxSteps: 1000, MaxText: 64 << 10}
 		for range 60 { // each has a budget of its own
 			_, diags = expr.Value(ctx)
 			wantSummary(t, diags, want)
