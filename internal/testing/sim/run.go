@@ -215,10 +215,15 @@ func (r *runner) judge() *Breach {
 	for _, c := range r.closings {
 		diags = append(diags, c.diags...)
 	}
-	if err := r.recorder.Check(diags); err != nil {
-		return breach("ephemeraltest", "the model accepts this run, and Recorder.Check does not: %v", err)
+	err := r.recorder.Check(diags)
+	switch {
+	case err == nil:
+		return nil
+	case r.options.Replacing.On:
+		// Here the model leaves the counting of diagnostics to the recorder.
+		return breach("N5", "%v", err)
 	}
-	return nil
+	return breach("ephemeraltest", "the model accepts this run, and Recorder.Check does not: %v", err)
 }
 
 // String returns the timeline so far.
