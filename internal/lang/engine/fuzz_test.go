@@ -101,7 +101,7 @@ resource "a_b" "e" {}`, ``, ``, `path.root`)
 					continue
 				}
 				r := block.resource
-				s := w.bind(&block.vertex, func(to node) cty.Value {
+				s := w.bind(&block.vertex, nil, func(to node) cty.Value {
 					if v, ok := to.(*variableNode); ok && v.value != cty.NilVal {
 						return w.markSecret(v.value, v.variable.Sensitive, v.variable.Ephemeral)
 					}

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
@@ -59,7 +60,7 @@ func (c *current) result(n node) *result {
 // refresh runs do on a walk that may call update. Refreshes take turns.
 func (e *Engine) refresh(ctx context.Context, do func(*walk)) hcl.Diagnostics {
 	w := e.newWalk(ctx)
-	w.pass, w.results = refreshing, map[node]*result{}
+	w.pass, w.results, w.caches = refreshing, map[node]*result{}, new(memo[*vertex, *syntax.Shared])
 	select {
 	case e.current.turn <- struct{}{}:
 		defer func() { <-e.current.turn }()

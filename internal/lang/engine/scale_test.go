@@ -18,6 +18,7 @@ func TestWhatInstancesShareIsEvaluatedOnce(t *testing.T) {
 		variable "i" {}
 		locals { alike = costly(var.list) }
 		output "by_local" { value = local.alike[var.i] }
+		output "by_call" { value = lower(element(costly(var.list), var.i)) }
 		output "direct" { value = var.list[var.i] }
 	`
 	for name, tt := range map[string]struct{ src, expr string }{
@@ -40,6 +41,13 @@ func TestWhatInstancesShareIsEvaluatedOnce(t *testing.T) {
 			  list   = ["a", "b", "c"]
 			  i      = count.index
 			}` + module, "module.m[*].by_local"},
+		"a part of an output": {`
+			module "m" {
+			  source = "./m"
+			  count  = 3
+			  list   = ["a", "b", "c"]
+			  i      = count.index
+			}` + module, "module.m[*].by_call"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

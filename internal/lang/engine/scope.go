@@ -71,7 +71,7 @@ type scope struct {
 
 // scopeIn binds what v refers to in one instance of its module.
 func (w *walk) scopeIn(v *vertex, m moduleInstance) scope {
-	s := w.bind(v, func(to node) cty.Value { return w.results[to].in(m) })
+	s := w.bind(v, w.sharedCache(v), func(to node) cty.Value { return w.results[to].in(m) })
 	s.module = m
 	return s
 }
@@ -79,12 +79,33 @@ func (w *walk) scopeIn(v *vertex, m moduleInstance) scope {
 // blindScope serves to check what has no known instance. The values that it
 // refers to need not suit it then, so they are left unknown.
 func (w *walk) blindScope(v *vertex) scope {
-	s := w.bind(v, func(node) cty.Value { return cty.DynamicVal })
+	s := w.bind(v, nil, func(node) cty.Value { return cty.DynamicVal })
 	s.blind = true
 	return s
 }
 
-func (w *walk) bind(v *vertex, valueOf func(node) cty.Value) scope {
+// sharedCache holds the costly parts of v's expressions that are alike in all
+// the instances of its module. It is nil if there is only one.
+func (w *walk) sharedCache(v *vertex) *syntax.Shared {
+	if len(w.modulesOf(v).all) < 2 {
+		return nil
+	}
+	shared, _ := w.caches.get(v, func() (*syntax.Shared, hcl.Diagnostics) {
+		alike := map[address]bool{}
+		for _, u := range v.uses {
+			if !u.self && u.to != nil {
+				alike[u.address] = len(w.results[u.to].values) == 1
+			}
+		}
+		return syntax.NewShared(func(t hcl.Traversal) bool {
+			ref, ok := parseReference(t)
+			return ok && alike[ref.address]
+		}), nil
+	})
+	return shared
+}
+
+func (w *walk) bind(v *vertex, shared *syntax.Shared, valueOf func(node) cty.Value) scope {
 	s := scope{engine: w.Engine, secrets: w.secrets, stop: w.ctx.Done(), ctx: w.moduleContext(v), exprs: v.exprs}
 	bound := bindings{}
 	for _, u := range v.uses {
@@ -106,7 +127,7 @@ func (w *walk) bind(v *vertex, valueOf func(node) cty.Value) scope {
 	}
 	// What is costly and alike in all instances, or in all turns of a loop, is
 	// then evaluated once.
-	s.ctx = syntax.WithCache(s.ctx, nil)
+	s.ctx = syntax.WithCache(s.ctx, shared)
 	return s
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
+	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
@@ -39,6 +40,7 @@ type walk struct {
 	results   map[node]*result
 	instances atomic.Int64
 	leaseSets leaseSets
+	caches    *memo[*vertex, *syntax.Shared]
 
 	lost        atomic.Bool // a lost lease has been reported
 	stateFailed atomic.Bool // unreadable state has been reported
@@ -108,6 +110,7 @@ func (w *walk) readVariables(p pass, nodes []node) bool {
 // run makes one pass, and reports whether all went well.
 func (w *walk) run(p pass, nodes []node) bool {
 	w.pass, w.results = p, make(map[node]*result, len(nodes))
+	w.caches = new(memo[*vertex, *syntax.Shared])
 	w.instances.Store(0)
 	for _, n := range nodes {
 		w.results[n] = &result{done: make(chan struct{})}
