@@ -184,3 +184,34 @@ func TestReaderStallsAndRecovers(t *testing.T) {
 		}
 	})
 }
+
+func TestReplacement(t *testing.T) {
+	a := instance("a", addrs.NoKey)
+	failed := hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "busy"}}
+	check(t, output(t, Options{}, func(r *Reporter) {
+		r.Start(a)
+		r.Leased(a, time.Now().Add(90*time.Second), time.Now().Add(time.Hour))
+		r.End(a, 0, false)
+		for _, e := range []ephemeral.Event{
+			{Kind: ephemeral.EventReplacing},
+			{Kind: ephemeral.EventReplaceRetrying, Diagnostics: failed},
+			{Kind: ephemeral.EventReplaceRetrying, Diagnostics: failed},
+			{Kind: ephemeral.EventReplaced, Generation: 1, ExpiresAt: time.Now().Add(30 * time.Minute)},
+			{Kind: ephemeral.EventLost, Old: true},
+			{Kind: ephemeral.EventClosing, Old: true},
+			{Kind: ephemeral.EventClosing, Generation: 1},
+			{Kind: ephemeral.EventClosed, Old: true},
+			{Kind: ephemeral.EventClosed, Generation: 1},
+		} {
+			e.Addr = a
+			r.Observe(e)
+		}
+	}), `ephemeral.t.a: Opening...
+ephemeral.t.a: Opening complete after 0s; renews in 1m30s, expires in 1h
+ephemeral.t.a: Replacement failed, retrying: busy
+ephemeral.t.a: Lease replaced; expires in 30m, with no renewal
+ephemeral.t.a: Closing...
+ephemeral.t.a: Old lease closed
+ephemeral.t.a: Closing complete after 0s
+`)
+}
