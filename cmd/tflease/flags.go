@@ -133,7 +133,7 @@ func runFlags(fs *flag.FlagSet, o *cli.Options) {
 	countFlag(fs, &o.CloseRetries, 0, "close-retries", "Retry a failed Close `N` times.")
 	countFlag(fs, &o.CloseParallelism, 1, "close-parallelism", "Close at most `N` leases at once.")
 	durationFlag(fs, &o.Drain, "drain", "for a command that is not restarted to stop using a replaced lease, then close it")
-	fs.Func("on-replace", "Replace leases before they expire, and do `restart|SIGNAL|none` to the command. With a signal, such as SIGHUP, or with none, each -file is rewritten in place. By default nothing is replaced.", func(text string) error {
+	fs.Func("on-replace", "Replace leases before they expire, and tell the command by `restart|SIGNAL|none`. With a signal, such as SIGHUP, or with none, it keeps running and each -file is rewritten. By default nothing is replaced.", func(text string) error {
 		sig, isSignal := child.ParseSignal(text)
 		if !isSignal && text != "restart" && text != "none" {
 			return errors.New(`must be "restart", "none" or the name of a signal, such as SIGHUP`)
