@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -124,8 +125,16 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 	return w.wantedValues(), diags
 }
 
+// manyInstances is the size of run whose leases take most of the process's
+// memory. Go's collector lets the heap grow to twice what is live, so such a run
+// has it collect sooner, which costs a little processor time.
+const manyInstances = 10_000
+
 // open makes the opening pass, and reports whether all went well.
 func (w *walk) open(nodes []node) bool {
+	if w.instances.Load() >= manyInstances && w.where().Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	w.processes.setOpening(true)
 	defer w.processes.setOpening(false)
 	if w.run(opening, nodes) {
