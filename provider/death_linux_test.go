@@ -129,37 +129,35 @@ func TestEveryDeathClosesEveryLease(t *testing.T) {
 		"SIGKILL":       (*host).kill,
 		"group SIGKILL": func(h *host) { h.signalGroup(syscall.SIGKILL) },
 	} {
-		for _, protocol := range []int{5, 6} {
-			t.Run(fmt.Sprint(end, "/v", protocol), func(t *testing.T) {
-				h := startHost(t, hostPlan{Protocol: protocol, Leases: leases, Secret: true, End: end}).ready(t)
-				if files := must(os.ReadDir(h.tmp)); len(files) != 2 || h.entries().Only("close").PIDs() != nil {
-					t.Fatalf("before its death the host has the folders %v, or has closed a lease", files)
-				}
-				start := time.Now()
-				die(h)
-				h.wantClean(t)
-				took := time.Since(start)
-				t.Log("clean after", took)
-				if took > 2*time.Second {
-					t.Errorf("cleaning up took %v", took)
-				}
-				said := map[string]string{"panic": "the host panics", "fatal": "fatal error"}[end]
-				if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), said) {
-					t.Errorf("the host did not die as planned: %v: %s", err, h.said())
-				}
-				var want, got []string
-				for i, l := range leases {
-					want = append(want, fmt.Sprintf("%s %d:private-%d", l.Name, i+1, l.Renewals))
-				}
-				for _, e := range h.entries().Only("closed") {
-					got = append(got, e.Name+" "+e.Private)
-				}
-				slices.Sort(want)
-				if slices.Sort(got); !slices.Equal(got, want) {
-					t.Errorf("closed %q,\nwant %q", got, want)
-				}
-			})
-		}
+		t.Run(end, func(t *testing.T) {
+			h := startHost(t, hostPlan{Protocol: usualProtocol(t), Leases: leases, Secret: true, End: end}).ready(t)
+			if files := must(os.ReadDir(h.tmp)); len(files) != 2 || h.entries().Only("close").PIDs() != nil {
+				t.Fatalf("before its death the host has the folders %v, or has closed a lease", files)
+			}
+			start := time.Now()
+			die(h)
+			h.wantClean(t)
+			took := time.Since(start)
+			t.Log("clean after", took)
+			if took > 2*time.Second {
+				t.Errorf("cleaning up took %v", took)
+			}
+			said := map[string]string{"panic": "the host panics", "fatal": "fatal error"}[end]
+			if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), said) {
+				t.Errorf("the host did not die as planned: %v: %s", err, h.said())
+			}
+			var want, got []string
+			for i, l := range leases {
+				want = append(want, fmt.Sprintf("%s %d:private-%d", l.Name, i+1, l.Renewals))
+			}
+			for _, e := range h.entries().Only("closed") {
+				got = append(got, e.Name+" "+e.Private)
+			}
+			slices.Sort(want)
+			if slices.Sort(got); !slices.Equal(got, want) {
+				t.Errorf("closed %q,\nwant %q", got, want)
+			}
+		})
 	}
 }
 
@@ -238,7 +236,7 @@ func TestGuardianClosesEveryGeneration(t *testing.T) {
 }
 
 func TestGuardianHoldsNoStdout(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "hung", HCL: `close { outcome = "hang" }`}}},
 			func(cmd *exec.Cmd) { cmd.Stderr = cmd.Stdout }).ready(t)
 		guardian := h.guardian(t)
@@ -250,7 +248,7 @@ func TestGuardianHoldsNoStdout(t *testing.T) {
 }
 
 func TestGuardianEndsCommandFirst(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		const script = `trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; sleep 60 & %s; wait`
 		for name, test := range map[string]struct {
 			then string
@@ -276,7 +274,7 @@ func TestGuardianEndsCommandFirst(t *testing.T) {
 }
 
 func TestNormalEnd(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		for _, unguarded := range []bool{false, true} {
 			h := startHost(t, hostPlan{Protocol: protocol, Unguarded: unguarded, Leases: []hostLease{
 				{Name: "setsid", HCL: `on_open = "setsid_child"`},
@@ -295,7 +293,7 @@ func TestNormalEnd(t *testing.T) {
 }
 
 func TestUnguardedProviderDiesWithHost(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		h := startHost(t, hostPlan{Protocol: protocol, Unguarded: true}).ready(t)
 		if pids := h.processes(); len(pids) != 2 {
 			t.Fatalf("processes: %v, want the host and the provider", pids)
@@ -306,7 +304,7 @@ func TestUnguardedProviderDiesWithHost(t *testing.T) {
 }
 
 func TestGuardianKilled(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db", HCL: `on_open = "setsid_child"`}}}).ready(t)
 		must(0, syscall.Kill(h.guardian(t), syscall.SIGKILL))
 		eventually(t, "only the host to be left", func() bool { return len(h.processes()) == 1 && len(must(os.ReadDir(h.tmp))) == 0 })
@@ -318,7 +316,7 @@ func TestGuardianKilled(t *testing.T) {
 }
 
 func TestGuardianFrozen(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		freeze := func(t *testing.T, lease hostLease) *host {
 			// The host has only the last eighth of the limit for its own kill.
 			h := startHost(t, hostPlan{Protocol: protocol, Stop: 4 * time.Second, Leases: []hostLease{lease}}).ready(t)
@@ -347,7 +345,7 @@ func TestGuardianFrozen(t *testing.T) {
 }
 
 func TestGuardianClosesDespite(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		run := func(name string, plan hostPlan, before func(*testing.T, *host), adjust ...func(*exec.Cmd)) {
 			t.Run(name, func(t *testing.T) {
 				plan.Protocol, plan.Leases = protocol, []hostLease{{Name: "db"}}

@@ -98,3 +98,23 @@ func TestIntegrationVaultLeaseIsRevokedAfterKill(t *testing.T) {
 func TestIntegrationKillsAtRandom(t *testing.T) { killAtRandom(t, 60) }
 
 func TestIntegrationKillsInFlight(t *testing.T) { killInFlight(t, 500) }
+
+func TestIntegrationOtherProtocol(t *testing.T) {
+	for name, test := range map[string]func(*testing.T){
+		"EveryDeathClosesEveryLease":    TestEveryDeathClosesEveryLease,
+		"GuardianHoldsNoStdout":         TestGuardianHoldsNoStdout,
+		"GuardianEndsCommandFirst":      TestGuardianEndsCommandFirst,
+		"NormalEnd":                     TestNormalEnd,
+		"UnguardedProviderDiesWithHost": TestUnguardedProviderDiesWithHost,
+		"GuardianKilled":                TestGuardianKilled,
+		"GuardianFrozen":                TestGuardianFrozen,
+		"GuardianClosesDespite":         TestGuardianClosesDespite,
+		"StopWithStuckConnection":       TestStopWithStuckConnection,
+		"StopWithStuckLogger":           TestStopWithStuckLogger,
+		"StopManyStubbornProviders":     TestStopManyStubbornProviders,
+		"StopFrozenWithLeaseOpen":       TestStopFrozenWithLeaseOpen,
+		"StopEndsOwnChildrenOnly":       TestStopEndsOwnChildrenOnly,
+	} {
+		t.Run(name, test)
+	}
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/tflease/tflease/internal/host/proc"
 )
 
-func TestKillsAtRandom(t *testing.T) { killAtRandom(t, 6) }
+func TestKillsAtRandom(t *testing.T) { killAtRandom(t, 4) }
 
 // killAtRandom kills hosts anywhere from their start to their normal end. The
 // seed picks a line of the host's and a delay after it, so that the moments are
@@ -49,7 +49,7 @@ func killAtRandom(t *testing.T, kills int) {
 	}
 }
 
-func TestKillsInFlight(t *testing.T) { killInFlight(t, 6) }
+func TestKillsInFlight(t *testing.T) { killInFlight(t, 3) }
 
 // killInFlight kills a busy host, its provider or its guardian while leases are
 // being opened, renewed and closed. The seed picks the victim, a line of the

@@ -79,6 +79,21 @@ func onBothProtocols(t *testing.T, test func(t *testing.T, protocol int)) {
 	}
 }
 
+// usualProtocol is for tests of processes, in which the protocol plays no part.
+// TestIntegrationOtherProtocol runs them again on the other.
+func usualProtocol(t *testing.T) int {
+	if strings.HasPrefix(t.Name(), "TestIntegration") {
+		return 5
+	}
+	return 6
+}
+
+// onUsualProtocol runs test in parallel with all others.
+func onUsualProtocol(t *testing.T, test func(t *testing.T, protocol int)) {
+	t.Parallel()
+	test(t, usualProtocol(t))
+}
+
 // A journal is the path of the fake plugin's.
 type journal string
 

@@ -67,7 +67,7 @@ func (w stuckWriter) Write(data []byte) (int, error) {
 }
 
 func TestStopWithStuckConnection(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol, WithStopTimeout(stopLimit), func(o *options) {
 			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -80,7 +80,7 @@ func TestStopWithStuckConnection(t *testing.T) {
 }
 
 func TestStopWithStuckLogger(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol, WithStopTimeout(stopLimit), WithLogger(slog.New(slog.NewTextHandler(stuckWriter{t.Context().Done()}, nil))))
 		wantNone(t, f.lease(t, "loud", `on_close = "flood"`).Impl.Close(t.Context(), nil))
 		wantStopped(t, f)
@@ -88,7 +88,7 @@ func TestStopWithStuckLogger(t *testing.T) {
 }
 
 func TestStopManyStubbornProviders(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		// One after another, the six would take longer than the limit.
 		var fakes []fake
 		for range 3 {
@@ -101,7 +101,7 @@ func TestStopManyStubbornProviders(t *testing.T) {
 }
 
 func TestStopFrozenWithLeaseOpen(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol, WithStopTimeout(stopLimit))
 		f.lease(t, "cold", `on_close = "freeze"`)
 		start := time.Now()
@@ -114,7 +114,7 @@ func TestStopFrozenWithLeaseOpen(t *testing.T) {
 }
 
 func TestStopEndsOwnChildrenOnly(t *testing.T) {
-	onBothProtocols(t, func(t *testing.T, protocol int) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f, neighbour := startFake(t, protocol, WithStopTimeout(stopLimit)), startFake(t, protocol)
 		for _, child := range []string{"child", "setsid_child", "bare_child"} {
 			f.lease(t, child, fmt.Sprintf("on_open = %q", child))

@@ -126,7 +126,11 @@ type standIn struct {
 func (g *standIn) Stdout() io.ReadCloser      { return io.NopCloser(strings.NewReader(g.line)) }
 func (g *standIn) Wait(context.Context) error { <-g.over; return nil }
 
-func (*standIn) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
+// Stderr is empty, and ends with the handshake. If it ended sooner, go-plugin
+// could add to a WaitGroup while it waits for it.
+func (g *standIn) Stderr() io.ReadCloser    { return io.NopCloser(g) }
+func (g *standIn) Read([]byte) (int, error) { <-g.over; return 0, io.EOF }
+
 func (*standIn) Start(context.Context) error     { return nil }
 func (*standIn) Kill(context.Context) error      { return nil }
 func (*standIn) Diagnose(context.Context) string { return "" }

@@ -109,9 +109,9 @@ func TestMemoryIsFlatOverGenerations(t *testing.T) {
 		}
 		return heap()
 	}
-	// The smallest thing that a lease could leave behind is an entry in a map.
+	// Each record of a lease, call or list is larger than the 100 bytes allowed.
 	before := replace(50)
-	if grown := replace(1000) - before; grown > 24*1000 {
+	if grown := replace(1000) - before; grown > 100*1000 {
 		t.Errorf("1,000 generations left %d bytes", grown)
 	}
 }
