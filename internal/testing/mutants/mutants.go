@@ -97,7 +97,7 @@ var mutants = []mutant{
 	{"successor-not-renewed", "ephemeral/attempt.go", "successor, reg.request())", "successor, renewal.Request{Private: reg.Private})"},
 	{"reopen-without-backoff", "internal/core/succession/planner.go", "p.cfg.RetryWait(l.failures, left, l.draw())", "min(left, p.cfg.MinInterval)"},
 	{"hot-loop", "internal/core/succession/step.go", "l.earlyDeaths++", "l.earlyDeaths = 1"},
-	{"reopen-failure-never-made-good", "ephemeral/replacer.go", "attempts.MadeGood()", ""},
+	{"reopen-failure-never-made-good", "ephemeral/replacer_report.go", "attempts.MadeGood()", ""},
 	{"dependent-not-replaced", "internal/core/succession/step.go", " && inputs.changed <= l.current.readFrom", ""},
 	{"dependent-does-not-wait", "internal/core/succession/step.go", "case inputs.busy, inputs", "case inputs"},
 	{"wave-does-not-wait", "internal/core/succession/step.go", "p.completeWave(now, all, &work)", "all.busy = false; p.completeWave(now, all, &work)"},
