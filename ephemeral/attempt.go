@@ -34,6 +34,10 @@ type attempt struct {
 	onEnd    func() // set by the close that waits for it
 }
 
+// attemptRef is how a context names its attempt, until that has ended. A successor
+// may keep the context, and would otherwise keep all earlier generations with it.
+type attemptRef = atomic.Pointer[attempt]
+
 // begin starts an attempt. It needs the replacer's lock.
 func (x *replacer) begin(now alarm.Instant, inst *instance) {
 	g := inst.generation()
@@ -42,10 +46,13 @@ func (x *replacer) begin(now alarm.Instant, inst *instance) {
 		return
 	}
 	a := &attempt{inst: inst, began: now.Wall}
-	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(g.lineage.ctx, x.tracker.callerKey(), a))
+	ref := new(attemptRef)
+	ref.Store(a)
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(g.lineage.ctx, x.tracker.callerKey(), ref))
 	g.attempt = a
 	x.tracker.events.post(posted{inst: inst, kind: EventReplacing, time: now.Wall})
 	go func() {
+		defer ref.Store(nil)
 		var reg ResourceInstanceRegistration
 		var diags hcl.Diagnostics
 		end := func(crash *confine.Crash) { x.end(a, &reg, diags, crash) }

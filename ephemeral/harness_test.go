@@ -60,6 +60,8 @@ type stub struct {
 	name  string
 	renew renewFunc
 	close closeFunc
+
+	openedWith context.Context // kept as a real connection would, to show that this leaks nothing
 }
 
 func (s *stub) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
@@ -96,7 +98,7 @@ type spec struct {
 }
 
 func (w *world) registration(name string, s spec) registration {
-	reg := registration{Value: cty.StringVal("value of " + name), ConfigBody: s.body, Impl: &stub{w, name, s.renew, s.close}, Private: []byte(s.private)}
+	reg := registration{Value: cty.StringVal("value of " + name), ConfigBody: s.body, Impl: &stub{w: w, name: name, renew: s.renew, close: s.close}, Private: []byte(s.private)}
 	if s.renewIn != 0 {
 		reg.RenewAt = time.Now().Add(s.renewIn)
 	}

@@ -50,7 +50,9 @@ func (w *world) replaceable(name string, s spec, before reopenFunc) {
 		if diags.HasErrors() {
 			return registration{}, diags
 		}
-		return open(next), diags
+		reg := open(next)
+		reg.Impl.(*stub).openedWith = ctx
+		return reg, diags
 	}
 	if s.ctx == nil {
 		s.ctx = w.t.Context()

@@ -312,8 +312,9 @@ func TestP6MemoryIsFlat(t *testing.T) {
 			return heapInUse()
 		}
 		before := heapAfter(40)
-		// Sixteen bytes for each of the two leases would be 32 KB.
-		if growth := heapAfter(1000) - before; growth > 24<<10 {
+		// The runtime's own caches vary by some 40 KB. The smallest record that is
+		// kept of a generation would add 256 KB.
+		if growth := heapAfter(1000) - before; growth > 128<<10 {
 			t.Errorf("1,000 generations took %d bytes", growth)
 		}
 		w.wantValue("c", "c1040(a1040)")

@@ -48,8 +48,10 @@ func (r *Resources) newShutdown(ctx context.Context) *shutdown {
 	switch caller := ctx.Value(r.callerKey()).(type) {
 	case *instance:
 		op.caller = caller
-	case *attempt:
-		op.caller, op.reopening = caller.inst, caller
+	case *attemptRef:
+		if a := caller.Load(); a != nil {
+			op.caller, op.reopening = a.inst, a
+		}
 	case *shutdown:
 		op.waiters = []*shutdown{caller}
 	}
