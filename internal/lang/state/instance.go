@@ -49,34 +49,46 @@ func (i Instance) Value(ctx context.Context, d Decoder) (cty.Value, hcl.Diagnost
 	return stored.MarkSensitive(v, paths), diags
 }
 
+// A step is an attribute's name, or a key wrapped with its type.
+type step struct {
+	Type  string `json:"type"`
+	Value any    `json:"value"`
+}
+
 func parsePaths(text json.RawMessage) (paths []cty.Path, ok bool) {
-	var lists [][]struct {
-		Type  string          `json:"type"`
-		Value json.RawMessage `json:"value"`
-	}
+	var lists [][]step
 	if text != nil && json.Unmarshal(text, &lists) != nil {
 		return nil, false
 	}
-	for _, steps := range lists {
-		var path cty.Path
-		for _, step := range steps {
-			var name string
-			if step.Type == "get_attr" && json.Unmarshal(step.Value, &name) == nil {
-				path = append(path, cty.GetAttrStep{Name: cty.NormalizeString(name)})
-				continue
-			}
-			key, err := stored.Decode(step.Value, cty.DynamicPseudoType)
-			if step.Type != "index" || err != nil {
-				return nil, false
-			}
-			if key.IsNull() || key.Type() != cty.String && key.Type() != cty.Number {
-				break // It is an element of a set, and the whole set gets the mark.
-			}
-			path = append(path, cty.IndexStep{Key: key})
+	paths = make([]cty.Path, len(lists))
+	for i, steps := range lists {
+		if paths[i], ok = parsePath(steps); !ok {
+			return nil, false
 		}
-		paths = append(paths, path)
 	}
 	return paths, true
+}
+
+func parsePath(steps []step) (path cty.Path, ok bool) {
+	for _, step := range steps {
+		if name, ok := step.Value.(string); ok && step.Type == "get_attr" {
+			path = append(path, cty.GetAttrStep{Name: cty.NormalizeString(name)})
+			continue
+		}
+		wrapper, ok := step.Value.(map[string]any)
+		if !ok || step.Type != "index" {
+			return nil, false
+		}
+		switch key := wrapper["value"].(type) {
+		case string:
+			path = append(path, cty.IndexStep{Key: cty.StringVal(key)})
+		case float64:
+			path = append(path, cty.IndexStep{Key: cty.NumberFloatVal(key)})
+		default: // It is an element of a set, and the whole set gets the mark.
+			return path, true
+		}
+	}
+	return path, true
 }
 
 // Builtin decodes terraform_data, the managed resource of Terraform's built-in provider.
