@@ -4,6 +4,10 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/renewal"
 )
 
 // A schedule is what one trial does with a lease that has just been opened.
@@ -50,28 +54,45 @@ func (t *trial) closeDuringRenew(ctx context.Context) {
 	share := 0.2 + 0.5*t.random.Float64()
 	headStart := time.Duration(share * float64(min(t.renewTakes, longestHeadStart)))
 
-	renewCtx, cancel := context.WithTimeout(ctx, t.RenewTimeout)
+	renewCtx, cancel := withTimeout(ctx, t.RenewTimeout)
 	defer cancel()
-	request, began, answers := t.renewalRequest(), make(chan struct{}), make(chan renewAnswer, 1)
+	var (
+		next  *renewal.Request
+		diags hcl.Diagnostics
+	)
+	request, began, answered := t.renewalRequest(), make(chan struct{}), make(chan struct{})
 	go func() {
+		defer close(answered)
 		close(began)
-		next, diags := t.lease.Impl.Renew(renewCtx, request)
-		answers <- renewAnswer{next, diags}
+		next, diags = t.lease.Impl.Renew(renewCtx, request)
 	}()
 	<-began
 	time.Sleep(headStart)
-	if len(answers) > 0 {
+	select {
+	case <-answered:
 		t.note("the Renew ended first")
+		t.keepPrivate(next)
+	default:
 	}
-	t.close(ctx, "Close with a Renew in flight")
 
-	// A Renew that ends last could bring the lease back, so the verdict waits for it.
+	const call = "Close with a Renew in flight"
 	if t.renewFails {
-		cancel()
+		t.close(ctx, call)
+		cancel() // It might hang again.
+	} else {
+		// A Renew that ends last could bring the lease back, so the verdict waits
+		// for it. The Impl's Close would cancel it.
+		closeDiags := t.sendClose(ctx, t.provider)
+		t.judge(call, closeDiags, fault)
+		t.findCrash(call)
+		t.closed = !closeDiags.HasErrors()
 	}
-	answer := <-answers
-	t.keepPrivate(answer.next)
-	t.findSecrets("Renew", answer.diags) // It may well fail, since its lease is gone.
+	<-answered
+	t.keepPrivate(next)
+	if timedOut(diags) && !t.renewFails {
+		t.judge("Renew with a Close in flight", diags, fault)
+	}
+	t.findSecrets("Renew", diags) // It may well fail, since its lease is gone.
 	t.findCrash("Renew")
 	t.verifyClosed(ctx)
 }

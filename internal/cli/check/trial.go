@@ -79,11 +79,6 @@ func (t *trial) open(ctx context.Context) bool {
 	return true
 }
 
-type renewAnswer struct {
-	next  *renewal.Request
-	diags hcl.Diagnostics
-}
-
 func (t *trial) renewalRequest() renewal.Request { return renewal.Request{Private: t.private} }
 
 // renewUpTo renews for as long as the provider asks for that and succeeds, and
@@ -164,8 +159,8 @@ func (t *trial) release(ctx context.Context) hcl.Diagnostics {
 	return diags
 }
 
-// sendClose sends a Close that package provider would not: a second one, or one
-// to a process that did not open the lease.
+// sendClose sends a Close that package provider would not: a second one, one that
+// leaves a Renew running, or one to a process that did not open the lease.
 func (t *trial) sendClose(ctx context.Context, to *provider.Provider) hcl.Diagnostics {
 	ctx, cancel := withTimeout(context.WithoutCancel(ctx), t.CloseTimeout)
 	defer cancel()
@@ -177,7 +172,9 @@ func (t *trial) sendClose(ctx context.Context, to *provider.Provider) hcl.Diagno
 	case err == nil:
 		return wire.Diagnostics(response.GetDiagnostics(), nil)
 	case ctx.Err() != nil:
-		return diag.Errorf(nil, "No answer", "The call %v.", context.Cause(ctx))
+		diags := diag.Errorf(nil, "No answer", "The call %v.", context.Cause(ctx))
+		diags[0].Extra = &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultTimeout}
+		return diags
 	}
 	return diag.Errorf(nil, "No answer", "%s", status.Convert(err).Message())
 }
