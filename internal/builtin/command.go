@@ -145,6 +145,7 @@ type commandLease struct {
 	JSON         bool
 	TTL          time.Duration // for a program that prints no expiry; zero if unknown
 	State        []byte
+	Secrets      []string // open's stdin and value, to keep out of later errors
 	Term         term
 }
 
@@ -174,7 +175,8 @@ func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.
 	}
 
 	started := time.Now()
-	stdout, err := l.Runner.run(ctx, args, []byte(block.Stdin.ValueString()), keepStdout)
+	stdin := []byte(block.Stdin.ValueString())
+	stdout, err := l.Runner.run(ctx, args, stdin, keepStdout, nil)
 	if err != nil {
 		return nil, errorf("The open command failed", "%v", err)
 	}
@@ -183,6 +185,11 @@ func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.
 		block.Value, err = fromJSON(ctx, out.value)
 	}
 	l.State = out.state
+	if l.Renew != nil || l.Close != nil {
+		l.Secrets = slices.DeleteFunc(append(secretsIn(stdin), stringsIn(out.value)...), func(secret string) bool {
+			return secret == "" || secret == string(l.State)
+		})
+	}
 	switch {
 	case err != nil && out.state == nil:
 		return nil, errorf("Invalid output from the open command", "The output of %s cannot be used: %v. It gives no state to close the lease with, so a lease may be left open.", args[0], err)
@@ -212,7 +219,7 @@ func (commandType) renew(ctx context.Context, l *commandLease) diag.Diagnostics 
 		use = keepStdout
 	}
 	started := time.Now()
-	stdout, err := l.Runner.run(ctx, l.Renew, l.input(), use)
+	stdout, err := l.Runner.run(ctx, l.Renew, l.input(), use, l.Secrets)
 	if err != nil {
 		return errorf("The renew command failed", "%v", err)
 	}
@@ -240,7 +247,7 @@ func (commandType) close(ctx context.Context, l *commandLease) diag.Diagnostics 
 	if l.Close == nil {
 		return nil
 	}
-	if _, err := l.Runner.run(ctx, l.Close, l.input(), ignoreStdout); err != nil {
+	if _, err := l.Runner.run(ctx, l.Close, l.input(), ignoreStdout, l.Secrets); err != nil {
 		return errorf("The close command failed", "%v", err)
 	}
 	return nil

@@ -77,8 +77,9 @@ func (r runner) find(args []string) error {
 // itself live on, as a tunnel's must, until the provider is stopped.
 //
 // An error is whole sentences, with the end of stderr. Of args it names only the
-// program, since the others may be secret.
-func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdoutUse) ([]byte, error) {
+// program, since the others may be secret. It hides the given secrets, and those
+// in the variables, stdin and stdout.
+func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdoutUse, secrets []string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("it did not end within %s", r.Timeout))
 	defer cancel()
 	ctx, abort := context.WithCancelCause(ctx)
@@ -124,7 +125,12 @@ func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdout
 	default:
 		failure = fmt.Sprintf("%s ended with %v.", args[0], cmd.ProcessState)
 	}
-	if tail := lastLines(stderr, r.secrets(stdin, printed)); tail != "" {
+	var hidden redact.Secrets
+	hidden.AddText(slices.Concat(secrets, secretsIn(stdin), secretsIn(printed))...)
+	for _, value := range r.Env {
+		hidden.AddText(valueOr(value, ""))
+	}
+	if tail := lastLines(stderr, &hidden); tail != "" {
 		failure += " The end of its stderr:\n\n" + tail
 	}
 	return nil, sentences(failure)
@@ -149,31 +155,29 @@ func (r runner) environment(inherited []string) []string {
 	return env
 }
 
-// secrets gathers the variables' values and the given texts, with the strings
-// in those that are JSON.
-func (r runner) secrets(texts ...[]byte) *redact.Secrets {
-	secrets := new(redact.Secrets)
-	for _, value := range r.Env {
-		secrets.AddText(valueOr(value, ""))
-	}
-	for _, text := range texts {
-		secrets.AddText(string(bytes.TrimSpace(text)))
-		secrets.AddText(stringsIn(decodeJSON(text))...)
-	}
-	return secrets
+// secretsIn returns text itself, and its strings if it is JSON.
+func secretsIn(text []byte) []string {
+	return append(stringsIn(decodeJSON(text)), string(bytes.TrimSpace(text)))
 }
 
-// lastLines scrubs before it cuts, since half a secret would not be recognised.
+// lastLines cuts only between lines, since half a secret would not be recognised,
+// here or by the host, which knows more of them. A last line that is too long
+// is cut between words.
 func lastLines(stderr *capture, secrets *redact.Secrets) string {
 	kept, overflowed := stderr.contents()
 	if overflowed {
 		_, kept, _ = bytes.Cut(kept, []byte("\n"))
 	}
 	text := strings.TrimSpace(secrets.Scrub(string(kept)))
-	if len(text) > shownStderr {
-		text = "..." + text[len(text)-shownStderr:]
+	if len(text) <= shownStderr {
+		return text
 	}
-	return text
+	text = text[len(text)-shownStderr:]
+	if _, lines, ok := strings.Cut(text, "\n"); ok {
+		return "...\n" + lines
+	}
+	_, words, _ := strings.Cut(text, " ")
+	return "... " + words
 }
 
 // start starts cmd with its output copied to stdout and stderr, and returns a

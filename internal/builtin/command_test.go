@@ -184,6 +184,25 @@ func TestCommandFailure(t *testing.T) {
 	h.close(r).succeeds()
 }
 
+func TestLaterFailuresHideWhatOpenKnew(t *testing.T) {
+	d, h := newWorkDir(t)
+	const complain = `{ cat given; echo " for the-value"; } >&2; exit 1`
+	r := h.open(d.block(`format = "json", ttl = "1h", stdin = "from-stdin"`,
+		"open", `cat >given; echo '{"value": {"key": "the-value"}, "state": "id"}'`, "renew", complain, "close", complain))
+	fresh := newHost(t, commandSecret)
+	fresh.renew(r).fails("(sensitive value) for (sensitive value)")
+	fresh.close(r).fails("(sensitive value) for (sensitive value)")
+}
+
+// Only the host knows whether an argument is secret, and it looks for all of it.
+func TestStderrIsNotCutInsideAnArgument(t *testing.T) {
+	d, h := newWorkDir(t)
+	for _, separator := range []string{" ", `\n`} {
+		script := fmt.Sprintf(`printf 'head-and-tail%s%%0%dd' 7 >&2; exit 1`, separator, shownStderr-len("and-tail "))
+		h.open(d.block("", "open", script)).fails("0007").hides("and-tail")
+	}
+}
+
 func TestCommandOutputIsCapped(t *testing.T) {
 	d, h := newWorkDir(t)
 	h.open(d.block(`open = ["yes"]`)).fails("yes printed more than 1 MiB")
