@@ -13,6 +13,9 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
+// inDoubleQuotes escapes as bash's export -p and declare -p do.
+var inDoubleQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+
 // forms returns the ways in which programs commonly print a secret.
 func forms(secret string) []string {
 	inGo := strconv.Quote(secret)
@@ -22,7 +25,9 @@ func forms(secret string) []string {
 		secret, inGo[1 : len(inGo)-1], string(inJSON[1 : len(inJSON)-1]),
 		url.QueryEscape(secret), url.PathEscape(secret), strings.ReplaceAll(url.QueryEscape(secret), "+", "%20"),
 		strings.TrimPrefix(url.UserPassword("", secret).String(), ":"),
-		strings.ReplaceAll(secret, "'", `'\''`), // as sh -x quotes it
+		strings.ReplaceAll(secret, "'", `'\''`),  // as bash -x quotes it
+		strings.ReplaceAll(secret, "'", `'"'"'`), // as BusyBox's sh -x and dash's set do
+		inDoubleQuotes.Replace(secret),
 		inHex, strings.ToUpper(inHex),
 	}
 	all = append(all, base64Forms(base64.RawStdEncoding, secret)...)

@@ -56,10 +56,12 @@ func TestScrubFindsUsualEncodings(t *testing.T) {
 	const password = "it's a s3cret+word!"
 	long := strings.Repeat("0123456789abcdefghij", 6)
 	var s Secrets
-	s.AddText(password, long, `{"user": "app", "nested": {"key": "inside-a-document"}, "none": null}`)
+	s.AddText(password, long, `pa$$"word`, `{"user": "app", "nested": {"key": "inside-a-document"}, "none": null}`)
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	for in, want := range map[string]string{
 		`+ login 'it'\''s a s3cret+word!'`:              "+ login '*'",
+		`PW='it'"'"'s a s3cret+word!'`:                  "PW='*'",
+		`declare -x PW="pa\$\$\"word"`:                  `declare -x PW="*"`,
 		"pg://u:it%27s%20a%20s3cret+word%21@":           "pg://u:*@",
 		"it%27s%20a%20s3cret%2Bword%21":                 "*",
 		hex.EncodeToString([]byte(password)):            "*",
