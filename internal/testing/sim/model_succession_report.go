@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -44,6 +45,9 @@ func (s *succession) checkErrors(g *generation) *Breach {
 		return nil
 	}
 	for _, k := range errs {
+		if strings.HasPrefix(k.summary, "Further ") {
+			continue // It counts the errors beyond the cap (N5), and does not say which they were.
+		}
 		if !slices.ContainsFunc(s.all, func(h *generation) bool { return h.lineage == g.lineage && s.mayLeaveError(h, k) }) {
 			return breach("P4", "%v %q is an error, although it was made good", k.kind, k.summary)
 		}
