@@ -111,10 +111,10 @@ func throttling(capacity int, refusal time.Duration) func(context.Context, int) 
 	}
 }
 
-// queueing works on so many calls at a time. If it is dogged, it also works on
+// queueing works on one call at a time. If it is dogged, it also works on
 // those whose caller has gone.
-func queueing(capacity int, dogged bool) func(context.Context, int) error {
-	places := make(chan struct{}, capacity)
+func queueing(dogged bool) func(context.Context, int) error {
+	places := make(chan struct{}, 1)
 	return func(ctx context.Context, _ int) error {
 		done := make(chan struct{})
 		go func() {
@@ -147,10 +147,10 @@ func TestBusyBackEndGetsEveryClose(t *testing.T) {
 		{"slow 429 beyond 12", 50, func() answer { return throttling(12, latency) }, 3 * time.Second},
 		{"429 beyond 12", 2000, func() answer { return throttling(12, ms) }, 25 * time.Second},
 		{"429 beyond 1", 150, func() answer { return throttling(1, 0) }, 20 * time.Second},
-		{"queue", 150, func() answer { return queueing(1, false) }, 16 * time.Second},
-		{"queue", 250, func() answer { return queueing(1, false) }, 30 * time.Second},
-		{"queue that finishes abandoned calls", 150, func() answer { return queueing(1, true) }, 21 * time.Second},
-		{"queue that finishes abandoned calls", 190, func() answer { return queueing(1, true) }, 29 * time.Second},
+		{"queue", 150, func() answer { return queueing(false) }, 16 * time.Second},
+		{"queue", 250, func() answer { return queueing(false) }, 30 * time.Second},
+		{"queue that finishes abandoned calls", 150, func() answer { return queueing(true) }, 21 * time.Second},
+		{"queue that finishes abandoned calls", 190, func() answer { return queueing(true) }, 29 * time.Second},
 		{"first call fails", 50, func() answer { return failsFirst }, time.Second},
 		{"first call fails", 3000, func() answer { return failsFirst }, 6 * time.Second},
 	} {

@@ -64,7 +64,7 @@ func Example() {
 func ExampleResources_NextWave() {
 	ctx := context.Background()
 	leases := ephemeral.NewResources()
-	defer leases.Close(ctx)
+	defer func() { _ = leases.Close(ctx) }()
 
 	// A token cannot be renewed, so it has an expiry and no RenewAt.
 	token := func(name string, lifetime time.Duration) ephemeral.ResourceInstanceRegistration {

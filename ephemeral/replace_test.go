@@ -58,7 +58,7 @@ func TestP1NoWaveIsMissed(t *testing.T) {
 			return nil
 		})
 		w.wantDiags(w.close())
-		waiting()
+		_ = waiting()
 	}, ephemeral.WithObserver(func(context.Context, ephemeral.Event) { panic("every event is dropped") }))
 }
 
@@ -230,7 +230,7 @@ func TestP4SuccessorsThatDieAtOnce(t *testing.T) {
 			if calls < 20 || calls > 46 {
 				t.Errorf("successors that %s: %d in ten minutes", name, calls)
 			}
-			w.close()
+			_ = w.close()
 		})
 	}
 }
@@ -305,7 +305,7 @@ func TestP6MemoryIsFlat(t *testing.T) {
 		heapAfter := func(generations int) int {
 			for i := range generations {
 				if wave := w.nextWave("a c"); i < generations/2 {
-					w.release(wave)
+					_ = w.release(wave)
 				}
 				w.takeLines()
 			}
@@ -318,7 +318,7 @@ func TestP6MemoryIsFlat(t *testing.T) {
 			t.Errorf("1,000 generations took %d bytes", growth)
 		}
 		w.wantValue("c", "c1040(a1040)")
-		w.close()
+		_ = w.close()
 	})
 }
 
@@ -336,8 +336,8 @@ func TestReplacementEvents(t *testing.T) {
 		w.replaceable("a", spec{expiry: minute, renewIn: 30 * second, renew: w.extends(minute)}, failsFirst(1))
 		wave := w.wantWave(41*second, "a")
 		w.at(61 * second)
-		w.release(wave)
-		w.close()
+		_ = w.release(wave)
+		_ = w.close()
 	}, steadyRetries(ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) {
 		got = append(got, fmt.Sprintf("%v %v %d %v %v %v %d", since(e.Time), e.Kind, e.Generation, e.Old, since(e.RenewAt), since(e.ExpiresAt), len(e.Diagnostics)))
 	}))...)

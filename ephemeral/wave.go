@@ -77,7 +77,7 @@ func (r *Resources) closeOld() {
 	op := r.newShutdown(context.Background())
 	op.unattended = true
 	op.takeOld(0)
-	op.run()
+	_ = op.run() // An unattended close leaves its diagnostics for a later one to return.
 }
 
 // takeOld releases the waves up to the given number, and claims the old

@@ -79,7 +79,7 @@ func TestP5WaveDoesNotWaitForEver(t *testing.T) {
 		w.replaceable("c", spec{dependsOn: []string{"a", "b"}}, nil)
 		w.wantWave(50*second, "a c") // halfway to the expiry of a0
 		w.wantValue("c", "c1(a1 b0)")
-		w.close()
+		_ = w.close()
 	})
 	inWorld(t, func(w *world) {
 		w.replaceable("a", spec{expiry: minute}, lastsForEver)
@@ -88,7 +88,7 @@ func TestP5WaveDoesNotWaitForEver(t *testing.T) {
 			return failure("no")
 		})
 		w.wantWave(minute, "a")
-		w.close()
+		_ = w.close()
 	})
 }
 
@@ -114,7 +114,7 @@ func TestP5FailingRenewalsEndTogether(t *testing.T) {
 		w.replaceable("a", spec{renewIn: minute, renew: replies(failure("no"))}, lastsForEver)
 		w.replaceable("b", spec{renewIn: 62 * second, renew: replies(failure("no"))}, lastsForEver)
 		w.wantWave(63*second, "a b")
-		w.close()
+		_ = w.close()
 	}, steadyRetries(ephemeral.WithOutageRetries(5*minute))...)
 }
 

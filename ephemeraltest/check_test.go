@@ -132,7 +132,7 @@ func TestCheckOfRetries(t *testing.T) {
 				rec.AllowCloseRetries()
 			}
 			in := rec.Open(address("a"), et.Script{FirstCloses: []et.Step{tc.first}})
-			go in.Close(t.Context(), []byte("private-0"))
+			go func() { _ = in.Close(t.Context(), []byte("private-0")) }()
 			et.Advance(nil, time.Second)
 			noDiags(t, in.Close(t.Context(), []byte(tc.private)))
 			err := rec.Check(hcl.Diagnostics{{Summary: "Scripted failure"}})

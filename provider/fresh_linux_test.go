@@ -60,7 +60,7 @@ func TestFreshProcessCannotStart(t *testing.T) {
 	binary, j := filepath.Join(t.TempDir(), "terraform-provider-fake"), newJournal(t)
 	must(0, os.Symlink(self, binary))
 	f := fake{mustPass(Start(t.Context(), binary, fakeEnv(6, j), WithFreshProcess())), j}
-	defer f.Stop()
+	defer func() { _ = f.Stop() }()
 	wantNone(t, f.Configure(t.Context(), cty.NilVal, nil))
 	reg := f.lease(t, "db", "portable = true")
 	f.crash()

@@ -67,7 +67,7 @@ func (s *session) runOnce(ctx context.Context, args []string, values []engine.Va
 	select {
 	case <-ended:
 	case <-ctx.Done():
-		job.End(s.opts.KillAfter)
+		s.noteSurvivors(job.End(s.opts.KillAfter))
 		return 0, ctx.Err()
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

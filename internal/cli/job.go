@@ -140,6 +140,7 @@ func (j *job) wait(ctx context.Context, process *child.Process, settings environ
 		},
 	})
 	j.out.Running(false)
+	j.noteSurvivors(process.Survivors())
 	close(r.ended)
 	<-supervised
 

@@ -87,3 +87,10 @@ func Validate(opts Options) int {
 		}
 	})
 }
+
+// noteSurvivors names the processes of a stopped command that could not be ended.
+func (s *session) noteSurvivors(pids []int) {
+	if len(pids) > 0 {
+		s.out.Notice("Could not end these processes of the command, which may be another user's: %v", pids)
+	}
+}

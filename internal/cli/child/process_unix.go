@@ -33,6 +33,7 @@ type Process struct {
 	followed    bool           // this process has stopped for the present stop
 	hadTerminal bool           // the command's own group had the terminal when it stopped
 	terminated  bool
+	survivors   []int // of the termination
 }
 
 type arrival struct {
@@ -156,7 +157,7 @@ func (p *Process) terminate(ctl Control) <-chan struct{} {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		p.job.End(ctl.KillAfter)
+		p.survivors = p.job.End(ctl.KillAfter)
 	}()
 	return ended
 }
@@ -172,6 +173,10 @@ func (p *Process) awaitDescendants(ended <-chan struct{}) {
 		}
 	}
 }
+
+// Survivors returns, after Wait, the descendants that Control.Terminate could
+// not end, such as those that have become another user.
+func (p *Process) Survivors() []int { return p.survivors }
 
 // Terminated reports, after Wait, whether Control.Terminate came while the
 // command was still running.

@@ -54,6 +54,9 @@ func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 	return &Process{started: run, signals: s}, nil
 }
 
+// Survivors returns nothing, because descendants are not known on Windows.
+func (*Process) Survivors() []int { return nil }
+
 // Terminated reports, after Wait, whether Control.Terminate ended the command.
 func (p *Process) Terminated() bool { return p.terminated }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestEqualListsShareACopy(t *testing.T) {
@@ -36,7 +37,10 @@ func TestUnusedCopiesAreForgotten(t *testing.T) {
 	for i := range 100 {
 		lists.Copy(slices.Repeat([]int{i}, 100))
 	}
-	for left := 1; left > 0; { // the test's timeout bounds this
+	for left, deadline := 100, time.Now().Add(time.Minute); left > 0; {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d copies are still kept", left)
+		}
 		runtime.GC()
 		lists.mu.Lock()
 		left = len(lists.copies)

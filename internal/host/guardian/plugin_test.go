@@ -162,7 +162,7 @@ func TestSharedDependsOnIsKeptOnce(t *testing.T) {
 func TestLostConnection(t *testing.T) {
 	first := make(chan net.Conn, 1)
 	var dials atomic.Int32
-	defer func(real wire.DialFunc) { dial = real }(dial)
+	defer func(original wire.DialFunc) { dial = original }(dial)
 	dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if dials.Add(1) == 2 {
 			return nil, errors.New("too many open files")

@@ -98,7 +98,7 @@ func TestRenewalDoesNotMoveExpires(t *testing.T) {
 		}
 	})}
 	e, _ := Load(req)
-	defer e.Close(t.Context())
+	defer func() { _ = e.Close(t.Context()) }()
 	if _, diags := e.Open(t.Context()); diags != nil {
 		t.Fatal(diags)
 	}

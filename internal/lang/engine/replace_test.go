@@ -49,7 +49,7 @@ func openReplacing(t *testing.T, src, expr, want string, prepare func(*Request))
 	}
 	var diags hcl.Diagnostics
 	r.Engine, diags = Load(req)
-	t.Cleanup(func() { r.Close(context.Background()) })
+	t.Cleanup(func() { _ = r.Close(context.Background()) })
 	r.wantNone(diags)
 	values, diags := r.Open(t.Context())
 	r.wantNone(diags)

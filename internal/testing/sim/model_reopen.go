@@ -264,7 +264,7 @@ func (s *succession) turningPoints(g *generation, from, until instant) []instant
 // that has failed does not, if g is due for its own sake.
 func (s *succession) mayAwaitInput(g *generation, at instant, due bool) bool {
 	return slices.ContainsFunc(g.lineage.ancestors, func(input *lineage) bool {
-		return input != g.lineage && s.mayBePending(input, at) && !(due && s.betweenTries(input.current(at), at))
+		return input != g.lineage && s.mayBePending(input, at) && (!due || !s.betweenTries(input.current(at), at))
 	})
 }
 
