@@ -134,6 +134,9 @@ func (p *Planner[T]) Opened(now alarm.Instant, old *Generation[T], owner T, t Ti
 		readFrom: l.startEpoch, readUntil: p.epoch, born: p.epoch + 1,
 	}
 	g.setTimes(now, t)
+	if p.epoch > l.startEpoch && slices.ContainsFunc(l.inputs.blocks, func(b *block[T]) bool { return b.changed > l.startEpoch }) {
+		p.replanBy(0) // An input was replaced during the attempt, so the successor is already stale.
+	}
 	p.epoch++
 	old.replaced, l.block.changed = p.epoch, p.epoch
 	p.old = append(p.old, old)
