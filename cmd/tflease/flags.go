@@ -129,7 +129,7 @@ func seedFlag(fs *flag.FlagSet, o *cli.Options) {
 
 func runFlags(fs *flag.FlagSet, o *cli.Options) {
 	fs.BoolVar(&o.Mask, "mask", false, "Replace secrets in the command's stdout and stderr, unless they are a terminal.")
-	countFlag(fs, &o.Retries, 0, "retries", "Retry a failed renewal `N` times. Unless this flag or -on-lost=stop is given, retries then go on until the lease expires, or for 5m if that time is unknown.")
+	countFlag(fs, &o.Retries, 0, "retries", "Give up a failed renewal after `N` retries. Without this flag, retries go on until the lease expires, or for 5m if that time is unknown; the default applies only with -on-lost=stop.")
 	countFlag(fs, &o.CloseRetries, 0, "close-retries", "Retry a failed Close `N` times.")
 	countFlag(fs, &o.CloseParallelism, 1, "close-parallelism", "Close at most `N` leases at once.")
 	durationFlag(fs, &o.Drain, "drain", "for a command that is not restarted to stop using a replaced lease, then close it")
