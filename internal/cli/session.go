@@ -137,7 +137,7 @@ func (s *session) report(diags hcl.Diagnostics) bool {
 // reportEngine is report for the diagnostics of loading and evaluating.
 func (s *session) reportEngine(diags hcl.Diagnostics) bool {
 	if s.engine != nil {
-		diags = hideUnquoted(diags, s.engine.Sources())
+		diags = hideUnquoted(diags, s.engine.Sources(), s.engine.ResourceTypes())
 	}
 	return s.report(diags)
 }

@@ -63,8 +63,8 @@ type Engine struct {
 }
 
 // Load reads a configuration and resolves the references of what req asks for.
-// It starts no process. The engine is never nil, so that Sources, Blocks and
-// Close serve after errors too.
+// It starts no process. The engine is never nil, so that Sources, Blocks,
+// ResourceTypes and Close serve after errors too.
 func Load(req Request) (*Engine, hcl.Diagnostics) {
 	if req.Parallelism <= 0 {
 		req.Parallelism = DefaultParallelism
@@ -102,6 +102,15 @@ func (e *Engine) Blocks() []addrs.ConfigResource {
 		}
 	}
 	return blocks
+}
+
+// ResourceTypes lists the type of each of the root module's resources, of every mode.
+func (e *Engine) ResourceTypes() []string {
+	var types []string
+	for _, addr := range resourcesOf(e.cfg) {
+		types = append(types, addr.Type)
+	}
+	return types
 }
 
 // Open opens what the request needs and gives the ephemeral outputs, by name,
