@@ -131,6 +131,10 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 	if diags.HasErrors() {
 		return nil, diags
 	}
+	if e.current.replacing() { // the walk's own results may have expired
+		values, more := e.catchUp(ctx)
+		return values, append(diags, more...)
+	}
 	return w.wantedValues(), diags
 }
 

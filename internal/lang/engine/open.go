@@ -112,6 +112,9 @@ func (w *walk) openAndRegister(l *lease) hcl.Diagnostics {
 	if diags.HasErrors() {
 		return diags
 	}
+	if l.process != w.results[l.block.provider].process { // finishOpening knows only the walk's own
+		w.watch(l.process)
+	}
 	// The tracker gets the lease after an error too, to close it.
 	diags = append(diags, w.adjust(l)...)
 	diags = append(diags, w.tracker.RegisterInstance(context.WithoutCancel(w.ctx), l.addr, l.registration)...)

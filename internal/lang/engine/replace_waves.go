@@ -57,6 +57,16 @@ func (e *Engine) NextValues(ctx context.Context) (*Replacement, hcl.Diagnostics)
 	}
 }
 
+// catchUp gives the current values after an opening during which leases were
+// replaced. It takes the waves that are complete, which would tell NextValues
+// nothing new. Their old leases close with the next wave's, or at the drain timeout.
+func (e *Engine) catchUp(ctx context.Context) ([]Value, hcl.Diagnostics) {
+	noWait, cancel := context.WithCancel(ctx)
+	cancel()
+	_, _ = e.tracker.NextWave(noWait) // an error means that there is none
+	return e.Values(ctx)
+}
+
 // awaitWave adds the next wave to e.undelivered. If that has one already, it
 // waits only for the given time. It reports whether to go on.
 func (e *Engine) awaitWave(ctx context.Context, retryAfter time.Duration) bool {
