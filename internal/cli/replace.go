@@ -17,16 +17,20 @@ func (j *job) fetchUpdates(ctx context.Context) {
 			return
 		}
 		if !j.report(diags) {
+			j.losses.updated(false)
 			continue
 		}
 		if replacement == nil {
 			return
 		}
-		if settings, ok := j.encode(replacement.Values); ok {
-			select {
-			case j.updates <- update{settings: settings, release: replacement.Release}:
-			case <-ctx.Done():
-			}
+		settings, ok := j.encode(replacement.Values)
+		if !ok {
+			j.losses.updated(false)
+			continue
+		}
+		select {
+		case j.updates <- update{settings: settings, release: replacement.Release}:
+		case <-ctx.Done():
 		}
 	}
 }
@@ -71,18 +75,20 @@ func (r *supervisor) supervise(ctx context.Context) {
 		case u := <-r.updates:
 			if r.opts.Restart {
 				r.next = &u // releasing it releases the earlier ones too
+				r.losses.updated(true)
 				r.stop()
 			} else {
-				r.updateInPlace(ctx, u)
+				r.losses.updated(r.updateInPlace(ctx, u))
 			}
 		}
 	}
 }
 
-// updateInPlace gives new values to a command that keeps running.
-func (r *supervisor) updateInPlace(ctx context.Context, u update) {
+// updateInPlace gives new values to a command that keeps running, and reports
+// whether it could.
+func (r *supervisor) updateInPlace(ctx context.Context, u update) bool {
 	if _, diags := r.writeFiles(u.settings); !r.report(diags) {
-		return
+		return false
 	}
 	for _, name := range r.started.Outdated(u.settings) {
 		if !r.warned[name] {
@@ -98,4 +104,5 @@ func (r *supervisor) updateInPlace(ctx context.Context, u update) {
 	}
 	r.out.Updated()
 	r.releaseAfter(ctx, r.opts.Drain, u)
+	return true
 }
