@@ -21,6 +21,9 @@ import (
 // Only the tool that ran init accepts its record, and nothing need say which that
 // was, so if one fails the other is tried.
 func (r *Reader) pullRoot(ctx context.Context, b backend) (*State, error) {
+	if b.hostedName() != "" {
+		return r.pullPrivately(ctx, b, r.encryptionOfRoot(), b.String())
+	}
 	tools, err := r.findTools(b, r.encryptionOfRoot() != nil, b.String())
 	if err != nil {
 		return nil, err
@@ -61,6 +64,10 @@ func (r *Reader) pullRootWith(ctx context.Context, t *tool, b backend) (*State, 
 // pullPrivately reads a backend through a root module of our own, which has
 // nothing but that backend. Its arguments are thus in no argument list.
 func (r *Reader) pullPrivately(ctx context.Context, b backend, keys *encryption, origin string) (*State, error) {
+	b, err := b.listable()
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", origin, err)
+	}
 	tools, err := r.findTools(b, keys != nil, origin)
 	if err != nil {
 		return nil, err
@@ -103,7 +110,7 @@ func (t *tool) pull(ctx context.Context, b backend, origin string) (s *State, er
 			err = fmt.Errorf("%s cannot be read: %w", origin, err)
 		}
 	}()
-	// The others always list the default workspace, or have no list at all.
+	// The other backends always list the default workspace, or have no list at all.
 	if b.workspace != defaultWorkspace || slices.Contains([]string{"cloud", "remote", "state_store"}, b.typeName) {
 		list, err := t.run(ctx, "workspace list")
 		if err != nil {

@@ -103,7 +103,7 @@ type backend struct {
 }
 
 func (b backend) String() string {
-	return fmt.Sprintf("the workspace %q of the %s backend", b.workspace, b.typeName)
+	return fmt.Sprintf("the workspace %q of the %s backend", cmp.Or(b.hostedName(), b.workspace), b.typeName)
 }
 
 // rootBackend prefers init's record to the backend block, since only the record
