@@ -100,6 +100,10 @@ type Variable struct {
 	Validations          []Condition
 	Range                hcl.Range
 
+	// Early says that Terraform and OpenTofu need the value to load the configuration:
+	// the block has const = true, or it is the root's and a module's source or version uses it.
+	Early bool
+
 	nullable bool
 	literal  bool // text given for it is a string, not an expression
 	defaults *typeexpr.Defaults

@@ -205,9 +205,15 @@ func (t *Tree) callArgument(attr *hcl.Attribute) (string, hcl.Diagnostics) {
 	if attr == nil {
 		return "", nil
 	}
-	val, diags := t.Constant(attr.Expr)
+	used := constants{values: map[constantName]cty.Value{}}
+	val, diags := used.evaluate(t, attr.Expr)
 	if diags.HasErrors() {
 		return "", diags
+	}
+	for n := range used.values {
+		if n.in == t.Root && n.kind == "var" {
+			t.Root.Variables[n.name].Early = true
+		}
 	}
 	val, err := convert.Convert(val, cty.String)
 	switch {

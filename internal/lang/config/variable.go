@@ -26,6 +26,7 @@ func (l *loader) decodeVariable(b *block) {
 		Name: b.Labels[0], Type: cty.DynamicPseudoType, Range: b.DefRange,
 		Sensitive: l.flag(attrs["sensitive"], false),
 		Ephemeral: l.flag(attrs["ephemeral"], false),
+		Early:     l.flag(attrs["const"], false),
 		nullable:  l.flag(attrs["nullable"], true),
 		literal:   true,
 	}

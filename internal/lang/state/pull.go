@@ -40,25 +40,37 @@ func (r *Reader) pullRoot(ctx context.Context, b backend) (*State, error) {
 }
 
 func (r *Reader) pullRootWith(ctx context.Context, t *tool, b backend) (*State, error) {
-	// OpenTofu allows variables in the encryption and backend blocks, and has not seen our -var and -var-file.
-	references := r.encryptionOfRoot().references()
-	for _, attr := range r.root.Backend.Arguments {
-		references = append(references, attr.Expr.Variables()...)
-	}
+	// The tool has not seen our -var and -var-file.
 	variables := hclwrite.NewEmptyFile()
-	for name, v := range r.givenVariables(references) {
+	for name, v := range r.givenVariables(r.neededBy(t)) {
 		variables.Body().SetAttributeValue(name, v)
 		t.hide(v)
 	}
-	if text := variables.Bytes(); len(text) > 0 && t.isTofu {
+	if text := variables.Bytes(); len(text) > 0 {
 		dir, err := r.writePrivately(map[string][]byte{"given.tfvars": text})
 		if err != nil {
 			return nil, err
 		}
 		defer os.RemoveAll(dir) //nolint:errcheck // It goes with the private folder.
-		t.flags = append(t.flags, "-var-file="+filepath.Join(dir, "given.tfvars"))
+		t.variableFlags = []string{"-var-file=" + filepath.Join(dir, "given.tfvars")}
 	}
 	return t.pull(ctx, b, b.String())
+}
+
+// neededBy returns what t evaluates in the root module before it reads a state.
+func (r *Reader) neededBy(t *tool) (references []hcl.Traversal) {
+	for name, variable := range r.root.Variables {
+		if variable.Early {
+			references = append(references, hcl.Traversal{hcl.TraverseRoot{Name: "var"}, hcl.TraverseAttr{Name: name}})
+		}
+	}
+	if !t.isTofu {
+		return references
+	}
+	for _, attr := range r.root.Backend.Arguments {
+		references = append(references, attr.Expr.Variables()...)
+	}
+	return append(references, r.encryptionOfRoot().references()...)
 }
 
 // pullPrivately reads a backend through a root module of our own, which has
@@ -112,7 +124,11 @@ func (t *tool) pull(ctx context.Context, b backend, origin string) (s *State, er
 	}()
 	// The other backends always list the default workspace, or have no list at all.
 	if b.workspace != defaultWorkspace || slices.Contains([]string{"cloud", "remote", "state_store"}, b.typeName) {
-		list, err := t.run(ctx, "workspace list")
+		var flags []string
+		if t.isTofu { // Terraform takes no variables here.
+			flags = t.variableFlags
+		}
+		list, err := t.run(ctx, "workspace list", flags...)
 		if err != nil {
 			return nil, err
 		}
@@ -121,7 +137,7 @@ func (t *tool) pull(ctx context.Context, b backend, origin string) (s *State, er
 			return nil, errors.New("it does not exist, and tflease does not create one")
 		}
 	}
-	data, err := t.run(ctx, "state pull")
+	data, err := t.run(ctx, "state pull", t.variableFlags...)
 	if err != nil {
 		return nil, err
 	}

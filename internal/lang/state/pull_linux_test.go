@@ -96,6 +96,22 @@ func TestPullGivesTofuOnlyTheVariablesThatItNeeds(t *testing.T) {
 	}
 }
 
+func TestPullGivesTheVariablesOfModuleSources(t *testing.T) {
+	for tool, want := range map[string]string{"terraform": "", "tofu": " -var-file=PRIVATE"} {
+		f := pgFolder(t, `[ -z "$4" ] || sort "${4#-var-file=}" | tr -d ' ' >given;`+obliging, tool)
+		f.write("variables.tf", "variable \"a\" { const = true }\nvariable \"b\" {}\nvariable \"other\" {}\n"+
+			"module \"m\" {\n source = \"./m\"\n name = var.b\n}")
+		f.write("m/main.tf", "variable \"name\" {}\nmodule \"n\" { source = \"./${var.name}\" }")
+		f.write(".terraform/environment", "eu")
+		f.vars = []config.VarArg{{Text: "a=1"}, {Text: "b=n"}, {Text: "other=2"}}
+		f.has("pulled")
+		f.called(tool+" workspace list -no-color"+want, tool+" state pull -no-color -var-file=PRIVATE")
+		if given := string(must(os.ReadFile(filepath.Join(f.dir, "given")))); given != "a=\"1\"\nb=\"n\"\n" {
+			t.Errorf("%s was given %q", tool, given)
+		}
+	}
+}
+
 func TestRemoteKeepsArgumentsPrivate(t *testing.T) {
 	f := pgFolder(t, `cp "${1#-chdir=}/backend.tf.json" .; env >>environ;`+obliging, "terraform")
 	ca := f.write("ca.pem", "")

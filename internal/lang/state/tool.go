@@ -32,13 +32,13 @@ const (
 
 // A tool is the user's terraform or tofu, set up to read one state.
 type tool struct {
-	reader      *Reader
-	path        string
-	isTofu      bool
-	environ     []string
-	globalFlags []string // before the command
-	flags       []string // after it
-	secrets     redact.Secrets
+	reader        *Reader
+	path          string
+	isTofu        bool
+	environ       []string
+	globalFlags   []string // before the command
+	variableFlags []string // after those commands that need the root's variables
+	secrets       redact.Secrets
 }
 
 // findTools returns those that are installed and can read b, the likelier first.
@@ -61,7 +61,7 @@ func (r *Reader) findTools(b backend, encrypted bool, origin string) (tools []*t
 }
 
 func (r *Reader) newTool(path string, isTofu bool, b backend) *tool {
-	t := &tool{reader: r, path: path, isTofu: isTofu, flags: []string{"-no-color"}}
+	t := &tool{reader: r, path: path, isTofu: isTofu}
 	// Extra arguments could change what a command does, and a log could hold the state.
 	t.environ = slices.DeleteFunc(slices.Clone(r.environ), func(entry string) bool {
 		return strings.HasPrefix(entry, "TF_CLI_ARGS") || strings.HasPrefix(entry, "TF_LOG") || strings.HasPrefix(entry, "TF_TEMP_LOG")
@@ -139,7 +139,7 @@ func (t *tool) run(ctx context.Context, command string, flags ...string) ([]byte
 	stdout := &boundedBuffer{room: t.reader.maxSize, full: func() { cancel(t.reader.errTooLarge()) }}
 	stderr := &boundedBuffer{room: maxStderr, full: func() {}}
 	cmd := &exec.Cmd{
-		Path: t.path, Args: slices.Concat([]string{t.path}, t.globalFlags, strings.Fields(command), t.flags, flags),
+		Path: t.path, Args: slices.Concat([]string{t.path}, t.globalFlags, strings.Fields(command), []string{"-no-color"}, flags),
 		Dir: t.reader.root.Folder, Env: t.environ, Stdout: stdout, Stderr: stderr, WaitDelay: killAfter,
 	}
 	marker, release, err := guardian.StartCommand(cmd, killAfter)
