@@ -133,6 +133,12 @@ func TestRemoteKeepsArgumentsPrivate(t *testing.T) {
 	}
 }
 
+func TestRemoteWithAnEmptyWorkspace(t *testing.T) {
+	f := pgFolder(t, obliging, "terraform")
+	f.remoteRefuses("backend = \"pg\"\nworkspace = \"\"", "workspace is empty")
+	f.remoteHas("backend = \"local\"\nworkspace = \"\"\nconfig = { path = \"pulled\" }", "pulled")
+}
+
 func TestPullFails(t *testing.T) {
 	f := pgFolder(t, `cat pulled; printf 'Error: no schema states for `+secret+`\n  on main.tf line 1:\n  1: a = "hunter2"\n' >&2; exit 3`, "terraform")
 	f.refuses("`terraform state pull` failed (exit status 3)", "no schema states for")

@@ -165,12 +165,12 @@ func (r *Reader) readLocal(ctx context.Context, b backend, keys *encryption) (*S
 			return nil, fmt.Errorf("the local backend's argument %q is invalid: it takes only the strings path and workspace_dir", name)
 		}
 	}
-	if b.workspace == "" || b.workspace == ".." || url.PathEscape(b.workspace) != b.workspace {
+	if b.workspace == ".." || url.PathEscape(b.workspace) != b.workspace {
 		return nil, fmt.Errorf("the name %q is not valid for a workspace", b.workspace)
 	}
 	path, _ := b.arguments["path"].(string)
 	path = cmp.Or(path, "terraform.tfstate")
-	if b.workspace != defaultWorkspace {
+	if b.workspace != defaultWorkspace && b.workspace != "" {
 		dir, _ := b.arguments["workspace_dir"].(string)
 		path = filepath.Join(cmp.Or(dir, "terraform.tfstate.d"), b.workspace, "terraform.tfstate")
 	}

@@ -92,6 +92,9 @@ func (r *Reader) remoteOutputs(ctx context.Context, addr addrs.AbsResourceInstan
 	if name := config.GetAttr("workspace"); !name.IsNull() {
 		b.workspace = name.AsString()
 	}
+	if b.workspace == "" && b.typeName != "local" { // In TF_WORKSPACE it would select the default one.
+		return nil, errors.New("the name of the workspace is empty")
+	}
 	var err error
 	if b.arguments, err = plainArguments(config.GetAttr("config")); err != nil {
 		return nil, err
