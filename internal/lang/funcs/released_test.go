@@ -19,6 +19,7 @@ func TestResultsDoNotDependOnLibraryVersions(t *testing.T) {
 		`yamldecode("a: &a {k: 1}\nl: &l [*a, {j: 2}]\nc:\n  <<: *l # both\n  j: >\n    x\n\n     y\n").c`:  `{"j":"x\n\n y\n","k":1}`,
 		`yamldecode("a: &a {k: 1}\nc: {!!merge <<: *a, s: <<, t: 0x1F, u: !!str 1}").c`:                     `{"k":1,"s":"\u003c\u003c","t":31,"u":"1"}`,
 		`[for s in ["<<: [1]", "<<: [[{}]]", "<<: [{}]\n---\na: 1", "&a {<<: [*a]}"] : can(yamldecode(s))]`: `[false,false,false,false]`,
+		`yamldecode("a: {'<<': {x: 1}}\nb: {\"<<\": [{x: 1}, {z: 2}]}\nc: {!!str <<: [1]}")`:                `{"a":{"x":1},"b":{"x":1,"z":2},"c":{"\u003c\u003c":[1]}}`,
 		`fileset(".", "a{.bak,}")`:  `["a","a.bak"]`,
 		`fileset(".", "a{}")`:       `["a"]`,
 		`fileset(".", "a[]x]")`:     `["a]"]`,

@@ -103,7 +103,8 @@ func (m *mergeRewriter) rewrite(node *yamltree.Node, depth int) error {
 func (m *mergeRewriter) splitMerges(pairs []*yamltree.Node) (split []*yamltree.Node) {
 	for i := 0; i+1 < len(pairs) && m.merges <= m.Elements; i += 2 {
 		key, value := pairs[i], pairs[i+1]
-		if key.Tag != "!!merge" && (key.Value != "<<" || key.Style != 0) {
+		// go-cty-yaml, and so Terraform, merges under a "<<" in quotes too.
+		if key.Tag != "!!merge" && (key.Value != "<<" || key.Tag != "") {
 			split = append(split, key, value)
 			continue
 		}
