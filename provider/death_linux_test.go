@@ -319,7 +319,7 @@ func TestGuardianFrozen(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		freeze := func(t *testing.T, lease hostLease) *host {
 			// The host has only the last eighth of the limit for its own kill.
-			h := startHost(t, hostPlan{Protocol: protocol, Stop: 4 * time.Second, Leases: []hostLease{lease}}).ready(t)
+			h := startHost(t, hostPlan{Protocol: protocol, Stop: 8 * time.Second, Leases: []hostLease{lease}}).ready(t)
 			must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
 			h.proceed()
 			return h

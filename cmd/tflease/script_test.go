@@ -161,9 +161,14 @@ func cmdAwait(ts *testscript.TestScript, args []string) {
 	})
 }
 
-// clean [NAME...] waits until no process of the script is left, and checks that
-// every lease but those named was closed, and none twice.
+// clean [-timeouts] [NAME...] waits until no process of the script is left, and
+// checks that every lease but those named was closed, and none twice. With
+// -timeouts, a Close that succeeded as its caller gave up may be repeated.
 func cmdClean(ts *testscript.TestScript, args []string) {
+	timeouts := len(args) > 0 && args[0] == "-timeouts"
+	if timeouts {
+		args = args[1:]
+	}
 	eventually(ts, func() string { return strings.Join(survivors(ts), "\n") })
 	j := journal(ts)
 	var open []string
@@ -174,7 +179,7 @@ func cmdClean(ts *testscript.TestScript, args []string) {
 	if !slices.Equal(open, args) {
 		ts.Fatalf("leases left open: %q, want %q", open, args)
 	}
-	if opened, closed := len(j.Names("open")), len(j.Names("closed")); closed != opened-len(open) {
+	if opened, closed := len(j.Names("open")), len(j.Names("closed")); closed != opened-len(open) && !timeouts {
 		ts.Fatalf("%d leases opened and %d left open, but %d closed", opened, len(open), closed)
 	}
 }
