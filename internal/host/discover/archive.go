@@ -77,7 +77,7 @@ func (f *Finder) unpackInCache(archive, h1 string) (dir string, ok bool) {
 }
 
 func (f *Finder) unpackForThisRun(archive, h1 string) (dir string, err error) {
-	private, err := guardian.MkdirPrivate("")
+	private, err := guardian.MkdirForPlugin()
 	if err != nil {
 		return "", err
 	}

@@ -49,8 +49,8 @@ func (s *server) cleanUp() (problems []string) {
 
 	s.endCommands()
 	// Secrets leave the disk before the closes, which may be slow. The second
-	// pass is for the folders that hold sockets.
-	s.removeDirs(func(d dirRecord) bool { return !d.Sockets })
+	// pass is for the folders that plugins use.
+	s.removeDirs(func(d dirRecord) bool { return !d.ForPlugins })
 	s.closeLeases(leases, opens)
 
 	s.mu.Lock()

@@ -21,8 +21,16 @@ type Dir struct {
 }
 
 // MkdirPrivate makes a folder with mode 0700 under parent, or under
-// [os.TempDir] if that is empty.
-func MkdirPrivate(parent string) (*Dir, error) {
+// [os.TempDir] if that is empty. After the host's death, it is removed before
+// the leases are closed.
+func MkdirPrivate(parent string) (*Dir, error) { return newDir(parent, false) }
+
+// MkdirForPlugin makes a folder under [os.TempDir] for a plugin to run from.
+// After the host's death, it stays until the plugins have stopped: a Close may
+// need a file of the package, or a fresh process.
+func MkdirForPlugin() (*Dir, error) { return newDir("", true) }
+
+func newDir(parent string, forPlugins bool) (*Dir, error) {
 	if parent == "" {
 		parent = os.TempDir()
 	}
@@ -35,7 +43,7 @@ func MkdirPrivate(parent string) (*Dir, error) {
 		return nil, err
 	}
 	d := &Dir{link: l}
-	if d.Path, d.id, err = l.mkdir(parent, false); err != nil {
+	if d.Path, d.id, err = l.mkdir(parent, forPlugins); err != nil {
 		l.release(context.Background())
 		return nil, err
 	}
@@ -53,9 +61,9 @@ func (d *Dir) Remove() (err error) {
 }
 
 // mkdir tells the guardian first, so that the folder never exists unguarded.
-func (l *link) mkdir(parent string, sockets bool) (path string, id uint64, err error) {
+func (l *link) mkdir(parent string, forPlugins bool) (path string, id uint64, err error) {
 	path, id = filepath.Join(parent, dirName()), lastID.Add(1)
-	if err := l.guard(order{Kind: guardDir, ID: id, Dir: dirRecord{Path: path, Sockets: sockets}}); err != nil {
+	if err := l.guard(order{Kind: guardDir, ID: id, Dir: dirRecord{Path: path, ForPlugins: forPlugins}}); err != nil {
 		return "", 0, err
 	}
 	if err := os.Mkdir(path, 0o700); err != nil {

@@ -5,10 +5,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tflease/tflease/internal/fakeprovider"
 	"github.com/tflease/tflease/internal/host/proc"
 )
 
@@ -28,6 +30,36 @@ func TestFullPipe(t *testing.T) {
 	writer.wake = func() { _, _ = io.ReadAtLeast(r, data, 1) }
 	if n, err := writer.Write([]byte("order")); n != len("order") || err != nil {
 		t.Errorf("with a reader that wakes: wrote %d bytes, %v", n, err)
+	}
+}
+
+func TestPackageOutlastsTheCloses(t *testing.T) {
+	dir, journal := must(MkdirForPlugin()), filepath.Join(t.TempDir(), "journal")
+	defer func() { must(0, dir.Remove()) }()
+	spec := proc.Spec{
+		Path: filepath.Join(dir.Path, "terraform-provider-fake"),
+		Env:  []string{"FAKE_PROVIDER_JOURNAL=" + journal, "TF_LOG_SDK=off", "GORACE=atexit_sleep_ms=0"},
+	}
+	must(0, os.Symlink(must(os.Executable()), spec.Path))
+	p := must(StartPlugin(Launch{Spec: spec, Fresh: true, Limits: Limits{Start: patience, Close: patience, Shutdown: patience}}, nil))
+	defer stop(t, p)
+	must(p.Ready(t.Context()))
+	root, _ := open(t, p, openRequest(t, p, map[string]any{"name": "db", "portable": true}), nil).Process()
+	must(0, syscall.Kill(root.PID, syscall.SIGKILL))
+	<-p.Done()
+
+	// To the guardian, this is the death of the host.
+	p.link.mu.Lock()
+	p.link.ended = true
+	g := p.link.guardian
+	p.link.mu.Unlock()
+	g.orders.close()
+	<-g.gone
+	if entries := must(fakeprovider.ReadJournal(journal)); len(entries.Only("closed")) != 1 {
+		t.Errorf("the lease was not closed: %v", entries)
+	}
+	if _, err := os.Stat(dir.Path); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the folder is left: %v", err)
 	}
 }
 

@@ -119,8 +119,8 @@ func (p privateData) bytes() []byte {
 }
 
 type dirRecord struct {
-	Path    string
-	Sockets bool // plugins listen in it, so it must stay until they have stopped
+	Path       string
+	ForPlugins bool // they listen in it or run from it, so it must stay until they have stopped
 }
 
 type commandRecord struct {

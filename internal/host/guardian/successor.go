@@ -50,7 +50,7 @@ func (l *link) outlive(cause error) {
 // needsGuardian is called with l.mu held.
 func (l *link) needsGuardian() bool {
 	for _, o := range l.guarded {
-		if !o.Dir.Sockets {
+		if !o.Dir.ForPlugins {
 			return true
 		}
 	}
