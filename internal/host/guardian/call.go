@@ -2,15 +2,10 @@ package guardian
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
-
-// wakeInterval is how often a caller that is kept waiting continues the
-// guardian, in case someone has suspended it.
-const wakeInterval = time.Second
 
 // A Call is one that the guardian makes for the host. It runs until the plugin
 // answers or ends, or until it is cancelled.
@@ -75,6 +70,7 @@ func (p *Plugin) begin(o order, lease *Lease) *Call {
 	default:
 		p.link.calls[c.id] = c
 		p.link.send(o)
+		p.link.keepAwake()
 	}
 	return c
 }
@@ -109,17 +105,11 @@ func (c *Call) finish(r report) {
 
 // Wait returns the answer, or false if ctx ends first. The call then runs on.
 func (c *Call) Wait(ctx context.Context) (Answer, bool) {
-	wake := time.NewTicker(wakeInterval)
-	defer wake.Stop()
-	for {
-		select {
-		case <-c.done:
-			return c.answer, true
-		case <-ctx.Done():
-			return Answer{}, false
-		case <-wake.C:
-			c.plugin.link.wake()
-		}
+	select {
+	case <-c.done:
+		return c.answer, true
+	case <-ctx.Done():
+		return Answer{}, false
 	}
 }
 

@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -125,6 +127,30 @@ func FuzzPipe(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestGuardianIsWokenOncePerInterval(t *testing.T) {
+	for name, wait := range map[string]func(context.Context, *Plugin){
+		"calls":      func(ctx context.Context, p *Plugin) { p.Call("method", nil).Wait(ctx) },
+		"handshakes": func(ctx context.Context, p *Plugin) { _, _ = p.Ready(ctx) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var wakes atomic.Int32
+			silent := &contact{running: running{wake: func() { wakes.Add(1) }}, orders: &outbox[order]{closed: true}}
+			l := &link{guardian: silent, calls: make(map[uint64]*Call)}
+			ctx, cancel := context.WithTimeout(t.Context(), 7*wakeInterval/2)
+			defer cancel()
+			for range 100 {
+				go wait(ctx, &Plugin{link: l})
+			}
+			<-ctx.Done()
+			l.outlive(ErrLost) // This ends the calls.
+			time.Sleep(10 * wakeInterval)
+			if got := wakes.Load(); got != 3 {
+				t.Errorf("100 %s woke the guardian %d times in three intervals", name, got)
+			}
+		})
+	}
 }
 
 func TestPrivateDir(t *testing.T) {

@@ -19,6 +19,9 @@ const (
 
 	// releaseTimeout bounds the wait for a guardian with empty books to exit.
 	releaseTimeout = 2 * time.Second
+
+	// wakeInterval is how often a host that is kept waiting continues the guardian.
+	wakeInterval = time.Second
 )
 
 // ErrLost is the cause of every failure that comes of the guardian's death.
@@ -41,6 +44,8 @@ type link struct {
 	guardian   *contact
 	ended      bool // released, or left without a guardian
 	successors int
+	starting   int  // how many wait for a plugin's handshake
+	wakeDue    bool // the timer of keepAwake is running
 	plugins    map[uint64]*Plugin
 	calls      map[uint64]*Call
 	lists      map[intern.ID[addrs.ConfigResource]]*sharedList
@@ -174,12 +179,23 @@ func (l *link) unguard(id uint64) <-chan struct{} {
 	return l.send(order{Kind: forget, ID: id})
 }
 
-// wake continues the guardian, in case someone has suspended it.
-func (l *link) wake() {
-	l.mu.Lock()
-	g := l.guardian
-	l.mu.Unlock()
-	g.wake()
+// keepAwake continues the guardian, in case someone has suspended it, for as
+// long as a call or a handshake is awaited. One timer serves them all, since
+// there may be tens of thousands. It is called with l.mu held.
+func (l *link) keepAwake() {
+	if l.wakeDue {
+		return
+	}
+	l.wakeDue = true
+	time.AfterFunc(wakeInterval, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.wakeDue = false
+		if len(l.calls)+l.starting > 0 {
+			l.guardian.wake()
+			l.keepAwake()
+		}
+	})
 }
 
 // hear takes a report. It never waits for the rest of the host, so the guardian

@@ -71,14 +71,22 @@ func StartPlugin(launch Launch, log func(line string)) (*Plugin, error) {
 // Ready waits for the plugin's handshake, and returns where it listens. Call it
 // once, before any call.
 func (p *Plugin) Ready(ctx context.Context) (wire.Endpoint, error) {
+	l := p.link
+	l.mu.Lock()
+	l.starting++
+	l.keepAwake()
+	l.mu.Unlock()
+
+	var err error
 	select {
-	case err := <-p.handshake:
-		p.link.mu.Lock()
-		defer p.link.mu.Unlock()
-		return p.endpoint, err
+	case err = <-p.handshake:
 	case <-ctx.Done():
-		return wire.Endpoint{}, fmt.Errorf("it sent no plugin handshake: %w", context.Cause(ctx))
+		err = fmt.Errorf("it sent no plugin handshake: %w", context.Cause(ctx))
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.starting--
+	return p.endpoint, err
 }
 
 // SocketDir returns the private folder that holds the plugin's socket.
