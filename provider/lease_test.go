@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/ephemeral"
@@ -238,6 +239,30 @@ func TestCrash(t *testing.T) {
 		wantError(t, f.Err(), ephemeral.FaultProvider, "kaboom")
 		wantError(t, reg.Impl.Close(t.Context(), nil), ephemeral.FaultProvider, "kaboom")
 		wantNone(t, f.Stop())
+	})
+}
+
+func TestStopDuringRenew(t *testing.T) {
+	t.Parallel()
+	stopDuring := func(t *testing.T, renew string, opts ...Option) (fake, hcl.Diagnostics) {
+		t.Parallel()
+		f := startFake(t, 6, opts...)
+		f.lease(t, "tunnel", "")
+		_, diags := f.lease(t, "db", renew, "tunnel").Impl.Renew(f.until(t, "renew", "db"), renewal.Request{})
+		wantError(t, diags, ephemeral.FaultCancelled)
+		return f, f.Stop()
+	}
+	t.Run("waits for the new private data", func(t *testing.T) {
+		f, diags := stopDuring(t, "renew {\nrotate = true\ndelay = \"500ms\"\n}", WithStopTimeout(patience))
+		wantNone(t, diags)
+		wantPrivates(t, f.journal, "close", "db", "private-1")
+	})
+	t.Run("or warns", func(t *testing.T) {
+		f, diags := stopDuring(t, `renew { outcome = "hang" }`, WithStopTimeout(10*time.Second))
+		if len(diags) != 1 || diags.HasErrors() || !strings.Contains(diags[0].Detail, "fake_lease.db: Renew had not returned") {
+			t.Errorf("Stop returned %s", render(diags))
+		}
+		wantClosedInOrder(t, f.journal, "db", "tunnel")
 	})
 }
 

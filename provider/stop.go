@@ -134,8 +134,14 @@ func closeLeftovers(providers []*Provider, limit time.Duration) (diags hcl.Diagn
 	limit = max(limit.Round(time.Millisecond), time.Millisecond)
 	limits.Close, limits.Shutdown = limit, limit
 
-	errs := guardian.CloseLeases(leases, limits, func(ctx context.Context, l *guardian.Lease) error {
-		if diags := (lease{owners[l], l}).Close(ctx, nil); diags != nil {
+	errs := guardian.CloseLeases(leases, limits, func(ctx context.Context, l *guardian.Lease, stale bool) error {
+		diags := lease{owners[l], l}.Close(ctx, nil)
+		if stale {
+			warning := fault(ephemeral.FaultTimeout, "Renewal still running at close", "Renew had not returned when its grace ended, so Close may have been given stale private data.")
+			warning[0].Severity = hcl.DiagWarning
+			diags = append(diags, warning...)
+		}
+		if diags != nil {
 			return diags
 		}
 		return nil

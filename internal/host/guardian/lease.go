@@ -3,6 +3,7 @@ package guardian
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
@@ -200,17 +201,43 @@ func (p *Plugin) Unclosed() (leases []*Lease) {
 }
 
 // CloseLeases closes leases from the host, as the guardian would. It returns the
-// last error of each lease, which may be nil.
-func CloseLeases(leases []*Lease, limits Limits, closeOne func(context.Context, *Lease) error) []error {
+// last error of each lease, which may be nil. A lease is stale if a Renew was
+// still in flight at its first Close.
+func CloseLeases(leases []*Lease, limits Limits, closeOne func(ctx context.Context, l *Lease, stale bool) error) []error {
+	renewing := renewals(leases)
 	leftovers := make([]leftover, len(leases))
 	for i, l := range leases {
+		var busy chan struct{}
+		if c := renewing[l]; c != nil {
+			busy = c.done
+		}
+		stale := sync.OnceValue(func() bool { return busy != nil && !isClosed(busy) })
 		leftovers[i] = leftover{
-			id: l.id, plugin: l.plugin.id, record: l.record(),
-			closer: closer.Func(func(ctx context.Context) error { return closeOne(ctx, l) }),
+			id: l.id, plugin: l.plugin.id, record: l.record(), busy: busy,
+			closer: closer.Func(func(ctx context.Context) error { return closeOne(ctx, l, stale()) }),
 		}
 		if l.dependsOn != nil {
 			leftovers[i].dependsOn = l.dependsOn.resources
 		}
 	}
 	return closeLeftovers(leftovers, limits)
+}
+
+// renewals returns the latest Renew in flight of each of the leases that has one.
+func renewals(leases []*Lease) map[*Lease]*Call {
+	links := make(map[*link]bool)
+	for _, l := range leases {
+		links[l.plugin.link] = true
+	}
+	latest := make(map[*Lease]*Call)
+	for l := range links {
+		l.mu.Lock()
+		for _, c := range l.calls {
+			if other := latest[c.lease]; c.kind == callRenew && (other == nil || other.id < c.id) {
+				latest[c.lease] = c
+			}
+		}
+		l.mu.Unlock()
+	}
+	return latest
 }

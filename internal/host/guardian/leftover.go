@@ -75,8 +75,10 @@ func closeLeftovers(leases []leftover, limits Limits) []error {
 		older = append(older, task.Key)
 		tasks = append(tasks, task)
 	}
+	// Order gives way when half the time is left, so the wait for a Renew must end well before.
+	grace := min(limits.Close/2, limits.Shutdown/4)
 	_ = closer.Run(context.Background(), closer.Config{ // Each outcome has its own error.
-		CallTimeout: limits.Close, Timeout: limits.Shutdown, Grace: limits.Close / 2,
+		CallTimeout: limits.Close, Timeout: limits.Shutdown, Grace: grace,
 		Retries: limits.Retries, Limit: limits.Concurrency,
 	}, tasks)
 	return errs
