@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"strings"
@@ -11,13 +12,33 @@ func (b backend) hostedName() string {
 	if b.typeName != "remote" {
 		return ""
 	}
+	name, _ := b.workspacesBlock()["name"].(string)
+	return name
+}
+
+func (b backend) workspacesBlock() map[string]any {
 	block := b.arguments["workspaces"]
 	if list, ok := block.([]any); ok && len(list) == 1 {
 		block = list[0]
 	}
-	workspaces, _ := block.(map[string]any)
-	name, _ := workspaces["name"].(string)
-	return name
+	arguments, _ := block.(map[string]any)
+	return arguments
+}
+
+// cloudAsRemote gives the remote backend for a cloud block that names the selected workspace,
+// and otherwise b. Such a block lists that workspace without asking whether it exists.
+func (r *Reader) cloudAsRemote(b backend) backend {
+	if name, _ := b.workspacesBlock()["name"].(string); b.typeName != "cloud" || name != b.workspace {
+		return b
+	}
+	arguments := map[string]any{"token": b.arguments["token"], "workspaces": map[string]any{"name": b.workspace}}
+	for argument, variable := range map[string]string{"hostname": "TF_CLOUD_HOSTNAME", "organization": "TF_CLOUD_ORGANIZATION"} {
+		written, _ := b.arguments[argument].(string)
+		if value := cmp.Or(written, r.getenv(variable)); value != "" {
+			arguments[argument] = value
+		}
+	}
+	return backend{"remote", arguments, defaultWorkspace}
 }
 
 // listable returns the same place in a form whose workspaces can be listed.

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-// serveHosted plays the API behind the remote backend for the host localhost.
+// serveHosted plays the API behind the remote backend and the cloud block, for the host localhost.
 // It has the workspaces app-prod and app-prod2, until deleted is set.
 func serveHosted(t *testing.T, deleted *atomic.Bool) (cliConfig string) {
 	workspace := func(name string) string {
@@ -45,7 +45,7 @@ func serveHosted(t *testing.T, deleted *atomic.Bool) (cliConfig string) {
 		_, _ = w.Write([]byte(body))
 	}))
 	t.Cleanup(server.Close)
-	return fmt.Sprintf("host \"localhost\" {\n services = { \"tfe.v2.1\" = %q }\n}\n", server.URL+"/api/v2/")
+	return fmt.Sprintf("host \"localhost\" {\n services = { \"tfe.v2\" = %q, \"tfe.v2.1\" = %[1]q }\n}\n", server.URL+"/api/v2/")
 }
 
 func TestIntegrationRemoteBackend(t *testing.T) {
@@ -66,5 +66,22 @@ func TestIntegrationRemoteBackend(t *testing.T) {
 
 		deleted.Store(true)
 		f.refuses(`"app-prod"`, "does not exist")
+	})
+}
+
+func TestIntegrationCloudBlock(t *testing.T) {
+	withEachTool(t, func(t *testing.T, tool string) {
+		for _, workspaces := range []string{"", `workspaces { name = "app-prod" }`} {
+			var deleted atomic.Bool
+			f := realFolder(t, "terraform {\n cloud {\n hostname = \"localhost\"\n token = \""+secret+"\"\n"+workspaces+"\n}\n}\n")
+			f.environ = append(f.environ, "TF_CLI_CONFIG_FILE="+f.write("cli.tfrc", serveHosted(t, &deleted)), "TF_CLOUD_ORGANIZATION=a")
+			if workspaces == "" {
+				f.environ = append(f.environ, "TF_WORKSPACE=app-prod")
+			}
+			f.run(tool, "init", "-input=false", "-plugin-dir=.")
+			f.has("app-prod")
+			deleted.Store(true)
+			f.refuses(`"app-prod"`) // The server fails the test if it is asked to create it.
+		}
 	})
 }

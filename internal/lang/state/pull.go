@@ -21,8 +21,8 @@ import (
 // Only the tool that ran init accepts its record, and nothing need say which that
 // was, so if one fails the other is tried.
 func (r *Reader) pullRoot(ctx context.Context, b backend) (*State, error) {
-	if b.hostedName() != "" {
-		return r.pullPrivately(ctx, b, r.encryptionOfRoot(), b.String())
+	if hosted := r.cloudAsRemote(b); hosted.hostedName() != "" {
+		return r.pullPrivately(ctx, hosted, r.encryptionOfRoot(), b.String())
 	}
 	tools, err := r.findTools(b, r.encryptionOfRoot() != nil, b.String())
 	if err != nil {
