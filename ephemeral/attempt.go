@@ -174,20 +174,22 @@ func (x *replacer) fail(a *attempt, items []tally.Item) (onEnd func()) {
 // returns a channel that is closed when the attempt has ended, or when Reopen has
 // taken longer than the close timeout to return. It needs the tracker's lock.
 func (op *shutdown) awaitAttempt(a *attempt, c *claim) <-chan struct{} {
-	x, done := op.tracker.replacer, make(chan struct{})
+	x, g, done := op.tracker.replacer, a.inst.generation(), make(chan struct{})
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if a.over {
 		return nil
 	}
 	c.parts.Add(1)
+	g.parts++
 	stopWaiting := sync.OnceFunc(func() {
 		x.mu.Lock()
 		if !a.over {
-			a.inst.generation().attempts.Add(tally.Items(caution("Replacement still running at close",
+			g.attempts.Add(tally.Items(caution("Replacement still running at close",
 				"A successor was being opened, and that has not ended. It is closed if it arrives while this process lives.")))
 		}
 		x.mu.Unlock()
+		x.partEnded(g)
 		c.partEnded()
 		close(done)
 	})

@@ -140,7 +140,7 @@ func (c *closing) Finish(err error) {
 	r := c.op.tracker
 	r.events.closeStep(c.inst, EventClosed, c.began, c.last)
 	if g := c.inst.generation(); g != nil {
-		r.replacer.closed(g)
+		r.replacer.partEnded(g)
 	}
 	c.claim.partEnded()
 }

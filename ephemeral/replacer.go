@@ -52,6 +52,7 @@ type generation struct {
 	// Guarded by the replacer's lock.
 	plan      *succession.Generation[*instance] // nil once closed
 	claimed   bool
+	parts     int       // of its close that have not ended: its own, and the wait for an attempt
 	attempt   *attempt  // to open its successor, while in flight
 	attempts  tally.Log // the diagnostics of those
 	lostInUse bool      // it was lost before its successor came
@@ -185,22 +186,26 @@ func (x *replacer) release(wave uint64) []*instance {
 func (x *replacer) claim(g *generation) *attempt {
 	x.mu.Lock()
 	defer x.unlock()
-	g.claimed = true
+	g.claimed, g.parts = true, 1
 	x.planner.Closing(g.plan)
 	if !g.old.Load() {
 		delete(x.replaced, g.lineage)
 	}
 	if g.attempt != nil {
 		g.attempt.cancel(errClosing)
+		x.planner.Interrupted(g.plan)
 	}
 	return g.attempt
 }
 
-func (x *replacer) closed(g *generation) {
+// partEnded lets go of what g was opened from, once all parts of its close have ended.
+func (x *replacer) partEnded(g *generation) {
 	x.mu.Lock()
 	defer x.unlock()
-	x.planner.Closed(g.plan)
-	g.plan = nil
+	if g.parts--; g.parts == 0 {
+		x.planner.Closed(g.plan)
+		g.plan = nil
+	}
 }
 
 // stop ends all planning, and every call of NextWave.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/renewal"
 )
 
 func TestP5DependentsFollowOnce(t *testing.T) {
@@ -170,6 +171,56 @@ func TestP5LargeWave(t *testing.T) {
 		if len(closes) != 2*n || slices.ContainsFunc(closes[:n], func(line string) bool { return !strings.Contains(line, "close b") }) {
 			t.Errorf("%d closes, or not dependents first", len(closes))
 		}
+		w.wantDiags(w.close())
+	})
+}
+
+// Closing b completes the wave, but its successor still has to be closed through a0.
+func TestP6OldInputStaysOpenForACancelledReopen(t *testing.T) {
+	for takes, want := range map[time.Duration][]string{
+		5 * second:  {"42s close b0", "45s close b1", "45s close a0"},
+		15 * second: {"42s close b0", "52s close a0", "55s close b1"},
+	} {
+		inWorld(t, func(w *world) {
+			w.replaceable("a", spec{renewIn: 41 * second, renew: func(context.Context, renewal.Request) (*renewal.Request, hcl.Diagnostics) {
+				return nil, failure("no")
+			}}, lastsForEver)
+			w.replaceable("b", spec{expiry: minute, dependsOn: []string{"a"}}, opensIn(takes))
+			w.at(42 * second)
+			w.wantCalls("40s reopen b", "41s renew a0", "41s reopen a")
+			closed := async(func() hcl.Diagnostics { return w.CloseInstances(w.t.Context(), block("b")) })
+			w.release(w.wantWave(42*second, "a"))
+			closed()
+			w.at(minute)
+			w.wantCalls(want...)
+			w.close()
+		})
+	}
+}
+
+// The successor of b is opened from a1, which b0 never used.
+func TestP6LaterInputStaysOpenForACancelledReopen(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, nil)
+		w.replaceable("b", spec{dependsOn: []string{"a"}}, opensIn(45*second))
+		w.at(81 * second)
+		w.wantCalls("40s reopen a", "40s reopen b", "1m20s reopen a")
+		closed := async(func() hcl.Diagnostics { return w.CloseInstances(w.t.Context(), block("b")) })
+		w.wantDiags(w.release(w.nextWave("a")))
+		w.wantDiags(closed())
+		w.wantCalls("1m21s close b0", "1m25s close b1", "1m25s close a0", "1m25s close a1")
+		w.wantDiags(w.close())
+	})
+}
+
+func TestP5DependentRegisteredDuringAReopen(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, opensIn(2*second))
+		w.replaceable("slow", spec{expiry: minute}, opensIn(8*second))
+		w.at(41 * second)
+		w.replaceable("b", spec{dependsOn: []string{"a"}}, nil)
+		w.wantWave(48*second, "a b slow")
+		w.wantCalls("40s reopen a", "40s reopen slow", "42s reopen b")
 		w.wantDiags(w.close())
 	})
 }

@@ -114,6 +114,10 @@ func (p *Planner[T]) Closing(g *Generation[T]) {
 	}
 }
 
+// Interrupted reports that the close of g has cancelled an attempt to replace it.
+// What that attempt may have read then stays open until g is reported as Closed.
+func (p *Planner[T]) Interrupted(g *Generation[T]) { g.readUntil = p.epoch }
+
 // Closed reports that g's close has ended. Nothing is reported of g afterwards.
 func (p *Planner[T]) Closed(g *Generation[T]) {
 	l := g.line
