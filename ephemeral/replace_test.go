@@ -7,9 +7,11 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/ephemeral"
@@ -358,4 +360,27 @@ func TestReplacementEvents(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("events:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
+}
+
+// A stallingClock makes the next reading wait, once stall has been set.
+type stallingClock struct {
+	clock.Clock
+	stall atomic.Int64
+}
+
+func (c *stallingClock) Now() time.Time {
+	time.Sleep(time.Duration(c.stall.Swap(0)))
+	return c.Clock.Now()
+}
+
+func TestP3SlowReadFindsNoGap(t *testing.T) {
+	c := &stallingClock{Clock: clock.New()}
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, lastsForEver)
+		w.at(39 * second)
+		// The read finds a0, which is replaced and expires before the read goes on.
+		c.stall.Store(int64(30 * second))
+		w.wantValue("a", "a1")
+		w.wantDiags(w.close())
+	}, ephemeral.WithClock(c))
 }

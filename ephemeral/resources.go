@@ -219,9 +219,11 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 			}
 		case !inst.closing.Load() && r.live(inst):
 			return inst.value, true
+		case r.index.instance(hash, &addr) != inst:
+			// A newer registration or a successor has taken its place, so look again.
 		case !inst.closing.Load():
 			return inst.value, false
-		case r.index.instance(hash, &addr) == inst: // else a newer registration or a successor has taken its place
+		default:
 			return cty.DynamicVal, false
 		}
 	}
