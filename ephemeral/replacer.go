@@ -182,10 +182,11 @@ func (x *replacer) release(wave uint64) []*instance {
 }
 
 // claim notes that a close has taken g. It cancels an attempt to replace g, and
-// returns it. It needs the tracker's lock.
+// returns it. It needs the tracker's lock. It does not set the timer, or each of
+// many claims could wait for a step: the caller ends with wake.
 func (x *replacer) claim(g *generation) *attempt {
 	x.mu.Lock()
-	defer x.unlock()
+	defer x.mu.Unlock()
 	g.claimed, g.parts = true, 1
 	x.planner.Closing(g.plan)
 	if !g.old.Load() {
@@ -196,6 +197,14 @@ func (x *replacer) claim(g *generation) *attempt {
 		x.planner.Interrupted(g.plan)
 	}
 	return g.attempt
+}
+
+// wake sets the timer after calls of claim. It needs the tracker's lock.
+func (x *replacer) wake() {
+	if x.used {
+		x.mu.Lock()
+		x.unlock()
+	}
 }
 
 // partEnded lets go of what g was opened from, once all parts of its close have ended.

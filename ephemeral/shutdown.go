@@ -104,6 +104,7 @@ func (op *shutdown) take(resources []*resource) {
 			res.open = nil
 		}
 	}
+	op.tracker.replacer.wake()
 }
 
 // claim makes c the claim on some instances of res, and adds their tasks. It

@@ -103,4 +103,5 @@ func (op *shutdown) takeOld(wave uint64) {
 	for _, res := range resources {
 		op.claim(new(claim), res, byResource[res], &deps)
 	}
+	r.replacer.wake()
 }

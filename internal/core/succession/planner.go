@@ -41,6 +41,9 @@ type Planner[T any] struct {
 	wave  *wave[T] // the one under way, if any
 	waves uint64   // how many are complete
 	old   []*Generation[T]
+
+	held    int // released generations that no close has taken
+	closing int // generations that a close has taken, and that are not yet closed
 }
 
 // New returns a Planner with no lines.
@@ -185,7 +188,8 @@ func (p *Planner[T]) endAttempt(l *line[T]) {
 		p.inFlight--
 		l.block.working--
 	}
-	last := p.inFlight+len(p.ready) == 0 || l.block.working == 0 && l.block.input
+	// Until the graph is sorted again, any block may have gained a dependent.
+	last := p.inFlight+len(p.ready) == 0 || l.block.working == 0 && (l.block.input || !p.graph.sorted)
 	if last || l.timedOut || l.halted || l.struggling() {
 		p.replanBy(0)
 	}

@@ -91,6 +91,9 @@ func (p *Planner[T]) Release(wave uint64) {
 }
 
 func (p *Planner[T]) release(g *Generation[T]) {
+	if !g.released && !g.closing {
+		p.held++
+	}
 	g.released, p.released = true, max(p.released, g.replaced)
 }
 
@@ -109,6 +112,10 @@ func (p *Planner[T]) Collect() []T {
 // its line is halted.
 func (p *Planner[T]) Closing(g *Generation[T]) {
 	g.closing = true
+	p.closing++
+	if g.released {
+		p.held--
+	}
 	if g.line.current == g {
 		p.Halt(g)
 	}
@@ -126,7 +133,13 @@ func (p *Planner[T]) Closed(g *Generation[T]) {
 		p.graph.remove(l)
 		delete(p.followers, l)
 	}
-	p.replanBy(0)
+	// Looking at all lines after every close would make a large one quadratic, so
+	// that is left to the last, unless something could be waiting for this one.
+	p.closing--
+	inputGone := l.block != nil && l.block.input && l.block.open == 0
+	if p.closing == 0 || inputGone || p.held > 0 && len(l.inputs.list) > 0 {
+		p.replanBy(0)
+	}
 }
 
 // A use says that a line may have read its inputs in a span of epochs.
