@@ -24,8 +24,7 @@ type settings struct {
 	renewal  renewal.Config
 	closer   closer.Config
 
-	replaceAfterRetries int
-	drainTimeout        time.Duration
+	drainTimeout time.Duration
 }
 
 // WithClock sets the source of all time. Timeouts run on it too: on a mock
@@ -107,12 +106,6 @@ func WithCloseConcurrency(n int) Option { return func(s *settings) { s.closer.Li
 // which must not block. Otherwise it is the resource type up to its first underscore.
 func WithCloseRetries(n int) Option { return func(s *settings) { s.closer.Retries = n } }
 
-// WithReplaceAfterRetries sets how many retries of a renewal must fail in a row
-// before an instance with a Reopen function stops relying on renewal. It is then
-// replaced at once if it has no ExpiresAt, and otherwise ahead of that time.
-// Zero or less is the default of 3.
-func WithReplaceAfterRetries(n int) Option { return func(s *settings) { s.replaceAfterRetries = n } }
-
 // WithDrainTimeout sets how long the old generations of a complete [Wave] stay
 // open if it is not released. It cannot be turned off: zero or less is the
 // default of 5 minutes.
@@ -154,7 +147,7 @@ func (r *Resources) configure(opts []Option) {
 			Timeout: s.renewal.Timeout, MinInterval: s.renewal.MinInterval,
 			Backoff: s.renewal.Backoff, MaxBackoff: s.renewal.MaxBackoff, Seed: seed,
 		}.WithDefaults(),
-		Retries: cmp.Or(max(s.replaceAfterRetries, 0), 3),
+		Retries: 3,
 		Drain:   cmp.Or(max(s.drainTimeout, 0), 5*time.Minute),
 		Limit:   256,
 	})

@@ -105,11 +105,11 @@ func TestP2When(t *testing.T) {
 func TestP2NotWhileRenewalWorks(t *testing.T) {
 	inWorld(t, func(w *world) {
 		fail := replies(failure("no"))
-		w.replaceable("a", spec{expiry: minute, renewIn: 10 * second, renew: inTurn(fail, fail, fail, w.extends(48*time.Hour))}, nil)
+		w.replaceable("a", spec{expiry: minute, renewIn: 10 * second, renew: inTurn(fail, fail, fail, fail, w.extends(48*time.Hour))}, nil)
 		w.at(time.Hour)
 		w.wantValue("a", "a0")
-		w.wantDiags(w.close(), "warning provider a x3: no")
-	}, ephemeral.WithRetries(3), ephemeral.WithReplaceAfterRetries(1))
+		w.wantDiags(w.close(), "warning provider a x4: no")
+	}, ephemeral.WithRetries(4))
 }
 
 func TestP2LostIsReplacedAtOnceUnlessCancelled(t *testing.T) {

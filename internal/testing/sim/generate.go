@@ -149,7 +149,7 @@ func decodeReplacing(b *draw.Bytes, data []byte, o Options) Schedule {
 	}
 	o.Replacing = replacingDefaults
 	r := &o.Replacing
-	r.AfterRetries, r.Drain = draw.One(b, r.AfterRetries, 1), draw.One(b, r.Drain, s, 10*s)
+	r.Drain = draw.One(b, r.Drain, s, 10*s)
 	r.FetchFrom, r.ReleaseAfter = draw.One(b, 0, 0, 0, 0, 30*s, -1), draw.One(b, 0, 0, s, 20*s, -1)
 
 	races, cycles, calm := b.Chance(3), b.Chance(8), b.Chance(2)

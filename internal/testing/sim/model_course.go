@@ -59,7 +59,7 @@ func (lf *life) noteRequest(next renewal.Request) {
 
 func (lf *life) noteFailure() {
 	s := lf.stage()
-	s.failing, s.givenUp = true, lf.failures > lf.options.Replacing.AfterRetries
+	s.failing, s.givenUp = true, lf.failures > replaceAfterRetries
 	lf.note(s)
 }
 

@@ -57,7 +57,7 @@ func (lf *life) cutToOutage() {
 // running. In an outage there is no end to them, and they show in no call.
 func (lf *life) skipRetries() {
 	o := lf.options
-	if lf.lost != noWindow || lf.failures <= max(o.Retries, o.Replacing.AfterRetries) {
+	if lf.lost != noWindow || lf.failures <= max(o.Retries, replaceAfterRetries) {
 		return
 	}
 	lf.skipping, lf.uncounted = lf.running, true

@@ -118,7 +118,6 @@ func (r *runner) trackerOptions() []ephemeral.Option {
 	add(o.CloseRetries != 0, ephemeral.WithCloseRetries(o.CloseRetries))
 	add(o.Outage != 0, ephemeral.WithOutageRetries(o.Outage))
 	if r := o.Replacing; r.On {
-		add(r.AfterRetries != replacingDefaults.AfterRetries, ephemeral.WithReplaceAfterRetries(r.AfterRetries))
 		add(r.Drain != replacingDefaults.Drain, ephemeral.WithDrainTimeout(r.Drain))
 	}
 	return opts

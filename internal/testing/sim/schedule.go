@@ -49,14 +49,16 @@ type Options struct {
 // Replacing configures replacement, and the runtime's part in it.
 type Replacing struct {
 	On           bool          `json:"on"`
-	AfterRetries int           `json:"after_retries"`
 	Drain        time.Duration `json:"drain"`
 	FetchFrom    time.Duration `json:"fetch_from,omitempty"`    // when the runtime starts to call NextWave; negative is never
 	ReleaseAfter time.Duration `json:"release_after,omitempty"` // how long it holds each wave; negative is for ever
 }
 
 // replacingDefaults are the documented ones, with a runtime that acts at once.
-var replacingDefaults = Replacing{On: true, AfterRetries: 3, Drain: 5 * time.Minute}
+var replacingDefaults = Replacing{On: true, Drain: 5 * time.Minute}
+
+// replaceAfterRetries is how many retries of a renewal fail before P2 gives up on it.
+const replaceAfterRetries = 3
 
 // defaults are the documented ones. An option that equals its default is not
 // passed to the tracker, so that the tracker's own defaults are put to the test.

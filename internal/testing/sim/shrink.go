@@ -106,7 +106,6 @@ func simplerOptions(options Options) []Options {
 	try(v, &o.CloseRetries, max(o.CloseRetries-1, 0))
 	try(v, &o.Outage, 0)
 	if r := &o.Replacing; r.On {
-		try(v, &r.AfterRetries, replacingDefaults.AfterRetries)
 		try(v, &r.Drain, replacingDefaults.Drain)
 		try(v, &r.FetchFrom, 0)
 		try(v, &r.ReleaseAfter, 0)
