@@ -70,7 +70,8 @@ type ResourceInstanceRegistration struct {
 	// ConfigBody unless it has one. After an error, the tracker closes the Impl
 	// that came with it, if any, and tries again later. Two calls for one
 	// instance never overlap. ctx is cancelled by the renew timeout, by a close
-	// of the instance, and with the context of the registration.
+	// of the instance, with the context of the registration, and once the call
+	// has returned: the successor must not depend on it.
 	Reopen func(ctx context.Context) (ResourceInstanceRegistration, hcl.Diagnostics)
 }
 
@@ -117,9 +118,9 @@ func (r *Resources) prepare(ctx context.Context) context.Context {
 //
 // It refuses, with an error, an address that is not ephemeral or is already
 // open, RenewAt or Reopen without an Impl, and anything once [Resources.Close]
-// has begun. It then closes the Impl before it returns, under the usual timeout, and adds
-// that call's diagnostics. An address that [Resources.CloseInstances] is
-// closing or has closed is tracked anew.
+// has begun. It then closes the Impl before it returns, under the usual timeout,
+// and adds that call's diagnostics. An address that [Resources.CloseInstances]
+// is closing or has closed is tracked anew.
 func (r *Resources) RegisterInstance(ctx context.Context, addr addrs.AbsResourceInstance, reg ResourceInstanceRegistration) hcl.Diagnostics {
 	ctx = r.prepare(ctx)
 	inst := newInstance(addr, &reg)
