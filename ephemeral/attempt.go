@@ -114,6 +114,10 @@ func (x *replacer) end(a *attempt, reg *ResourceInstanceRegistration, diags hcl.
 			return extraOf(d.Diagnostic).Kind == FaultCancelled
 		})
 	}
+	// These are saved first, because a close may report before the discard has ended.
+	x.mu.Lock()
+	a.inst.generation().attempts.Add(items)
+	x.mu.Unlock()
 	closed := x.tracker.discard(a.ctx, successor, reg.Private)
 	x.keep(a.inst.generation().lineage, new(describer).describe(successor, closed))
 	if onEnd := x.fail(a, items); onEnd != nil {
@@ -157,7 +161,6 @@ func (x *replacer) fail(a *attempt, items []tally.Item) (onEnd func()) {
 	x.mu.Lock()
 	defer x.unlock()
 	g.attempt, a.over = nil, true
-	g.attempts.Add(items)
 	switch now := x.alarm.Now(); {
 	case g.claimed:
 	case g.lineage.ctx.Err() != nil:

@@ -384,3 +384,16 @@ func TestP3SlowReadFindsNoGap(t *testing.T) {
 		w.wantDiags(w.close())
 	}, ephemeral.WithClock(c))
 }
+
+func TestP6ReopenIsReportedWhileItsSuccessorCloses(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, func(_ context.Context, _ int, next *spec) hcl.Diagnostics {
+			time.Sleep(2 * second)
+			next.close = func(context.Context) hcl.Diagnostics { <-w.never; return nil }
+			return hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "careful"}}
+		})
+		w.at(41 * second)
+		w.wantDiags(w.close(), "warning provider a: careful", "warning timeout a: Replacement still running at close")
+		w.at(time.Hour)
+	}, ephemeral.WithShutdownTimeout(5*second))
+}
