@@ -139,9 +139,13 @@ func (x *replacer) adopt(a *attempt, successor *instance, reg *ResourceInstanceR
 	old.attempt, old.lostInUse = nil, old.plan.Lost(now)
 	old.attempts.Add(warnings)
 	old.old.Store(true)
-	successor.impl = &generation{
+	g := &generation{
 		ResourceInstance: successor.impl, lineage: old.lineage, number: old.number + 1,
 		plan: x.planner.Opened(now, old.plan, successor, reg.times()),
+	}
+	successor.impl, g.lineage.current = g, g
+	if g.lineage.ctx.Err() != nil {
+		x.planner.Halt(g.plan)
 	}
 	successor.resource.add(successor)
 	// Within the replacer's lock, so that no dependent is reopened from the old value.

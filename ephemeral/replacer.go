@@ -36,9 +36,11 @@ type lineage struct {
 	addr   addrs.AbsResourceInstance
 	ctx    context.Context
 	reopen func(context.Context) (ResourceInstanceRegistration, hcl.Diagnostics)
-	// unreported has the diagnostics, already described, of closes that no caller
-	// made. It is guarded by the replacer's lock.
-	unreported tally.Log
+
+	// Guarded by the replacer's lock.
+	current    *generation
+	unwatch    func() bool // ends the wait for ctx
+	unreported tally.Log   // the diagnostics, already described, of closes that no caller made
 }
 
 // A generation wraps the Impl of an instance that the planner knows, so that
@@ -105,13 +107,25 @@ func (x *replacer) add(ctx context.Context, inst *instance, reg *ResourceInstanc
 	x.mu.Lock()
 	defer x.unlock()
 	if reg.Reopen != nil {
-		inst.impl = &generation{
-			ResourceInstance: inst.impl,
-			lineage:          &lineage{addr: inst.addr(), ctx: ctx, reopen: reg.Reopen},
-			plan:             x.planner.Add(x.alarm.Now(), inst, inst.resource.addr, inst.dependsOn.list(), reg.times()),
+		l := &lineage{addr: inst.addr(), ctx: ctx, reopen: reg.Reopen}
+		l.current = &generation{
+			ResourceInstance: inst.impl, lineage: l,
+			plan: x.planner.Add(x.alarm.Now(), inst, inst.resource.addr, inst.dependsOn.list(), reg.times()),
 		}
+		l.unwatch = context.AfterFunc(ctx, func() { x.cancelled(l) })
+		inst.impl = l.current
 	} else if plan := x.planner.Follow(inst, inst.dependsOn.list()); plan != nil {
 		inst.impl = &generation{ResourceInstance: inst.impl, plan: plan}
+	}
+}
+
+// cancelled ends the replacement of a lineage whose context has ended, so that no
+// wave waits for it. If an attempt is in flight, its end does that.
+func (x *replacer) cancelled(l *lineage) {
+	x.mu.Lock()
+	defer x.unlock()
+	if g := l.current; !g.claimed && g.attempt == nil {
+		x.planner.Halt(g.plan)
 	}
 }
 
@@ -189,7 +203,8 @@ func (x *replacer) claim(g *generation) *attempt {
 	defer x.mu.Unlock()
 	g.claimed, g.parts = true, 1
 	x.planner.Closing(g.plan)
-	if !g.old.Load() {
+	if g.lineage != nil && g.lineage.current == g {
+		g.lineage.unwatch()
 		delete(x.replaced, g.lineage)
 	}
 	if g.attempt != nil {

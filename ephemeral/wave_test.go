@@ -224,3 +224,16 @@ func TestP5DependentRegisteredDuringAReopen(t *testing.T) {
 		w.wantDiags(w.close())
 	})
 }
+
+func TestP5WaveDoesNotWaitForWhatIsCancelled(t *testing.T) {
+	inWorld(t, func(w *world) {
+		ctx, cancel := context.WithCancel(w.t.Context())
+		defer cancel()
+		w.replaceable("a", spec{expiry: minute}, lastsForEver)
+		w.replaceable("b", spec{ctx: ctx, expiry: minute}, failsFirst(9))
+		w.at(42 * second)
+		cancel()
+		w.wantWave(42*second, "a")
+		w.close()
+	}, ephemeral.WithRetryBackoff(minute, minute))
+}
