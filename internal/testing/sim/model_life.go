@@ -104,7 +104,9 @@ func (lf *life) replay() *Breach {
 		ends, due, cancelled, turn := noWindow, lf.due, noWindow, f.gone
 		if lf.running != nil {
 			ends = exactly(lf.running.end.at)
-			if lf.skipping == lf.running && due.lo >= ends.lo {
+			// The last retry of an outage may still come first if it ties with the return.
+			lastRetry := lf.request.ExpiresAt.IsZero() && lf.outageEnd().lo <= ends.lo
+			if lf.skipping == lf.running && due.lo >= ends.lo && !lastRetry {
 				due = noWindow
 			}
 		}

@@ -220,8 +220,10 @@ func (s *succession) checkPunctuality(g *generation) *Breach {
 		from := g.arrived
 		if i > 0 {
 			from = s.retryWindow(g, i).hi
-		} else if g.origin != nil {
-			from = g.arrived.add(s.longestPause(g))
+		}
+		// A successor that dies young is held back even after a try for an input's sake.
+		if g.origin != nil && (i == 0 || g.earliest(stage.dueFrom) > g.tries[0].begin.at) {
+			from = max(from, g.arrived.add(s.longestPause(g)))
 		}
 		for _, at := range s.turningPoints(g, from, until) {
 			due := g.surelyDue(at)
