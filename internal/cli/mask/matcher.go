@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 
@@ -18,6 +17,7 @@ type matcher struct {
 	known   map[string]bool
 	anchors *ahocorasick.Automaton // nil without secrets
 	lengths [][]int                // of the secrets that begin with each anchor
+	starts  *prefilter
 }
 
 // A span is where a secret stands in a text.
@@ -40,6 +40,7 @@ func newMatcher(secrets []string) *matcher {
 	if len(anchors) > 0 {
 		// It fails only for an empty pattern, or for none.
 		m.anchors, _ = ahocorasick.NewBuilder().AddStrings(anchors).Build()
+		m.starts = newPrefilter(anchors)
 	}
 	return m
 }
@@ -57,12 +58,17 @@ func (m *matcher) find(text []byte, ended bool) (spans []span, decided int) {
 			decided = start
 		}
 	}
-	for _, anchor := range m.anchors.FindAllOverlapping(text) {
-		for _, length := range m.lengths[anchor.PatternID] {
-			if end := anchor.Start + length; end > len(text) {
-				holdFrom(anchor.Start)
-			} else if m.known[string(text[anchor.Start:end])] {
-				spans = append(spans, span{anchor.Start, end})
+	for start := m.starts.next(text, 0); start < len(text); start = m.starts.next(text, start+1) {
+		for _, anchor := range m.anchors.FindAllOverlapping(text[start:min(start+anchorLength, len(text))]) {
+			if anchor.Start > 0 {
+				continue // Its own turn comes.
+			}
+			for _, length := range m.lengths[anchor.PatternID] {
+				if end := start + length; end > len(text) {
+					holdFrom(start)
+				} else if m.known[string(text[start:end])] {
+					spans = append(spans, span{start, end})
+				}
 			}
 		}
 	}
@@ -70,9 +76,7 @@ func (m *matcher) find(text []byte, ended bool) (spans []span, decided int) {
 	for start := max(len(text)-anchorLength+1, 0); start < len(text); start++ {
 		holdFrom(start)
 	}
-	spans = slices.DeleteFunc(spans, func(s span) bool { return s.start >= decided })
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	return spans, decided
+	return slices.DeleteFunc(spans, func(s span) bool { return s.start >= decided }), decided
 }
 
 // beginsSecret reports whether tail is the start of a longer secret.
