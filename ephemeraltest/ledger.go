@@ -21,6 +21,10 @@ const (
 	// ahead of a Renew (C10).
 	staleWarning = "Renewal still running at close"
 
+	// lateWarning is the summary of its warning that a close has stopped waiting
+	// for a successor, and so for the Close of that successor (P6).
+	lateWarning = "Replacement still running at close"
+
 	// omittedPrefix begins the summary of what stands for the diagnostics beyond the cap.
 	omittedPrefix = "Further "
 )
@@ -34,7 +38,10 @@ var (
 type message struct{ addr, summary string }
 
 // A balance says how often a message is to be reported, and how often it was.
-type balance struct{ least, most, reported int }
+type balance struct {
+	least, most, reported int
+	late                  int // the part of least that lateWarning excuses
+}
 
 // A ledger sets what the leases returned against what the runtime reports.
 type ledger struct {
@@ -76,12 +83,16 @@ func (l *ledger) expect(first *history) {
 	for _, h := range generations {
 		// A successor that comes after the tracker's Close is closed with nobody to tell.
 		heard := len(distinct) < distinctCap && (h == first || first.surelyAdopted(h))
+		late := h != first && h == generations[len(generations)-1] && h.closedOnArrival()
 		for _, c := range h.calls {
 			for _, d := range c.diags {
 				b := l.balance(message{h.addr.String(), d.Summary})
 				b.most++
 				if heard && h.surelyAwaited(c) {
 					b.least++
+					if late {
+						b.late++
+					}
 				}
 			}
 		}
@@ -96,6 +107,12 @@ func (l *ledger) expect(first *history) {
 func (h *history) surelyAdopted(successor *history) bool {
 	closed := h.generationAt(moment{seq: successor.openedSeq}).firstClose()
 	return closed != nil && successor.instance.opened.Before(closed.start.time)
+}
+
+// closedOnArrival reports whether h's Close began as soon as h was opened.
+func (h *history) closedOnArrival() bool {
+	closed := h.firstClose()
+	return closed != nil && closed.start.time.Equal(h.instance.opened)
 }
 
 // surelyAwaited reports whether the tracker waited for c. Other calls may have
@@ -136,6 +153,9 @@ func (l *ledger) enter(diags hcl.Diagnostics) (errs []error) {
 		if strings.HasPrefix(d.Summary, omittedPrefix) && !l.summaries[d.Summary] {
 			l.forgive(addr)
 		}
+		if d.Summary == lateWarning {
+			l.forgiveLate(addr)
+		}
 		if addr == "" && !l.summaries[d.Summary] {
 			continue
 		}
@@ -157,7 +177,16 @@ func (l *ledger) enter(diags hcl.Diagnostics) (errs []error) {
 func (l *ledger) forgive(addr string) {
 	for m, b := range l.balances {
 		if addr == "" || m.addr == addr {
-			b.least = 0
+			b.least, b.late = 0, 0
+		}
+	}
+}
+
+// forgiveLate is like forgive, but only for what the Close of an unused last successor returned.
+func (l *ledger) forgiveLate(addr string) {
+	for m, b := range l.balances {
+		if addr == "" || m.addr == addr {
+			b.least, b.late = b.least-b.late, 0
 		}
 	}
 }
