@@ -26,6 +26,9 @@ func (i instant) add(d time.Duration) instant {
 	if i == never || d == 0 {
 		return i
 	}
+	if i.time()+d > never.time() {
+		return never
+	}
 	return instantAt(i.time() + d)
 }
 

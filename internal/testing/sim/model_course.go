@@ -44,7 +44,8 @@ func (lf *life) note(s stage) {
 }
 
 // noteRequest starts a stage with what the opening or a successful Renew asked for.
-func (lf *life) noteRequest(next renewal.Request) {
+// heldUntil is when the next renewal is due if N9 has put it off, and otherwise zero.
+func (lf *life) noteRequest(next renewal.Request, heldUntil instant) {
 	before := lf.stage()
 	s := stage{from: lf.now, expires: never, ttl: before.ttl}
 	if !next.ExpiresAt.IsZero() {
@@ -52,7 +53,8 @@ func (lf *life) noteRequest(next renewal.Request) {
 		if s.ttl == 0 {
 			s.ttl = s.expires.time() - lf.now.lo.time()
 		}
-		s.spent = next.RenewAt.IsZero() || !next.RenewAt.Before(next.ExpiresAt) || before.expires != never && s.expires <= before.expires
+		noneDue := next.RenewAt.IsZero() || !next.RenewAt.Before(next.ExpiresAt) || heldUntil > 0 && heldUntil >= s.expires
+		s.spent = noneDue || before.expires != never && s.expires <= before.expires
 	}
 	lf.note(s)
 }

@@ -168,14 +168,18 @@ func (lf *life) adopt(next renewal.Request) {
 	if lf.started != noWindow {
 		notBefore = lf.started.lo.add(lf.options.MinInterval)
 	}
-	lf.noteRequest(next)
 	lf.request.RenewAt, lf.request.ExpiresAt = next.RenewAt, next.ExpiresAt
 	lf.due, lf.expiry = lf.whenWall(next.RenewAt, at, notBefore), lf.whenWall(next.ExpiresAt, at, at)
+	var heldUntil instant
 	if lf.started != noWindow {
 		slowed := at.add(lf.slowDown())
+		if lf.pastTimes > 1 {
+			heldUntil = max(notBefore, slowed)
+		}
 		lf.due.lo = lf.whenWall(next.RenewAt, at, max(notBefore, slowed)).lo
 		lf.due.hi = lf.whenWall(next.RenewAt, at, max(lf.started.hi.add(lf.options.MinInterval), slowed)).hi
 	}
+	lf.noteRequest(next, heldUntil)
 }
 
 func (lf *life) attempt() *Breach {

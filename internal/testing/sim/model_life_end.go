@@ -62,7 +62,9 @@ func (lf *life) reportRunningRenew() {
 	}
 	// A Renew that the close itself cut short was running, whichever was recorded first.
 	last := renews[len(renews)-1]
-	cutShort := last.interrupted && lf.lease.cancel > called && last.begin.at.add(lf.options.RenewTimeout) != called
+	timeout := last.begin.at.add(lf.options.RenewTimeout)
+	timedOut := timeout == called || lf.options.RenewTimeout > 0 && timeout < called
+	cutShort := last.interrupted && lf.lease.cancel > called && !timedOut
 	owner := lf.fate.owner
 	inGrace := called < min(max(owner.begin.at, last.begin.at).add(lf.options.Grace), lf.rush(owner))
 	if (last.end.at > called || cutShort) && !lf.closesFrom(last) {

@@ -222,19 +222,27 @@ func (s *succession) checkPunctuality(g *generation) *Breach {
 			from = s.retryWindow(g, i).hi
 		}
 		// A successor that dies young is held back even after a try for an input's sake.
-		if g.origin != nil && (i == 0 || g.earliest(stage.dueFrom) > g.tries[0].begin.at) {
+		if g.origin != nil && (i == 0 || s.mayBeTriedBeforeDue(g)) {
 			from = max(from, g.arrived.add(s.longestPause(g)))
 		}
 		for _, at := range s.turningPoints(g, from, until) {
 			due := g.surelyDue(at)
-			// A replacement for an input's sake is dropped when that input is closed.
-			retry := i > 0 && !slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool { return input.closed.lo <= at })
+			// A replacement for an input's sake is dropped when that input is closed,
+			// or when the dependency is cut because it has become part of a cycle.
+			retry := i > 0 && !slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool { return input.closed.lo <= at }) &&
+				!slices.Contains(g.lineage.ancestors, g.lineage)
 			if (due || retry || s.surelyStale(g, at, false)) && !s.mayAwaitInput(g, at, due) {
 				return breach("P2", "is not reopened at %v, after %d tries, although nothing holds it up", at, i)
 			}
 		}
 	}
 	return nil
+}
+
+// mayBeTriedBeforeDue reports whether g's first Reopen may have begun before g fell due.
+func (s *succession) mayBeTriedBeforeDue(g *generation) bool {
+	due, tried := g.earliest(stage.dueFrom), g.tries[0].begin.at
+	return due > tried || due == tried && s.mayBeStale(g, tried)
 }
 
 // longestPause returns how long after its arrival a successor may be kept from being replaced.

@@ -23,6 +23,10 @@ func (s *succession) errorsOf(ln *lineage) (errs []key) {
 	return errs
 }
 
+// countsOmitted reports whether k counts the diagnostics beyond the cap (N5). It
+// does not say which they were.
+func (k key) countsOmitted() bool { return strings.HasPrefix(k.summary, "Further ") }
+
 // checkErrors judges severities: a successor makes good all but a failed Close
 // (P4). That nothing is lost or doubled is left to Recorder.Check.
 func (s *succession) checkErrors(g *generation) *Breach {
@@ -33,6 +37,9 @@ func (s *succession) checkErrors(g *generation) *Breach {
 	}
 	if last := g.attempts[len(g.attempts)-1]; g.adopted() && !last.mayHaveTimedOut() {
 		unmended = append(unmended, last.call)
+	}
+	if slices.ContainsFunc(errs, key.countsOmitted) {
+		unmended = nil
 	}
 	for _, c := range unmended {
 		for _, d := range c.diags {
@@ -45,8 +52,8 @@ func (s *succession) checkErrors(g *generation) *Breach {
 		return nil
 	}
 	for _, k := range errs {
-		if strings.HasPrefix(k.summary, "Further ") {
-			continue // It counts the errors beyond the cap (N5), and does not say which they were.
+		if k.countsOmitted() {
+			continue
 		}
 		if !slices.ContainsFunc(s.all, func(h *generation) bool { return h.lineage == g.lineage && s.mayLeaveError(h, k) }) {
 			return breach("P4", "%v %q is an error, although it was made good", k.kind, k.summary)

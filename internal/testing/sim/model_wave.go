@@ -194,7 +194,7 @@ func (s *succession) unusedFrom(g *generation) instant {
 				continue
 			}
 			if d.basis <= g.next.arrived || d.origin == nil && d.basis <= at || s.mayCloseFrom(d) <= at {
-				at = max(at, d.latest)
+				at = max(at, d.latest, s.reopenAwaitedUntil(d))
 			}
 			for _, c := range d.tries {
 				if c.begin.at <= g.next.arrived {
@@ -204,6 +204,22 @@ func (s *succession) unusedFrom(g *generation) instant {
 		}
 	}
 	return at
+}
+
+// reopenAwaitedUntil returns when the close of g stops waiting for a Reopen that
+// it has cancelled (P6), or zero if there is none. The close lasts until then.
+func (s *succession) reopenAwaitedUntil(g *generation) instant {
+	if len(g.tries) == 0 || g.replaced() {
+		return 0
+	}
+	last, closed := g.tries[len(g.tries)-1], g.lineage.closed
+	if limit := closed.hi.add(s.options.CloseTimeout); last.end.at > limit {
+		return limit
+	}
+	if done := s.done(last); done >= closed.lo {
+		return done
+	}
+	return 0
 }
 
 // checkCloseOrder objects to closing g before what was opened from it (P5, P6).
