@@ -33,7 +33,8 @@ type fate struct {
 	gone  window // when it stopped being readable and renewed
 	reads []read // those that gave its value
 
-	courses []course // of a lease that may be replaced: each way to explain its renewals
+	courses   []course // of a lease that may be replaced: each way to explain its renewals
+	anyCourse bool     // there were too many to keep
 }
 
 // judge returns the first breach of the contract in h, or nil.

@@ -31,7 +31,7 @@ func (m *model) checkLife(l *lease) *Breach {
 			best, furthest = b, lf.progress
 		}
 		if len(lf.fate.courses) == maxCourses {
-			lf.fate.courses = anyCourse
+			lf.fate.courses, lf.fate.anyCourse = anyCourse, true
 			break
 		}
 		if !path.advance() {

@@ -82,6 +82,9 @@ func (s *succession) retryWindow(g *generation, failures int) window {
 			shortest = min(shortest, left/4)
 		}
 	}
+	if g.anyCourse {
+		shortest = 0 // The expiry may be as near as any.
+	}
 	done := s.done(last)
 	w := window{failed.add(max(shortest-1, least)), max(min(done, s.timeout(last)).add(max(longest, least, time.Millisecond)), done)}
 	// Another instance's success suggests that the outage is over, and a new input may be the cure.
