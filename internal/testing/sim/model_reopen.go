@@ -108,7 +108,7 @@ func (s *succession) checkInputsFirst(g *generation, c *call) *Breach {
 	at := c.begin.at
 	for _, input := range s.chainOfInputs(g.lineage, at) {
 		in := input.current(at)
-		if len(in.tries) > 0 && s.over(in.tries[0]) <= at || s.mayDieYoung(in) {
+		if len(in.tries) > 0 && s.over(in.tries[0]) <= at || s.mayDieYoung(in) || in.arrived == at && s.followsFailure(in) {
 			continue // An input whose successors fail need not be waited for.
 		}
 		if len(in.tries) > 0 && in.tries[0].begin.at < at || s.surelyStale(in, at, true) {
@@ -116,6 +116,11 @@ func (s *succession) checkInputsFirst(g *generation, c *call) *Breach {
 		}
 	}
 	return nil
+}
+
+// followsFailure reports whether g's instance may have been failing until g arrived.
+func (s *succession) followsFailure(g *generation) bool {
+	return g.origin != nil && (g.origin != g.prev.tries[0] || s.timeout(g.origin) <= g.arrived || s.mayDieYoung(g.prev))
 }
 
 // chainOfInputs returns what ln depends on through instances that could surely
@@ -135,8 +140,7 @@ func (s *succession) chainOfInputs(ln *lineage, at instant) []*lineage {
 // awaited reports whether a dependent's Reopen in the instant of g's arrival
 // surely came after that arrival, because it had to wait for it.
 func (s *succession) awaited(g *generation) bool {
-	return !s.cyclic && g.origin != nil && g.adopted() &&
-		g.origin == g.prev.tries[0] && g.basis < g.arrived && g.arrived < s.timeout(g.origin) && !s.mayDieYoung(g.prev)
+	return !s.cyclic && g.origin != nil && g.adopted() && g.basis < g.arrived && !s.followsFailure(g)
 }
 
 // surelyStale reports whether an input of g was replaced after g read it. With

@@ -240,7 +240,7 @@ func (s *succession) checkCloseOrder(g *generation) *Breach {
 			return breach("P5", "is closed at %v, before %s, which was opened from it", start.at, d.name)
 		}
 		for _, c := range d.tries {
-			abandoned := min(d.lineage.stopped.lo.add(s.options.CloseTimeout), s.timeout(c))
+			abandoned := min(d.lineage.stopped.lo.add(min(s.options.CloseTimeout, s.options.Shutdown)), s.timeout(c))
 			if s.readAt(g, c.begin.at, true) && start.at < min(c.end.at, abandoned) {
 				return breach("P6", "is closed at %v, while the Reopen of %s may be using it", start.at, d.name)
 			}
