@@ -296,7 +296,11 @@ func (lf *life) fail() {
 		max(lf.now.hi.add(max(longest, o.MinInterval, time.Millisecond)), lf.started.hi.add(o.MinInterval)),
 	}
 	lf.cutToOutage()
-	// A wall clock that was set back may hold up a retry, as it does a renewal.
+	lf.allowForSetback()
+}
+
+// allowForSetback lets a wall clock that was set back hold up a retry, as it does a renewal.
+func (lf *life) allowForSetback() {
 	if slices.ContainsFunc(lf.jumps, func(j jump) bool {
 		return lf.started.lo < j.at && j.at <= lf.due.hi && lf.wallAt(j.at) < wall(lf.request.RenewAt)
 	}) {

@@ -68,6 +68,7 @@ func (lf *life) skipRetries() {
 		next = window{min(next.lo, end.lo), min(next.hi, end.hi.add(max(o.MinInterval, time.Millisecond)))}
 	}
 	lf.due = window{max(lf.due.lo, next.lo), max(lf.due.hi, next.hi)}
+	lf.allowForSetback()
 	lf.started.hi = max(lf.started.hi, min(returns, lf.due.hi))
 }
 
