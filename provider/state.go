@@ -43,7 +43,7 @@ func (p *Provider) DecodeState(ctx context.Context, typeName string, schemaVersi
 	for _, found := range schema.sensitivePaths(object, nil) {
 		paths = append(paths, found.Path)
 	}
-	return stored.MarkSensitive(object, paths), nil
+	return stored.Mark(object, paths, Sensitive), nil
 }
 
 func (p *Provider) readState(typeName string, schema *Schema, attributes []byte) (cty.Value, hcl.Diagnostics) {

@@ -91,7 +91,7 @@ output "secret" {
 // runRoot returns a side that runs program on a configuration.
 func (l *lab) runRoot(program, name string, files map[string]string) side {
 	dir := filepath.Join(l.dir, "roots", name)
-	args := []string{"run", "-quiet", "-plugin-dir=" + l.program("plugins"), "-env", "RESULT=local.result"}
+	args := []string{"run", "-quiet", "-plugin-dir=" + l.program("plugins"), "-env", "RESULT=local.result", "-shutdown-timeout=5m"}
 	if _, applied := files["applied.tfstate"]; applied {
 		args = append(args, "-state=applied.tfstate")
 	}
@@ -111,7 +111,7 @@ func (l *lab) growth() (all []experiment) {
 				}
 			}})
 	}
-	largest := map[string]string{"main.tf": counted(100_000, "count.index")}
+	largest := map[string]string{"main.tf": counted(100_000, "null")}
 	return append(all, experiment{
 		name: "100,000 instances", samples: 1,
 		sides: []side{l.runRoot("tflease", "largest", largest), l.runRoot("released", "largest", largest)},

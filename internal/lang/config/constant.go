@@ -6,8 +6,8 @@ import (
 
 	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/redact"
+	"github.com/tflease/tflease/provider"
 )
 
 // Constant evaluates an expression of t that is needed before any provider can
@@ -123,7 +123,7 @@ func (c *constants) variable(t *Tree, v *Variable, at hcl.Range) (cty.Value, hcl
 	case val == cty.NilVal:
 		return cty.NilVal, diag.Errorf(&at, "No value for required variable", "var.%s has no default. Give it a value with -var, -var-file or TF_VAR_%[1]s.", v.Name)
 	case v.Secret():
-		return val.Mark(marks.Sensitive), nil
+		return val.Mark(provider.Sensitive), nil
 	}
 	return val, nil
 }

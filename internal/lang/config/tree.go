@@ -18,6 +18,7 @@ import (
 	"github.com/tflease/tflease/internal/lang/funcs"
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/provider"
 )
 
 // Tree is a module at one place in the tree of calls. It does not change once
@@ -70,7 +71,7 @@ func Read(dir string, environ []string, vars []VarArg) (*Tree, hcl.Diagnostics) 
 func read(dir string, environ []string, vars []VarArg, limits treeLimits) (*Tree, hcl.Diagnostics) {
 	root := &Tree{Module: newModule(), Shared: &Shared{Sources: map[string]*hcl.File{}, Inputs: Inputs{}}, PathModule: "."}
 	root.Root = root
-	root.functions = sync.OnceValue(func() map[string]function.Function { return funcs.Table(root.Folder) })
+	root.functions = sync.OnceValue(func() map[string]function.Function { return funcs.Table(root.Folder, Marks) })
 	dir, diags := root.locate(cmp.Or(dir, "."))
 	if diags.HasErrors() {
 		return root, diags
@@ -159,3 +160,6 @@ func (t *Tree) walk(yield func(*Tree) bool) bool {
 	}
 	return true
 }
+
+// Marks are the marks that values carry, which are those that providers give.
+var Marks = funcs.Marks{Sensitive: provider.Sensitive, Ephemeral: provider.Ephemeral}

@@ -7,7 +7,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 // maxInstances bounds the instances of all the blocks and modules of a run together.
@@ -81,7 +81,7 @@ func (x *expansion) byCount(s scope) hcl.Diagnostics {
 	if diags.HasErrors() {
 		return diags
 	}
-	if _, ephemeral := marked[marks.Ephemeral]; ephemeral {
+	if _, ephemeral := marked[provider.Ephemeral]; ephemeral {
 		return diag.Errorf(&at, "Invalid count argument", "The count cannot come from an ephemeral value, because the number of instances is shown.")
 	}
 	if x.known = val.IsKnown(); !x.known {

@@ -149,7 +149,7 @@ func unsupported(diags hcl.Diagnostics) error {
 // templateFunctions gives templatefile and templatestring for a module. What a
 // template calls is known only when it is rendered.
 func (e *Engine) templateFunctions(module *config.Tree) map[string]function.Function {
-	return funcs.Templates(e.cfg.Folder, func(call funcs.ProviderCall) (f function.Function, err error) {
+	return funcs.Templates(e.cfg.Folder, config.Marks, func(call funcs.ProviderCall) (f function.Function, err error) {
 		need, diags := functionProvider(module, call)
 		if !diags.HasErrors() {
 			f, diags = e.function(e.lifetime, need, call)

@@ -16,7 +16,7 @@ func (e *Engine) newGlobals() *hcl.EvalContext {
 	root := cty.StringVal(e.cfg.PathModule)
 	terraform := cty.ObjectVal(map[string]cty.Value{"workspace": cty.StringVal(e.cfg.Workspace), "applying": cty.False})
 	return &hcl.EvalContext{
-		Functions: funcs.Table(e.cfg.Folder),
+		Functions: funcs.Table(e.cfg.Folder, config.Marks),
 		Variables: map[string]cty.Value{
 			"path":      cty.ObjectVal(map[string]cty.Value{"module": root, "root": root, "cwd": cty.StringVal(e.cfg.Cwd)}),
 			"terraform": terraform,

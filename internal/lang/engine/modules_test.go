@@ -10,7 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 // Each output but good fails, so a value shows that no other was evaluated.
@@ -210,7 +210,7 @@ func TestMarksAcrossModules(t *testing.T) {
 		`keys(module.counted)`:   "keys of for_each cannot come from an ephemeral or sensitive value",
 	})
 	for output, want := range map[string]cty.ValueMarks{
-		"plain": nil, "constant": cty.NewValueMarks(marks.Ephemeral), "sensitive": cty.NewValueMarks(marks.Sensitive),
+		"plain": nil, "constant": cty.NewValueMarks(provider.Ephemeral), "sensitive": cty.NewValueMarks(provider.Sensitive),
 	} {
 		e, _ := Load(Request{Dir: dir, Exports: export("module.fine." + output)})
 		values, diags := e.Open(t.Context())

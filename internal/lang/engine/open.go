@@ -10,7 +10,6 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/provider"
 )
 
@@ -171,7 +170,7 @@ func (p *plan) read(w *walk, addr addrs.AbsResourceInstance, args cty.Value) (va
 		return cty.NilVal, diags
 	}
 	if isEphemeral(args) { // any of the result may be made from it
-		val = val.Mark(marks.Ephemeral)
+		val = val.Mark(provider.Ephemeral)
 	}
 	val = p.node.types.share(val)
 	addResult(w.secrets, val, args)

@@ -13,7 +13,7 @@ import (
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 // checkOutputs finds the root's outputs that hold an ephemeral value without saying
@@ -45,10 +45,10 @@ func (m markTracer) value(expr hcl.Expression, depth int) cty.Value {
 		val := cty.DynamicVal
 		switch {
 		case ref.names[0] == "ephemeral":
-			val = val.Mark(marks.Ephemeral)
+			val = val.Mark(provider.Ephemeral)
 		case !ok:
 		case ref.kind == variableKind && m.cfg.Variables[ref.name] != nil && m.cfg.Variables[ref.name].Ephemeral:
-			val = val.Mark(marks.Ephemeral)
+			val = val.Mark(provider.Ephemeral)
 		case ref.kind == localKind && m.cfg.Locals[ref.name] != nil && depth < maxChain:
 			if _, seen := m.locals[ref.name]; !seen {
 				m.locals[ref.name] = val // for a cycle to find
@@ -124,7 +124,7 @@ func withSamples(expr hclsyntax.Expression) hcl.Expression {
 				addKey(&node.Items[i].KeyExpr)
 			}
 		case *hclsyntax.TemplateJoinExpr:
-			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(marks.Ephemeral))
+			add(&node.Tuple, isEphemeral, cty.EmptyTupleVal.Mark(provider.Ephemeral))
 		case *hclsyntax.UnaryOpExpr:
 			if node.Op == hclsyntax.OpNegate {
 				add(&node.Val, isEphemeral, cty.Zero)

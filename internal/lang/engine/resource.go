@@ -11,7 +11,6 @@ import (
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/lang/state"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/provider"
 )
 
@@ -215,7 +214,7 @@ func (p *plan) gather(instances []cty.Value) []cty.Value {
 func (p *plan) check(w *walk, res *result) bool {
 	n, self := p.node, cty.UnknownVal(res.object)
 	if n.leases() {
-		self = self.Mark(marks.Ephemeral)
+		self = self.Mark(provider.Ephemeral)
 	}
 	res.values = p.gather(slices.Repeat([]cty.Value{self}, p.total))
 	res.block = &openBlock{plan: p}

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/redact"
 	"github.com/tflease/tflease/provider"
 )
@@ -66,7 +65,7 @@ func addSensitive(secrets *redact.Secrets, object cty.Value, schema *provider.Sc
 		case !attr.Sensitive:
 			addSensitiveWithin(secrets, object.GetAttr(name), attr.Nested)
 		case !object.GetAttr(name).IsNull():
-			secrets.Add(object.GetAttr(name).Mark(marks.Sensitive), cty.NilVal)
+			secrets.Add(object.GetAttr(name).Mark(provider.Sensitive), cty.NilVal)
 		}
 	}
 	for name, nested := range schema.Blocks {

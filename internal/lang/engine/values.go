@@ -7,7 +7,7 @@ import (
 	"github.com/tflease/tflease/internal/lang/config"
 	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 // variableNode is a variable block.
@@ -73,10 +73,10 @@ func (n *variableNode) visit(w *walk, res *result) bool {
 // markSecret gives val the marks that its declaration asks for.
 func (w *walk) markSecret(val cty.Value, sensitive, ephemeral bool) cty.Value {
 	if sensitive {
-		val = val.Mark(marks.Sensitive)
+		val = val.Mark(provider.Sensitive)
 	}
 	if ephemeral {
-		val = val.Mark(marks.Ephemeral)
+		val = val.Mark(provider.Ephemeral)
 	}
 	if sensitive || ephemeral {
 		w.secrets.Add(val, cty.NilVal)
@@ -182,4 +182,4 @@ func (w *walk) evaluate(name string, s scope, expr hcl.Expression) (cty.Value, h
 	return val, diags
 }
 
-func isEphemeral(val cty.Value) bool { return val.HasMarkDeep(marks.Ephemeral) }
+func isEphemeral(val cty.Value) bool { return val.HasMarkDeep(provider.Ephemeral) }

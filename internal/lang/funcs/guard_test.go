@@ -12,9 +12,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
-
-	"github.com/tflease/tflease/internal/leaf/marks"
 )
+
+var testMarks = Marks{Sensitive: "sensitive", Ephemeral: "ephemeral"}
 
 const secret = "s3cr3t"
 
@@ -28,7 +28,7 @@ var changing = regexp.MustCompile(`\b(bcrypt|timestamp|uuid)\(`)
 // marked, unknown or both.
 func TestMarksAndUnknownsPassThrough(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t))}
+	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
 	for _, r := range readTranscript(t) {
 		for _, call := range calls(parse(t, r.expr)) {
 			want, diags := call.Value(ctx)
@@ -50,18 +50,18 @@ func TestMarksAndUnknownsPassThrough(t *testing.T) {
 					}
 					return got
 				}
-				marked := with(arg.Mark(marks.Ephemeral))
+				marked := with(arg.Mark(testMarks.Ephemeral))
 				if plain, _ := marked.UnmarkDeep(); !plain.RawEquals(want) && !changing.MatchString(r.expr) {
 					t.Errorf("%s with argument %d marked = %#v", r.expr, i, marked)
 				}
 				// An argument that plays no part in the result need not mark it.
 				unused := call.Name == "lookup" && i == 2 || arg.CanIterateElements() && !arg.IsMarked() && arg.LengthInt() == 0 || arg.IsNull()
-				if !marked.HasMarkDeep(marks.Ephemeral) && !unused {
+				if !marked.HasMarkDeep(testMarks.Ephemeral) && !unused {
 					t.Errorf("%s drops the mark of argument %d", r.expr, i)
 				}
 				for _, unknown := range []cty.Value{cty.UnknownVal(arg.Type()), cty.DynamicVal} {
 					with(unknown)
-					if got := with(unknown.Mark(marks.Ephemeral)); !got.IsWhollyKnown() && !got.HasMarkDeep(marks.Ephemeral) {
+					if got := with(unknown.Mark(testMarks.Ephemeral)); !got.IsWhollyKnown() && !got.HasMarkDeep(testMarks.Ephemeral) {
 						t.Errorf("%s drops the mark of argument %d when that is unknown", r.expr, i)
 					}
 				}
@@ -91,7 +91,7 @@ var oddValues = []string{
 
 func TestOddArguments(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(t.TempDir())}
+	ctx := &hcl.EvalContext{Functions: Table(t.TempDir(), testMarks)}
 	var values []cty.Value
 	for _, src := range oddValues {
 		values = append(values, evaluate(t, ctx, src))
@@ -102,7 +102,7 @@ func TestOddArguments(t *testing.T) {
 		}
 		for _, args := range combinations(values, mostArguments(f)) {
 			for i := range args {
-				args[i] = args[i].Mark(marks.Ephemeral)
+				args[i] = args[i].Mark(testMarks.Ephemeral)
 			}
 			got, err := callAsHCL(f, args)
 			switch _, panicked := errors.AsType[function.PanicError](err); {
@@ -183,7 +183,7 @@ func failure(t *testing.T, ctx *hcl.EvalContext, src string) string {
 
 func TestErrors(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t))}
+	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
 	for src, want := range map[string]string{
 		`tonumber("x")`:                                    `Invalid value for "v" parameter: cannot convert this string to number: "x".`,
 		`tonumber(sensitive("x"))`:                         `Invalid value for "v" parameter: cannot convert this string to number.`,
@@ -203,9 +203,9 @@ func TestErrors(t *testing.T) {
 
 func TestEphemeralMark(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table("."), Variables: map[string]cty.Value{
-		"e":       cty.StringVal(secret).Mark(marks.Ephemeral),
-		"object":  cty.ObjectVal(map[string]cty.Value{"a": cty.True}).Mark(marks.Ephemeral),
+	ctx := &hcl.EvalContext{Functions: Table(".", testMarks), Variables: map[string]cty.Value{
+		"e":       cty.StringVal(secret).Mark(testMarks.Ephemeral),
+		"object":  cty.ObjectVal(map[string]cty.Value{"a": cty.True}).Mark(testMarks.Ephemeral),
 		"unknown": cty.UnknownVal(cty.String),
 	}}
 	for src, want := range map[string]string{
@@ -229,7 +229,7 @@ func TestEphemeralMark(t *testing.T) {
 func TestTryEvaluatesOnce(t *testing.T) {
 	t.Parallel()
 	count := 0
-	ctx := &hcl.EvalContext{Functions: Table(".")}
+	ctx := &hcl.EvalContext{Functions: Table(".", testMarks)}
 	ctx.Functions["count"] = stringFunc(func([]string) (string, error) { count++; return "", nil })
 	evaluate(t, ctx, `try(try(try(count())), count())`)
 	if count != 1 {

@@ -43,7 +43,7 @@ func TestLimits(t *testing.T) {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
 	}
 	rep := strings.Repeat
-	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, l)), Variables: map[string]cty.Value{}}
+	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, l), testMarks), Variables: map[string]cty.Value{}}
 	for name, text := range map[string]string{
 		"brackets":   rep("[", 10_000),
 		"dashes":     rep("- ", 10_000),

@@ -12,7 +12,7 @@ func TestResultsDoNotDependOnLibraryVersions(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	writeFiles(t, dir, map[string]string{"a": "", "a.bak": "", "a]": "", "a,": "", "a}": ""})
-	ctx := &hcl.EvalContext{Functions: Table(dir)}
+	ctx := &hcl.EvalContext{Functions: Table(dir, testMarks)}
 	for src, want := range map[string]string{
 		`[signum(1e30), signum(-1e30), signum(0)]`:                                                          `[1,-1,0]`,
 		`yamldecode("a: &a {x: 1, z: }\nb: &b {x: 2}\nc: {x: 0, <<: [*a, *b, {w: on}], v: '1'}").c`:         `{"v":"1","w":true,"x":2,"z":null}`,

@@ -32,19 +32,19 @@ const corePrefix = "core::"
 // Table returns every function by name, and again as core::NAME. Relative paths
 // start at baseDir. The functions are safe for concurrent use, and the map is the
 // caller's own.
-func Table(baseDir string) map[string]function.Function {
-	return newTable(newFolder(baseDir, defaultLimits()))
+func Table(baseDir string, marks Marks) map[string]function.Function {
+	return newTable(newFolder(baseDir, defaultLimits()), marks)
 }
 
-func newTable(dir folder) map[string]function.Function {
-	others := withCoreNames(plainFunctions(dir))
+func newTable(dir folder, marks Marks) map[string]function.Function {
+	others := withCoreNames(plainFunctions(dir, marks))
 	table := templates{dir: dir, others: func() map[string]function.Function { return others }}.functions()
 	maps.Copy(table, others)
 	return table
 }
 
 // plainFunctions gives all the functions but those that render templates.
-func plainFunctions(dir folder) map[string]function.Function {
+func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 	l := dir.limits
 	b64 := base64.StdEncoding.EncodeToString
 
@@ -189,10 +189,10 @@ func plainFunctions(dir folder) map[string]function.Function {
 	// These take expressions or change marks, and quote no argument.
 	table["can"] = canFunc
 	table["try"] = tryFunc
-	table["ephemeralasnull"] = ephemeralAsNullFunc
-	table["issensitive"] = isSensitiveFunc
-	table["nonsensitive"] = nonSensitiveFunc
-	table["sensitive"] = sensitiveFunc
+	table["ephemeralasnull"] = markFunc(marks.ephemeralAsNull)
+	table["issensitive"] = markFunc(marks.isSensitive)
+	table["nonsensitive"] = markFunc(marks.nonSensitive)
+	table["sensitive"] = markFunc(marks.sensitive)
 	return table
 }
 

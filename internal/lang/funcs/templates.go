@@ -16,9 +16,9 @@ const maxTemplateDepth = 32
 // Templates gives templatefile and templatestring for one module, to lay over
 // [Table]. Their templates may also call the functions of providers, which resolve
 // is asked for when a template is rendered.
-func Templates(baseDir string, resolve func(ProviderCall) (function.Function, error)) map[string]function.Function {
+func Templates(baseDir string, marks Marks, resolve func(ProviderCall) (function.Function, error)) map[string]function.Function {
 	dir := newFolder(baseDir, defaultLimits())
-	others := sync.OnceValue(func() map[string]function.Function { return withCoreNames(plainFunctions(dir)) })
+	others := sync.OnceValue(func() map[string]function.Function { return withCoreNames(plainFunctions(dir, marks)) })
 	return templates{dir: dir, others: others, resolve: resolve}.functions()
 }
 

@@ -54,7 +54,7 @@ func readTranscript(t *testing.T) []row {
 
 func TestTranscript(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t))}
+	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
 	for _, r := range readTranscript(t) {
 		agree(t, ctx, r.expr, r.want)
 	}
@@ -83,7 +83,7 @@ func TestTranscriptCoversEveryFunction(t *testing.T) {
 	}
 	docs, err := os.ReadFile("../../../docs/functions.md")
 	must(t, err)
-	table := Table(".")
+	table := Table(".", testMarks)
 	for name := range table {
 		if strings.HasPrefix(name, corePrefix) {
 			continue
@@ -144,7 +144,7 @@ func writeFiles(t *testing.T, dir string, files map[string]string) {
 func show(val cty.Value, indent string) string {
 	ty := val.Type()
 	switch {
-	case val.HasMark(Sensitive):
+	case val.HasMark(testMarks.Sensitive):
 		return "(sensitive value)"
 	case val.IsMarked():
 		return "(ephemeral value)"

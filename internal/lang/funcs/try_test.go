@@ -17,7 +17,7 @@ func failing(err error) function.Function {
 
 func TestTryCatchesOnlyWhatTerraformWould(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t))}
+	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
 	ctx.Functions["provider::p::refuses"] = failing(errors.New("no"))
 	ctx.Functions["provider::p::absent"] = failing(Unsupported(errors.New("it is not installed")))
 	ctx.Functions["provider::p::crashes"] = failing(hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Provider crashed"}})
@@ -53,7 +53,7 @@ func TestTryCatchesOnlyWhatTerraformWould(t *testing.T) {
 
 func TestRefusalQuotesNothing(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(".")}
+	ctx := &hcl.EvalContext{Functions: Table(".", testMarks)}
 	_, diags := parse(t, `try(templatestring("$${`+secret+`()}", {}), 1)`).Value(ctx)
 	if got, ok := Refusal(diags[0]); !ok || strings.Contains(got, secret) || !strings.Contains(got, "does not have") {
 		t.Errorf("got %q, %v", got, ok)
@@ -69,8 +69,8 @@ func TestRefusalQuotesNothing(t *testing.T) {
 
 func TestTemplatesCallProviders(t *testing.T) {
 	t.Parallel()
-	ctx := (&hcl.EvalContext{Functions: Table(".")}).NewChild()
-	ctx.Functions = Templates(".", func(call ProviderCall) (function.Function, error) {
+	ctx := (&hcl.EvalContext{Functions: Table(".", testMarks)}).NewChild()
+	ctx.Functions = Templates(".", testMarks, func(call ProviderCall) (function.Function, error) {
 		if f, ok := Terraform()[call.Function]; ok && call.Provider == "tf" {
 			return f, nil
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/leaf/diag"
 	"github.com/tflease/tflease/internal/leaf/stored"
+	"github.com/tflease/tflease/provider"
 )
 
 // An Instance is the current object of one instance of a managed resource.
@@ -46,7 +47,7 @@ func (i Instance) Value(ctx context.Context, d Decoder) (cty.Value, hcl.Diagnost
 	if d == Builtin {
 		paths = append(paths, inOutput(paths)...)
 	}
-	return stored.MarkSensitive(v, paths), diags
+	return stored.Mark(v, paths, provider.Sensitive), diags
 }
 
 // A step is an attribute's name, or a key wrapped with its type.

@@ -21,7 +21,6 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/testing/testbed"
 	"github.com/tflease/tflease/provider"
 )
@@ -103,7 +102,7 @@ func TestIntegrationRealProvider(t *testing.T) {
 			if diags != nil {
 				t.Fatal(diags)
 			}
-			keepers := cty.MapVal(map[string]cty.Value{"open": cty.StringVal("a"), "closed": cty.StringVal("b").Mark(marks.Sensitive)})
+			keepers := cty.MapVal(map[string]cty.Value{"open": cty.StringVal("a"), "closed": cty.StringVal("b").Mark(provider.Sensitive)})
 			if result, had := v.GetAttr("result").Unmark(); len(had) != 1 || len(result.AsString()) != 12 || !v.GetAttr("keepers").RawEquals(keepers) {
 				t.Errorf("at version %d: %#v", instance.object.SchemaVersion, v)
 			}

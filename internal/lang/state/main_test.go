@@ -14,7 +14,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 // secret is in the tests' states and backends, and must be in no error.
@@ -106,7 +106,7 @@ func (f *folder) refuses(parts ...string) {
 func remoteConfig(src string) cty.Value {
 	file, diags := hclsyntax.ParseConfig([]byte(src), "test.tf", hcl.InitialPos)
 	v, more := hcldec.Decode(file.Body, RemoteSchema.Spec(), &hcl.EvalContext{Variables: map[string]cty.Value{
-		"secret": cty.StringVal(secret).Mark(marks.Sensitive), "unknown": cty.DynamicVal,
+		"secret": cty.StringVal(secret).Mark(provider.Sensitive), "unknown": cty.DynamicVal,
 	}})
 	if diags = append(diags, more...); diags.HasErrors() {
 		panic(diags)
@@ -129,7 +129,7 @@ func (f *folder) remote(src string) (cty.Value, hcl.Diagnostics) {
 // remoteHas requires the outputs of [stateWith].
 func (f *folder) remoteHas(src, plain string) {
 	f.t.Helper()
-	want := cty.ObjectVal(map[string]cty.Value{"plain": cty.StringVal(plain), "hidden": cty.StringVal(secret).Mark(marks.Sensitive)})
+	want := cty.ObjectVal(map[string]cty.Value{"plain": cty.StringVal(plain), "hidden": cty.StringVal(secret).Mark(provider.Sensitive)})
 	if v, diags := f.remote(src); diags != nil || !v.GetAttr("outputs").RawEquals(want) {
 		f.t.Errorf("with\n%s\ngot %#v, %v", src, v, diags)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 func TestLocalBackend(t *testing.T) {
@@ -90,7 +90,7 @@ func TestRemoteLocal(t *testing.T) {
 
 	v, _ := f.remote(net + `defaults = { plain = "unused", extra = secret }`)
 	outputs := v.GetAttr("outputs").AsValueMap()
-	if outputs["plain"].AsString() != "default" || !outputs["extra"].HasMark(marks.Sensitive) || !v.GetAttr("workspace").IsNull() {
+	if outputs["plain"].AsString() != "default" || !outputs["extra"].HasMark(provider.Sensitive) || !v.GetAttr("workspace").IsNull() {
 		t.Errorf("with defaults: %#v", v)
 	}
 

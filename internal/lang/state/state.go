@@ -19,8 +19,8 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/stored"
+	"github.com/tflease/tflease/provider"
 )
 
 // A State is one snapshot. Its values stay encoded until they are asked for.
@@ -208,7 +208,7 @@ func (s *State) outputValues() (map[string]cty.Value, error) {
 			return nil, fmt.Errorf("its output %q %w", name, err)
 		}
 		if o.Sensitive {
-			v = v.Mark(marks.Sensitive)
+			v = v.Mark(provider.Sensitive)
 		}
 		values[name] = v
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/provider"
 )
 
 func withResources(resources ...string) string {
@@ -58,7 +58,7 @@ var sensitiveState = withResources(resource("", `{
 
 func TestSensitivePaths(t *testing.T) {
 	input := cty.ObjectVal(map[string]cty.Value{
-		"user": cty.StringVal("u"), "keys": cty.ListVal([]cty.Value{cty.StringVal("a"), cty.StringVal(secret).Mark(marks.Sensitive)}),
+		"user": cty.StringVal("u"), "keys": cty.ListVal([]cty.Value{cty.StringVal("a"), cty.StringVal(secret).Mark(provider.Sensitive)}),
 	})
 	want := cty.ObjectVal(map[string]cty.Value{
 		"id": cty.StringVal("i"), "input": input, "output": input, "triggers_replace": cty.NullVal(cty.DynamicPseudoType),

@@ -19,8 +19,8 @@ import (
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/lang/syntax"
-	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/redact"
+	"github.com/tflease/tflease/provider"
 )
 
 const (
@@ -98,7 +98,7 @@ func (r *Reader) isForTofu() bool {
 }
 
 // hide keeps a value out of the tool's error messages.
-func (t *tool) hide(v cty.Value) { t.secrets.Add(v.Mark(marks.Sensitive), cty.NilVal) }
+func (t *tool) hide(v cty.Value) { t.secrets.Add(v.Mark(provider.Sensitive), cty.NilVal) }
 
 // publicArguments say where a state is, and are of use in an error. Any other
 // argument of a backend may be a credential.

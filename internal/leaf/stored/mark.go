@@ -4,17 +4,15 @@ import (
 	"strconv"
 
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
-// MarkSensitive marks the parts of a known value that the paths lead to, and
+// Mark puts a mark on the parts of a known value that the paths lead to, and
 // ignores a path to a part that is not there. A path into a set marks the whole
 // set, whose elements cannot carry marks.
 //
 // Unlike [cty.Value.MarkWithPaths], it takes linear time, and lets a step name a
 // map's element and an object's attribute alike.
-func MarkSensitive(v cty.Value, paths []cty.Path) cty.Value {
+func Mark[M comparable](v cty.Value, paths []cty.Path, mark M) cty.Value {
 	if len(paths) == 0 {
 		return v
 	}
@@ -24,7 +22,7 @@ func MarkSensitive(v cty.Value, paths []cty.Path) cty.Value {
 	below := map[string][]cty.Path{}
 	for _, path := range paths {
 		if indivisible || len(path) == 0 {
-			return v.WithMarks(had).Mark(marks.Sensitive)
+			return v.WithMarks(had).Mark(mark)
 		}
 		name := stepName(path[0])
 		below[name] = append(below[name], path[1:])
@@ -34,7 +32,7 @@ func MarkSensitive(v cty.Value, paths []cty.Path) cty.Value {
 	case ty.IsObjectType() || ty.IsMapType():
 		members := v.AsValueMap()
 		for name, member := range members {
-			members[name] = MarkSensitive(member, below[name])
+			members[name] = Mark(member, below[name], mark)
 		}
 		if ty.IsMapType() {
 			return cty.MapVal(members).WithMarks(had)
@@ -43,7 +41,7 @@ func MarkSensitive(v cty.Value, paths []cty.Path) cty.Value {
 	default:
 		elements := v.AsValueSlice()
 		for i, element := range elements {
-			elements[i] = MarkSensitive(element, below[strconv.Itoa(i)])
+			elements[i] = Mark(element, below[strconv.Itoa(i)], mark)
 		}
 		if ty.IsListType() {
 			return cty.ListVal(elements).WithMarks(had)

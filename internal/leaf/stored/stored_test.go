@@ -6,8 +6,6 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
-
-	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
 var samples = []string{
@@ -77,7 +75,7 @@ func TestMarkSensitive(t *testing.T) {
 		text := cty.StringVal("x")
 		return cty.ObjectVal(map[string]cty.Value{
 			"plain": text,
-			"list":  cty.ListVal([]cty.Value{text, mark(text)}).Mark(marks.Ephemeral),
+			"list":  cty.ListVal([]cty.Value{text, mark(text)}).Mark("ephemeral"),
 			"tuple": cty.TupleVal([]cty.Value{mark(cty.True), text}),
 			"map":   cty.MapVal(map[string]cty.Value{"a": mark(text), "b": text}),
 			"set":   mark(cty.SetVal([]cty.Value{text})),
@@ -86,11 +84,11 @@ func TestMarkSensitive(t *testing.T) {
 		})
 	}
 	at := cty.GetAttrPath
-	got := MarkSensitive(build(func(v cty.Value) cty.Value { return v }), []cty.Path{
+	got := Mark(build(func(v cty.Value) cty.Value { return v }), []cty.Path{
 		at("list").IndexInt(1), at("list").IndexInt(7), cty.IndexStringPath("tuple").IndexInt(0), at("map").GetAttr("a"),
 		at("set").IndexString("x"), at("null").IndexString("k"), at("empty").IndexInt(0), at("gone"),
-	})
-	if want := build(func(v cty.Value) cty.Value { return v.Mark(marks.Sensitive) }); !got.RawEquals(want) {
+	}, "sensitive")
+	if want := build(func(v cty.Value) cty.Value { return v.Mark("sensitive") }); !got.RawEquals(want) {
 		t.Errorf("got  %#v\nwant %#v", got, want)
 	}
 }
