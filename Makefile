@@ -18,7 +18,7 @@ RELEASED := 2326e64
 
 each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
-.PHONY: help demo test lint integration servers sim fuzz mutants bench api record versions released generate dist
+.PHONY: help demo test race lint integration servers sim fuzz mutants bench api record versions released generate dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
@@ -30,10 +30,12 @@ demo: ## Show the library and the command at work; needs only Go
 		-on-replace=none -drain=500ms -- sh examples/command/job.sh
 
 # provider takes longest, so it starts first.
-test: export GORACE := atexit_sleep_ms=0
-test: ## Run the tests with the race detector; needs Go and a C compiler
-	go test -race ./provider ./...
-	go -C examples test -race ./...
+test: ## Run the tests; needs only Go
+	go test $(TESTFLAGS) ./provider ./...
+	go -C examples test $(TESTFLAGS) ./...
+
+race: ## Run them with the race detector, also in the processes they start; needs a C compiler
+	GORACE=atexit_sleep_ms=0 $(MAKE) test TESTFLAGS=-race
 
 lint: $(LINT) ## Check formatting, types and style, and that macOS and Windows compile
 	@unformatted=$$(gofmt -l $$(git ls-files -co --exclude-standard '*.go')) && test -z "$$unformatted" \
@@ -43,7 +45,7 @@ lint: $(LINT) ## Check formatting, types and style, and that macOS and Windows c
 	GOOS=windows GOARCH=amd64 go vet ./...
 
 integration: servers ## Test against real Vault, PostgreSQL, Terraform, OpenTofu and providers
-	$(call each_module,go test -tags integration -count=1 -p 1 -run '^TestIntegration' ./...)
+	$(call each_module,go test -tags integration -count=1 -p 1 -timeout 20m -run '^TestIntegration' ./...)
 
 servers:
 	@tools/conda.sh "$(TOOLS)/conda" $(CONDA_PACKAGES)

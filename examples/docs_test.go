@@ -36,9 +36,10 @@ func manual(t *testing.T) map[string]string {
 
 // The manual's Go examples are code that is tested, word for word.
 func TestDocsQuoteTheExamples(t *testing.T) {
+	unindented := strings.NewReplacer("\t", "").Replace
 	var code string
 	for _, source := range read(t, "*/*.go", "../*/example_test.go") {
-		code += source
+		code += unindented(source)
 	}
 	for page, text := range manual(t) {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1)
@@ -46,7 +47,7 @@ func TestDocsQuoteTheExamples(t *testing.T) {
 			t.Errorf("%s has no Go examples", page)
 		}
 		for _, block := range blocks {
-			if !strings.Contains(code, block[1]) {
+			if !strings.Contains(code, unindented(block[1])) {
 				t.Errorf("this example in %s is not in the code:\n%s", page, block[1])
 			}
 		}

@@ -54,7 +54,6 @@ func scripts(t *testing.T, dir string) testscript.Params {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"race":   positive(0, cmdRace),
 			"status": positive(2, cmdStatus),
 			"calls":  positive(1, cmdCalls),
 			"await":  positive(2, cmdAwait),
