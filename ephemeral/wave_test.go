@@ -189,11 +189,11 @@ func TestP6OldInputStaysOpenForACancelledReopen(t *testing.T) {
 			w.at(42 * second)
 			w.wantCalls("40s reopen b", "41s renew a0", "41s reopen a")
 			closed := async(func() hcl.Diagnostics { return w.CloseInstances(w.t.Context(), block("b")) })
-			w.release(w.wantWave(42*second, "a"))
-			closed()
+			_ = w.release(w.wantWave(42*second, "a"))
+			_ = closed()
 			w.at(minute)
 			w.wantCalls(want...)
-			w.close()
+			_ = w.close()
 		})
 	}
 }
@@ -234,6 +234,6 @@ func TestP5WaveDoesNotWaitForWhatIsCancelled(t *testing.T) {
 		w.at(42 * second)
 		cancel()
 		w.wantWave(42*second, "a")
-		w.close()
+		_ = w.close()
 	}, ephemeral.WithRetryBackoff(minute, minute))
 }
