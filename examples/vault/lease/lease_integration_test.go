@@ -31,7 +31,7 @@ func TestIntegrationTokensOutliveTheirTTL(t *testing.T) {
 
 	time.Sleep(3 * ttl)
 	for _, addr := range tokens {
-		if !h.valid(h.attribute(addr, "token")) {
+		if !h.valid(h.token(addr)) {
 			t.Errorf("Vault no longer accepts %s", addr)
 		}
 	}
@@ -54,14 +54,14 @@ func TestIntegrationRevokedFromOutside(t *testing.T) {
 	t.Parallel()
 	h := hold(t, testbed.StartVault(t))
 	tokens := h.tokens(2, ttl)
-	h.vault.Must(t, http.MethodPost, "auth/token/revoke", testbed.Object{"token": h.attribute(tokens[0], "token")})
+	h.vault.Must(t, http.MethodPost, "auth/token/revoke", testbed.Object{"token": h.token(tokens[0])})
 	revoked := time.Now()
 
 	lost := h.await(ephemeral.EventLost)
 	if _, live := h.leases.InstanceValue(tokens[0]); live || lost.Addr != tokens[0] {
 		t.Errorf("%s was reported lost; the revoked token is live: %v", lost.Addr, live)
 	}
-	if !h.valid(h.attribute(tokens[1], "token")) {
+	if !h.valid(h.token(tokens[1])) {
 		t.Error("the other token was lost with it")
 	}
 	diags := h.leases.Close(t.Context())
@@ -89,7 +89,7 @@ func TestIntegrationOutage(t *testing.T) {
 
 	patient.await(ephemeral.EventRenewed)
 	time.Sleep(time.Until(opened.Add(ttl + time.Second)))
-	if !patient.valid(patient.attribute(addr, "token")) {
+	if !patient.valid(patient.token(addr)) {
 		t.Error("Vault no longer accepts the token")
 	}
 	if diags := patient.leases.Close(t.Context()); len(diags) == 0 || diags.HasErrors() {
@@ -180,13 +180,13 @@ func (h *holder) tokens(count int, ttl time.Duration) (all []addrs.AbsResourceIn
 }
 
 // attribute reads from an instance that must be live.
-func (h *holder) attribute(addr addrs.AbsResourceInstance, name string) string {
+func (h *holder) token(addr addrs.AbsResourceInstance) string {
 	h.t.Helper()
 	val, live := h.leases.InstanceValue(addr)
 	if !live {
 		h.t.Fatalf("%s is not live: %v", addr, h.leases.Close(h.t.Context()))
 	}
-	return val.GetAttr(name).AsString()
+	return val.GetAttr("token").AsString()
 }
 
 // valid asks Vault, and not the tracker.
