@@ -97,7 +97,7 @@ func (j *job) start(settings environ.Settings) *child.Process {
 		j.report(failure("Command not started", "A lease was lost before the command could start, and -on-lost=stop is set."))
 		return nil
 	}
-	launch := child.Launch{Env: env, Guard: func(cmd *exec.Cmd) (string, func(), error) {
+	launch := child.Launch{Env: env, Handles: j.opts.ReplaceSignal, Guard: func(cmd *exec.Cmd) (string, func(), error) {
 		return guardian.StartCommand(cmd, j.opts.KillAfter)
 	}}
 	if j.masked != nil {

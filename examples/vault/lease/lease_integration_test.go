@@ -179,7 +179,7 @@ func (h *holder) tokens(count int, ttl time.Duration) (all []addrs.AbsResourceIn
 	return all
 }
 
-// attribute reads from an instance that must be live.
+// token reads the token of an instance, which must be live.
 func (h *holder) token(addr addrs.AbsResourceInstance) string {
 	h.t.Helper()
 	val, live := h.leases.InstanceValue(addr)

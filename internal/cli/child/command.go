@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"github.com/tflease/tflease/internal/host/proc"
 )
@@ -74,6 +75,8 @@ type Launch struct {
 	Env []string
 	// Stdout and Stderr are this process's own if nil.
 	Stdout, Stderr *os.File
+	// Handles, if set, is a signal that the command expects from Control.Send.
+	Handles syscall.Signal
 	// Guard starts cmd so that it is ended if this process dies before release
 	// is called. marker is the entry that it added to cmd's environment.
 	Guard func(cmd *exec.Cmd) (marker string, release func(), err error)

@@ -71,6 +71,12 @@ func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 	}
 
 	s.stopIgnoring()
+	if l.Handles != 0 && ignored(l.Handles) {
+		// A shell cannot trap a signal that it inherits ignored, as under nohup.
+		// One that has a handler here is inherited with its default action.
+		signal.Notify(make(chan os.Signal, 1), l.Handles)
+		defer signal.Ignore(l.Handles)
+	}
 	run, err := c.start(l)
 	if errors.Is(err, unix.ENOEXEC) && isText(head(c.path)) {
 		// A script without "#!", which a shell and execvp(3) both run this way.
