@@ -112,7 +112,7 @@ func providerFlags(fs *flag.FlagSet, o *cli.Options) {
 }
 
 func leaseFlags(fs *flag.FlagSet, o *cli.Options) {
-	durationFlag(fs, &o.RenewTimeout, "renew-timeout", "for one renewal")
+	durationFlag(fs, &o.RenewTimeout, "renew-timeout", "for one renewal or replacement")
 	durationFlag(fs, &o.CloseTimeout, "close-timeout", "for closing one lease")
 	durationFlag(fs, &o.ShutdownTimeout, "shutdown-timeout", "for closing all leases")
 	durationFlag(fs, &o.KillAfter, "kill-after", "for a command that was told to stop, and its children, then kill them")

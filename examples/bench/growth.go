@@ -111,7 +111,10 @@ func (l *lab) growth() (all []experiment) {
 				}
 			}})
 	}
-	largest := map[string]string{"main.tf": counted(100_000, "null")}
+	largest := map[string]string{"main.tf": `
+ephemeral "fake_lease" "x" { count = 100000 }
+locals { result = ephemeral.fake_lease.x[0].secret }
+`}
 	return append(all, experiment{
 		name: "100,000 instances", samples: 1,
 		sides: []side{l.runRoot("tflease", "largest", largest), l.runRoot("released", "largest", largest)},

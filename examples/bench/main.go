@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -76,20 +77,22 @@ func run(tools, release, only string, samples int) error {
 	}
 
 	var lines []line
+	var failures []error // one failed experiment must not cost the others' results
 	for _, e := range slices.Concat(l.inProcess(), []experiment{masking()}, l.wholeProcess(ctx), l.withVault(ctx), l.growth()) {
-		if !selected.MatchString(e.name) {
+		if !selected.MatchString(e.name) || ctx.Err() != nil {
 			continue
 		}
 		log.Print(e.name)
 		medians, err := e.medians(ctx, samples)
 		if err != nil {
-			return fmt.Errorf("%s: %w", e.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", e.name, err))
+			continue
 		}
 		lines = append(lines, e.report(medians)...)
 	}
 	fmt.Printf("%s, %s/%s, %d cores, medians of %d\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), samples)
 	printTable(os.Stdout, lines)
-	return nil
+	return errors.Join(append(failures, ctx.Err())...)
 }
 
 func (e *experiment) medians(ctx context.Context, samples int) ([]figures, error) {
