@@ -146,7 +146,7 @@ const manyInstances = 10_000
 // open makes the opening pass, and reports whether all went well.
 func (w *walk) open(nodes []node) bool {
 	if w.instances.Load() >= manyInstances && w.where().Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(35)
 	}
 	w.processes.setOpening(true)
 	defer w.processes.setOpening(false)
