@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -18,7 +19,22 @@ func part(path string) string {
 	return name
 }
 
+// dependOnSources opens every folder of the module. The go command caches a
+// test's result by the files that the test opens itself, not those of go list.
+func dependOnSources(t *testing.T) {
+	err := fs.WalkDir(os.DirFS("../../.."), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestDiagramIsTrueToTheImports(t *testing.T) {
+	dependOnSources(t)
 	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
