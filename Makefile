@@ -58,7 +58,7 @@ else
 endif
 
 fuzz: ## Run each fuzz target, or those that match FUZZ, for DURATION=1m
-	tools/fuzz.sh $(DURATION) $(FUZZ)
+	tools/fuzz.sh $(DURATION) '$(FUZZ)'
 
 mutants: ## Show that the simulator catches each deliberate fault
 	go run ./internal/testing/mutants
