@@ -97,7 +97,7 @@ func TestIntegrationVaultLeaseIsRevokedAfterKill(t *testing.T) {
 
 func TestIntegrationKillsAtRandom(t *testing.T) { killAtRandom(t, 60) }
 
-func TestIntegrationKillsInFlight(t *testing.T) { killInFlight(t, 500) }
+func TestIntegrationKillsInFlight(t *testing.T) { killInFlight(t, 625) }
 
 func TestIntegrationOtherProtocol(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
