@@ -29,6 +29,7 @@ type replacer struct {
 	wave     uint64                // the latest that is complete
 	replaced map[*lineage]struct{} // in complete waves that NextWave has not returned
 	changed  chan struct{}         // closed when a wave is complete, or on stopping
+	orphans  []*lineage            // reported, but with diagnostics saved since
 }
 
 // A lineage is what the generations of one instance share.
@@ -41,6 +42,7 @@ type lineage struct {
 	current    *generation
 	unwatch    func() bool // ends the wait for ctx
 	unreported tally.Log   // the diagnostics, already described, of closes that no caller made
+	reported   bool        // the close of the last generation has taken those
 }
 
 // A generation wraps the Impl of an instance that the planner knows, so that

@@ -41,12 +41,16 @@ func isExpiry(d *hcl.Diagnostic) bool {
 	return ok && extra.Kind == renewal.FaultExpired
 }
 
-// keep saves described diagnostics for the call that closes the instance.
+// keep saves described diagnostics for the call that closes the instance or, if
+// that has reported, for the tracker's Close.
 func (x *replacer) keep(l *lineage, diags hcl.Diagnostics) {
 	items := tally.Items(diags...)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	l.unreported.Add(items)
+	if l.reported && len(items) > 0 {
+		x.orphans = append(x.orphans, l)
+	}
 }
 
 // unreported takes what keep has saved, if inst is the last of its generations.
@@ -55,12 +59,28 @@ func (x *replacer) unreported(inst *instance) hcl.Diagnostics {
 	if g == nil || g.lineage == nil || g.old.Load() {
 		return nil
 	}
+	return x.takeSaved(g.lineage)
+}
+
+// orphaned takes what keep has saved of instances that were already reported.
+func (x *replacer) orphaned() (outcomes []outcome) {
 	x.mu.Lock()
-	log := g.lineage.unreported
-	g.lineage.unreported = tally.Log{}
+	orphans := x.orphans
+	x.orphans = nil
+	x.mu.Unlock()
+	for _, l := range orphans {
+		outcomes = append(outcomes, outcome{addr: l.addr, saved: x.takeSaved(l)})
+	}
+	return outcomes
+}
+
+func (x *replacer) takeSaved(l *lineage) hcl.Diagnostics {
+	x.mu.Lock()
+	log := l.unreported
+	l.unreported, l.reported = tally.Log{}, true
 	x.mu.Unlock()
 	diags := log.Report(tally.Format{Omitted: "Further diagnostics of old generations", Extra: func(original any, count int) any {
-		extra := DiagnosticExtra{Addr: g.lineage.addr, Count: 1}
+		extra := DiagnosticExtra{Addr: l.addr, Count: 1}
 		if original != nil {
 			extra = *original.(*DiagnosticExtra)
 		}
@@ -68,7 +88,7 @@ func (x *replacer) unreported(inst *instance) hcl.Diagnostics {
 		return &extra
 	}})
 	// The report has added counts to the text, and its own diagnostics lack the address.
-	addr := g.lineage.addr.String()
+	addr := l.addr.String()
 	for _, d := range diags {
 		extra := d.Extra.(*DiagnosticExtra)
 		extra.Detail = strings.TrimLeft(strings.TrimPrefix(d.Detail, addr), ": \n")

@@ -268,7 +268,7 @@ func (r *Resources) Close(ctx context.Context) hcl.Diagnostics {
 	// deadlock, and waiting for the observer would delay it.
 	awaited := len(op.waiting()) > 1
 	if r.drained == nil {
-		r.drained = make(chan struct{})
+		r.drained, op.final = make(chan struct{}), true
 		r.replacer.stop()
 		op.take(r.resources)
 		if r.claims == 0 {

@@ -4,15 +4,22 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/internal/core/confine"
 	"github.com/tflease/tflease/renewal"
 )
 
 type task = closer.Task[*resource]
+
+// An unattended shutdown that took its instances before another began has the
+// earlier bound, but saves its diagnostics only then. The other waits at most
+// this much beyond its own bound for them.
+const lateSaving = time.Second
 
 // A shutdown is one call that closes instances.
 type shutdown struct {
@@ -25,6 +32,8 @@ type shutdown struct {
 
 	// unattended is set if there is no caller to return diagnostics to.
 	unattended bool
+	savings    []task // await the claims of unattended shutdowns
+	final      bool   // it is the tracker's first Close
 
 	// Who waits for this shutdown: the instance whose Renew or Reopen called it
 	// and, guarded by the tracker's lock, the shutdown whose Close called it and
@@ -96,6 +105,9 @@ func (op *shutdown) take(resources []*resource) {
 					other.done = make(chan struct{})
 				}
 				t.Await, other.owner.waiters = other.done, append(other.owner.waiters, op)
+				if other.owner.unattended {
+					op.savings = append(op.savings, task{Await: other.done})
+				}
 			}
 			op.tasks = append(op.tasks, t)
 		}
@@ -148,29 +160,42 @@ func (op *shutdown) run() hcl.Diagnostics {
 	for _, cleanUp := range op.cleanUps {
 		cleanUp()
 	}
+	_ = closer.Run(op.ctx, closer.Config{Clock: r.closing.Clock, Timeout: lateSaving}, op.savings) // waits have no errors
+	return op.report()
+}
 
-	type outcome struct {
-		inst              *instance
-		unreported, diags hcl.Diagnostics
-	}
+// An outcome is what there is to say of one generation of an instance.
+type outcome struct {
+	addr       addrs.AbsResourceInstance
+	generation int
+	saved      hcl.Diagnostics // by earlier closes of the instance, and already described
+	inst       *instance       // nil for an orphan, which has only those
+	diags      hcl.Diagnostics
+}
+
+// report returns the diagnostics of what op has closed, or saves them if op is unattended.
+func (op *shutdown) report() (diags hcl.Diagnostics) {
+	x := op.tracker.replacer
 	var outcomes []outcome
+	if op.final {
+		outcomes = x.orphaned()
+	}
 	for i := range op.closings {
 		c := &op.closings[i]
-		if o := (outcome{c.inst, r.replacer.unreported(c.inst), c.diagnostics()}); len(o.unreported)+len(o.diags) > 0 {
-			outcomes = append(outcomes, o)
+		if saved, diags := x.unreported(c.inst), c.diagnostics(); len(saved)+len(diags) > 0 {
+			outcomes = append(outcomes, outcome{c.inst.addr(), c.inst.generationNumber(), saved, c.inst, diags})
 		}
 	}
 	slices.SortFunc(outcomes, func(a, b outcome) int {
-		return cmp.Or(a.inst.addr().Compare(b.inst.addr()), cmp.Compare(a.inst.generationNumber(), b.inst.generationNumber()))
+		return cmp.Or(a.addr.Compare(b.addr), cmp.Compare(a.generation, b.generation))
 	})
-	var diags hcl.Diagnostics
 	var describer describer
 	for _, o := range outcomes {
 		described := describer.describe(o.inst, o.diags)
 		if op.unattended {
-			r.replacer.keep(o.inst.generation().lineage, described)
+			x.keep(o.inst.generation().lineage, described)
 		} else {
-			diags = append(append(diags, o.unreported...), described...)
+			diags = append(append(diags, o.saved...), described...)
 		}
 	}
 	if op.unattended {

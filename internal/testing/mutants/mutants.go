@@ -107,7 +107,7 @@ var mutants = []mutant{
 	{"late-successor-not-closed", "ephemeral/attempt.go", "closed := x.tracker.discard(", "if cause != nil { successor.impl = nil }; closed := x.tracker.discard("},
 
 	// Reporting.
-	{"diagnostics-out-of-order", "ephemeral/shutdown.go", "a.inst.addr().Compare(b.inst.addr())", "b.inst.addr().Compare(a.inst.addr())"},
+	{"diagnostics-out-of-order", "ephemeral/shutdown.go", "a.addr.Compare(b.addr)", "b.addr.Compare(a.addr)"},
 	{"private-data-shown", "renewal/machine.go", `"Renewal timed out"`, `"Renewal timed out: "+string(m.req.Private)`},
 	{"observer-not-awaited", "ephemeral/resources.go", "r.events.catchUp(ctx, deadline, r.closing.CallTimeout)", "_ = deadline"},
 }
