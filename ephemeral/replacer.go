@@ -29,7 +29,8 @@ type replacer struct {
 	wave     uint64                // the latest that is complete
 	replaced map[*lineage]struct{} // in complete waves that NextWave has not returned
 	changed  chan struct{}         // closed when a wave is complete, or on stopping
-	orphans  []*lineage            // reported, but with diagnostics saved since
+
+	orphans map[addrs.AbsResourceInstance]tally.Log // diagnostics that came after their instance was reported
 }
 
 // A lineage is what the generations of one instance share.
@@ -85,6 +86,7 @@ func (inst *instance) ownImpl() ResourceInstance {
 
 func newReplacer(r *Resources, c clock.Clock, cfg succession.Config) *replacer {
 	x := &replacer{tracker: r, cfg: cfg, planner: succession.New[*instance](cfg), changed: make(chan struct{})}
+	x.orphans = map[addrs.AbsResourceInstance]tally.Log{}
 	x.alarm = alarm.New(c, &x.mu, x.step)
 	return x
 }

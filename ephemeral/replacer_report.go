@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/core/tally"
 	"github.com/tflease/tflease/renewal"
 )
@@ -47,9 +48,12 @@ func (x *replacer) keep(l *lineage, diags hcl.Diagnostics) {
 	items := tally.Items(diags...)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	l.unreported.Add(items)
-	if l.reported && len(items) > 0 {
-		x.orphans = append(x.orphans, l)
+	if !l.reported {
+		l.unreported.Add(items)
+	} else if len(items) > 0 {
+		log := x.orphans[l.addr]
+		log.Add(items)
+		x.orphans[l.addr] = log
 	}
 }
 
@@ -59,28 +63,29 @@ func (x *replacer) unreported(inst *instance) hcl.Diagnostics {
 	if g == nil || g.lineage == nil || g.old.Load() {
 		return nil
 	}
-	return x.takeSaved(g.lineage)
+	x.mu.Lock()
+	log := g.lineage.unreported
+	g.lineage.unreported, g.lineage.reported = tally.Log{}, true
+	x.mu.Unlock()
+	return reportSaved(g.lineage.addr, log)
 }
 
-// orphaned takes what keep has saved of instances that were already reported.
+// orphaned takes what keep has saved for the tracker's Close.
 func (x *replacer) orphaned() (outcomes []outcome) {
 	x.mu.Lock()
 	orphans := x.orphans
-	x.orphans = nil
+	x.orphans = map[addrs.AbsResourceInstance]tally.Log{}
 	x.mu.Unlock()
-	for _, l := range orphans {
-		outcomes = append(outcomes, outcome{addr: l.addr, saved: x.takeSaved(l)})
+	for addr, log := range orphans {
+		// They are older than any generation that is registered at the address now.
+		outcomes = append(outcomes, outcome{addr: addr, generation: -1, saved: reportSaved(addr, log)})
 	}
 	return outcomes
 }
 
-func (x *replacer) takeSaved(l *lineage) hcl.Diagnostics {
-	x.mu.Lock()
-	log := l.unreported
-	l.unreported, l.reported = tally.Log{}, true
-	x.mu.Unlock()
+func reportSaved(addr addrs.AbsResourceInstance, log tally.Log) hcl.Diagnostics {
 	diags := log.Report(tally.Format{Omitted: "Further diagnostics of old generations", Extra: func(original any, count int) any {
-		extra := DiagnosticExtra{Addr: l.addr, Count: 1}
+		extra := DiagnosticExtra{Addr: addr, Count: 1}
 		if original != nil {
 			extra = *original.(*DiagnosticExtra)
 		}
@@ -88,11 +93,11 @@ func (x *replacer) takeSaved(l *lineage) hcl.Diagnostics {
 		return &extra
 	}})
 	// The report has added counts to the text, and its own diagnostics lack the address.
-	addr := l.addr.String()
+	name := addr.String()
 	for _, d := range diags {
 		extra := d.Extra.(*DiagnosticExtra)
-		extra.Detail = strings.TrimLeft(strings.TrimPrefix(d.Detail, addr), ": \n")
-		d.Detail = new(describer).prefix(addr, extra.Detail)
+		extra.Detail = strings.TrimLeft(strings.TrimPrefix(d.Detail, name), ": \n")
+		d.Detail = new(describer).prefix(name, extra.Detail)
 	}
 	return diags
 }

@@ -238,6 +238,9 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 // timeout. It keeps the values of ctx and ignores its cancellation and
 // deadline. Instances that another call is closing are waited for, and their
 // diagnostics left to that call. For an unknown resource it does nothing.
+//
+// If an old generation is still closing at the timeout and no caller waits for
+// it, its diagnostics are awaited for up to a second more.
 func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResource) hcl.Diagnostics {
 	ctx = r.prepare(ctx)
 	op := r.newShutdown(ctx)
@@ -251,13 +254,15 @@ func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResourc
 
 // Close closes every instance, dependents before what they depend on, and
 // returns the diagnostics as [Resources.CloseInstances] does. Each instance
-// stays renewed and readable until its turn.
+// stays renewed and readable until its turn. It also returns those of old
+// generations and late successors that came after their instance had closed.
 //
 // It blocks at most for the shutdown timeout, however many instances hang, and
-// skips none: as the time runs out, order and concurrency limit give way. It
-// then lets the observer catch up. No goroutine or timer remains afterwards,
-// except in calls that have not returned. A second call waits for the first
-// and returns nothing.
+// skips none: as the time runs out, order and concurrency limit give way. Like
+// CloseInstances, it may take a second more for an old generation. It then lets
+// the observer catch up. No goroutine or timer remains afterwards, except in
+// calls that have not returned. A second call waits for the first and returns
+// nothing.
 func (r *Resources) Close(ctx context.Context) hcl.Diagnostics {
 	ctx = r.prepare(ctx)
 	op := r.newShutdown(ctx)

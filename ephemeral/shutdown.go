@@ -16,9 +16,9 @@ import (
 
 type task = closer.Task[*resource]
 
-// An unattended shutdown that took its instances before another began has the
-// earlier bound, but saves its diagnostics only then. The other waits at most
-// this much beyond its own bound for them.
+// lateSaving is how long a shutdown waits beyond its bound for the diagnostics of
+// an unattended one. That began first, so its own bound has passed too, but it
+// saves them only afterwards.
 const lateSaving = time.Second
 
 // A shutdown is one call that closes instances.
@@ -105,7 +105,7 @@ func (op *shutdown) take(resources []*resource) {
 					other.done = make(chan struct{})
 				}
 				t.Await, other.owner.waiters = other.done, append(other.owner.waiters, op)
-				if other.owner.unattended {
+				if other.owner.unattended && (op.final || len(res.open) > 0) {
 					op.savings = append(op.savings, task{Await: other.done})
 				}
 			}
@@ -169,7 +169,7 @@ type outcome struct {
 	addr       addrs.AbsResourceInstance
 	generation int
 	saved      hcl.Diagnostics // by earlier closes of the instance, and already described
-	inst       *instance       // nil for an orphan, which has only those
+	inst       *instance       // nil if those are all there is
 	diags      hcl.Diagnostics
 }
 

@@ -60,6 +60,8 @@ func TestP3DrainThatEndsAtTheBoundIsReported(t *testing.T) {
 			w.at(45 * second)
 			w.wantDiags(w.CloseInstances(w.t.Context(), block("a")))
 			w.wantTime(56 * second)
+			w.wantDiags(w.CloseInstances(w.t.Context(), block("a"))) // with nothing to report, it keeps to its bound
+			w.wantTime(66 * second)
 			w.at(time.Hour)
 			w.wantDiags(w.close(), timedOut)
 		}, opts...)
@@ -81,16 +83,19 @@ func TestP3DrainThatClosesItsOwnInstanceIsReported(t *testing.T) {
 	}, ephemeral.WithDrainTimeout(5*second))
 }
 
-func TestP6LateSuccessorThatFailsToCloseIsReported(t *testing.T) {
+func TestP6LateSuccessorsThatFailToCloseAreReported(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.replaceable("a", spec{expiry: minute}, func(_ context.Context, _ int, next *spec) hcl.Diagnostics {
-			time.Sleep(minute)
-			next.close = takes(0, failure("no"))
-			return nil
-		})
-		w.at(41 * second)
-		w.wantDiags(w.CloseInstances(w.t.Context(), block("a")), "warning timeout a: Replacement still running at close")
-		w.at(time.Hour)
-		w.wantDiags(w.close(), "error provider a: no")
+		for range 3 {
+			w.replaceable("a", spec{expiry: minute}, func(_ context.Context, _ int, next *spec) hcl.Diagnostics {
+				time.Sleep(minute)
+				next.close = takes(0, failure("no"))
+				return nil
+			})
+			time.Sleep(41 * second)
+			w.wantDiags(w.CloseInstances(w.t.Context(), block("a")), "warning timeout a: Replacement still running at close")
+			time.Sleep(time.Hour)
+		}
+		w.open("a", spec{close: takes(0, warning("the latest"))})
+		w.wantDiags(w.close(), "error provider a x3: no", "warning provider a: the latest")
 	})
 }
