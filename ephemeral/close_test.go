@@ -62,6 +62,40 @@ func TestC2C10Grace(t *testing.T) {
 	})
 }
 
+// A hungRenewer notes that Renew was called, and returns from it only once cancelled.
+type hungRenewer struct{ called atomic.Bool }
+
+func (h *hungRenewer) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
+	h.called.Store(true)
+	return untilCancelled(ctx, req)
+}
+
+func (*hungRenewer) Close(context.Context, []byte) hcl.Diagnostics { return nil }
+
+func TestC10WarnsOnlyOfARenewThatWasCalled(t *testing.T) {
+	// Copying this much gives the close time to come between the event and the call.
+	private := make([]byte, 8<<20)
+	for range 20 {
+		var renewing chan struct{} // made in the bubble, so that waiting for it lets time pass
+		inWorld(t, func(w *world) {
+			renewing = make(chan struct{})
+			impl := new(hungRenewer)
+			w.wantDiags(w.RegisterInstance(w.t.Context(), addr("a"), registration{Impl: impl, RenewAt: w.start.Add(second), Private: private}))
+			<-renewing
+			diags := w.close()
+			if w.at(minute); impl.called.Load() {
+				w.wantDiags(diags, stillRenewing("a"))
+			} else {
+				w.wantDiags(diags)
+			}
+		}, ephemeral.WithRenewGrace(0), ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) {
+			if e.Kind == ephemeral.EventRenewing {
+				close(renewing)
+			}
+		}))
+	}
+}
+
 func TestC3CallersContext(t *testing.T) {
 	type key struct{}
 	inWorld(t, func(w *world) {

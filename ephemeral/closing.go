@@ -112,14 +112,22 @@ type closing struct {
 
 func (c *closing) Prepare(wait func(idle <-chan struct{})) {
 	c.inst.closing.Store(true)
-	lease := c.inst.lease.Load()
+	lease, ctx := c.inst.lease.Load(), c.op.ended
 	if idle := lease.Halt(c.op.ctx); idle != nil {
 		wait(idle)
-		c.renewing = !isClosed(idle)
+		ctx = graceEnded{ctx, c}
 	}
-	c.private, c.renewals = lease.Stop(c.op.ended)
+	c.private, c.renewals = lease.Stop(ctx)
 	c.began = c.op.tracker.events.closeStep(c.inst, EventClosing, c.began, c.staleWarning())
 }
+
+// graceEnded is the [handover.Stopper] of a closing that has waited for a renewal.
+type graceEnded struct {
+	context.Context
+	closing *closing
+}
+
+func (g graceEnded) LeftRenewRunning(handover.Token) { g.closing.renewing = true }
 
 func (c *closing) staleWarning() hcl.Diagnostics {
 	if !c.renewing {
@@ -152,13 +160,4 @@ func (c *closing) diagnostics() hcl.Diagnostics {
 		diags = c.op.tracker.replacer.report(g, diags)
 	}
 	return slices.Concat(diags, c.staleWarning(), c.conclude(c.last))
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -13,14 +13,14 @@ import (
 
 // A call is one Renew in flight. A worker uses the same one for each of its calls.
 type call struct {
-	lease   *Lease
-	ctx     *callContext
-	req     Request
-	next    Request
-	reply   reply
-	ended   atomic.Bool   // set before the lock is taken, so that waiting for the lock cannot time it out
-	dropped atomic.Bool   // the lease has stopped, and wants no call and no reply
-	idle    chan struct{} // made by the first to wait for the call, and closed when it ends
+	lease *Lease
+	ctx   *callContext
+	req   Request
+	next  Request
+	reply reply
+	ended atomic.Bool   // set before the lock is taken, so that waiting for the lock cannot time it out
+	taken atomic.Bool   // by the worker as it calls Renew, or before that by Stop, which prevents the call
+	idle  chan struct{} // made by the first to wait for the call, and closed when it ends
 }
 
 func (c *call) begin(l *Lease) {
@@ -41,7 +41,7 @@ func (c *call) run(exiting func()) {
 func (c *call) renew() {
 	req := c.req
 	req.Private = slices.Clone(req.Private)
-	if c.dropped.Load() {
+	if c.taken.Swap(true) {
 		return
 	}
 	next, diags := c.lease.renewer.Renew(c.ctx, req)

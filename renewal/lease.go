@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/internal/core/handover"
 )
 
 // A Lease is one renewing actor. It is safe for concurrent use.
@@ -138,7 +140,10 @@ func (l *Lease) Stop(ctx context.Context) (private []byte, diags hcl.Diagnostics
 		if c.ended.Load() {
 			s.deliver(c, now)
 		} else {
-			c.dropped.Store(true)
+			called := c.taken.Swap(true)
+			if stopper, ok := ctx.(handover.Stopper); ok && called {
+				stopper.LeftRenewRunning(handover.Token{})
+			}
 			c.ctx.cancel(errStopped)
 			l.release()
 			l.calling = false

@@ -11,6 +11,10 @@ type Token struct{}
 // data, which then need not be copied.
 type PrivateGiver interface{ GivesPrivate(Token) }
 
+// Stopper is a context for renewal.Lease.Stop that wants to know if that leaves a
+// Renew behind. A renewal that has begun may yet be dropped before Renew is called.
+type Stopper interface{ LeftRenewRunning(Token) }
+
 // Finisher is an ephemeral.ResourceInstance that wants to know when the tracker
 // is done with it. Close alone cannot tell, since it may be called again.
 type Finisher interface{ Finished(Token) }

@@ -81,8 +81,8 @@ var mutants = []mutant{
 	{"back-ends-not-told-apart", "ephemeral/shutdown.go", "c.inst.backend()", "c.inst.backend()[:0]"},
 	{"back-end-starved", "closer/queue.go", "l.load-other.load", "other.load-l.load"},
 	{"retry-before-first-call", "closer/queue.go", "return len(l.firsts) > 0", "return len(l.firsts) == 0"},
-	{"stale-data-not-reported", "ephemeral/closing.go", "c.renewing = !isClosed(idle)", ""},
-	{"stale-data-always-reported", "ephemeral/closing.go", "c.renewing = !isClosed(idle)", "c.renewing = true"},
+	{"stale-data-not-reported", "ephemeral/closing.go", "g.closing.renewing = true", ""},
+	{"stale-data-always-reported", "ephemeral/closing.go", "ctx = graceEnded{ctx, c}", "c.renewing = true"},
 
 	// Replacing.
 	{"replacement-not-announced", "ephemeral/replacer.go", "for _, inst := range old {", "for _, inst := range old[:len(old)/2] {"},
