@@ -52,7 +52,10 @@ func (m *model) findFate(l *lease) *Breach {
 	if owner == nil || !owner.matches(l) || owner.precedes(l.register) {
 		return breach("C3", "is closed without the context values of a call that could close it")
 	}
-	if l.closes[len(l.closes)-1].begin.seq > owner.end.seq {
+	// A retry that starts at the deadline is abandoned at once, and nothing can make
+	// its first line run before the tracker returns.
+	last := l.closes[len(l.closes)-1]
+	if tied := last != f.close && last.begin.at == m.deadline(owner); last.begin.seq > owner.end.seq && !tied {
 		return breach("C6", "is closed after %v has returned", owner)
 	}
 	f.owner = owner
