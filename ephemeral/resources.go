@@ -239,8 +239,8 @@ func (r *Resources) InstanceValue(addr addrs.AbsResourceInstance) (val cty.Value
 // deadline. Instances that another call is closing are waited for, and their
 // diagnostics left to that call. For an unknown resource it does nothing.
 //
-// If an old generation is still closing at the timeout and no caller waits for
-// it, its diagnostics are awaited for up to a second more.
+// If the tracker is closing an old generation of the resource by itself, the
+// call may wait a second beyond the timeout for its diagnostics.
 func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResource) hcl.Diagnostics {
 	ctx = r.prepare(ctx)
 	op := r.newShutdown(ctx)
@@ -255,7 +255,8 @@ func (r *Resources) CloseInstances(ctx context.Context, addr addrs.ConfigResourc
 // Close closes every instance, dependents before what they depend on, and
 // returns the diagnostics as [Resources.CloseInstances] does. Each instance
 // stays renewed and readable until its turn. It also returns those of old
-// generations and late successors that came after their instance had closed.
+// generations and late successors whose close outlasted that of their instance,
+// but it does not wait for a late successor.
 //
 // It blocks at most for the shutdown timeout, however many instances hang, and
 // skips none: as the time runs out, order and concurrency limit give way. Like

@@ -32,7 +32,7 @@ type shutdown struct {
 
 	// unattended is set if there is no caller to return diagnostics to.
 	unattended bool
-	savings    []task // await the claims of unattended shutdowns
+	savings    []task // await the unattended claims whose diagnostics it may return
 	final      bool   // it is the tracker's first Close
 
 	// Who waits for this shutdown: the instance whose Renew or Reopen called it

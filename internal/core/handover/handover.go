@@ -13,6 +13,7 @@ type PrivateGiver interface{ GivesPrivate(Token) }
 
 // Stopper is a context for renewal.Lease.Stop that wants to know if that leaves a
 // Renew behind. A renewal that has begun may yet be dropped before Renew is called.
+// It must be the very context that Stop is given, and is called under Stop's lock.
 type Stopper interface{ LeftRenewRunning(Token) }
 
 // Finisher is an ephemeral.ResourceInstance that wants to know when the tracker

@@ -55,7 +55,8 @@ func (m *model) findFate(l *lease) *Breach {
 	// A retry that starts at the deadline is abandoned at once, and nothing can make
 	// its first line run before the tracker returns.
 	last := l.closes[len(l.closes)-1]
-	if tied := last != f.close && last.begin.at == m.deadline(owner); last.begin.seq > owner.end.seq && !tied {
+	tied := last != f.close && last.begin.at == m.deadline(owner) && owner.end.at == last.begin.at
+	if last.begin.seq > owner.end.seq && !tied {
 		return breach("C6", "is closed after %v has returned", owner)
 	}
 	f.owner = owner
