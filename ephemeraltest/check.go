@@ -2,15 +2,12 @@ package ephemeraltest
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-
-	"github.com/tflease/tflease/closer"
 )
 
 // Check judges the history of a finished run. Call it once the tracker's Close
@@ -125,8 +122,7 @@ func (h *history) checkCalls() *breach {
 
 // objectToRetry says why a Close may not follow the one before, if it may not.
 func (h *history) objectToRetry(before, c *call) string {
-	// A call that ends at the very time of its timeout may count as timed out.
-	timedOut := errors.Is(context.Cause(before.ctx), closer.ErrTimeout)
+	timedOut := before.timedOut()
 	switch {
 	case !h.recorder.closeRetries:
 		return "closed twice"

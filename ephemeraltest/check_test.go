@@ -1,6 +1,7 @@
 package ephemeraltest_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/ephemeral"
 	et "github.com/tflease/tflease/ephemeraltest"
 	"github.com/tflease/tflease/renewal"
@@ -107,6 +109,21 @@ func TestCheckRecognisesConvertedDiagnostics(t *testing.T) {
 					t.Errorf("with one dropped, got %v", err)
 				}
 			})
+		})
+	}
+}
+
+// A Close that starts at the deadline may be abandoned although it takes no time.
+func TestCheckExcusesOnlyAnAbandonedClose(t *testing.T) {
+	for cause, lost := range map[error]bool{closer.ErrTimeout: false, context.Canceled: true} {
+		synctest.Test(t, func(t *testing.T) {
+			rec := et.NewRecorder(nil)
+			ctx, cancel := context.WithCancelCause(t.Context())
+			_ = rec.Open(address("a"), et.Script{Close: et.Step{Outcome: et.Fail}}).Close(ctx, []byte("private-0"))
+			cancel(cause)
+			if err := rec.Check(nil); (err != nil) != lost || lost && !strings.Contains(err.Error(), "is lost") {
+				t.Errorf("after %q, got %v", cause, err)
+			}
 		})
 	}
 }

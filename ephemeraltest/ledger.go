@@ -122,7 +122,7 @@ func (h *history) surelyAwaited(c *call) bool {
 		return false
 	}
 	if c.kind == closeCall {
-		return c.end.time.Equal(c.start.time)
+		return c.end.time.Equal(c.start.time) && !c.timedOut()
 	}
 	closed := h.firstClose()
 	if c.kind == reopenCall {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/renewal"
 )
@@ -123,6 +125,10 @@ type call struct {
 }
 
 func (c *call) ended() bool { return c.end.seq != 0 }
+
+// timedOut reports whether the tracker abandoned a Close. It may do so with one
+// that ends at the very time of a timeout, or starts at that of the deadline.
+func (c *call) timedOut() bool { return errors.Is(context.Cause(c.ctx), closer.ErrTimeout) }
 
 // endedBefore reports whether c had ended when other started.
 func (c *call) endedBefore(other *call) bool { return c.ended() && c.end.seq < other.start.seq }
