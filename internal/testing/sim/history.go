@@ -2,6 +2,8 @@ package sim
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,12 +63,22 @@ type call struct {
 	lease   *lease
 	request renewal.Request // of a Close, only Private
 	closing *closing        // whose context values it got
-	ctxDone instant         // when its context ended, if before the call did
+	ctx     context.Context
+	ctxDone instant // when its context ended, if before the call did
 
 	returned    bool // as opposed to a panic or Goexit
 	interrupted bool // it gave up because its context ended
 	next        renewal.Request
 	diags       []hcl.Diagnostic
+}
+
+// cutOff returns when c's context ended, if that was no later than c did. A timeout
+// in the instant of the return may reach the context only afterwards.
+func (c *call) cutOff() instant {
+	if errors.Is(context.Cause(c.ctx), context.DeadlineExceeded) {
+		return min(c.ctxDone, c.end.at)
+	}
+	return c.ctxDone
 }
 
 func (c *call) succeeded() bool {

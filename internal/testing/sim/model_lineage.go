@@ -167,8 +167,8 @@ func (s *succession) findFate(g *generation) *Breach {
 	g.turn = exactly(start)
 	// Who closes a generation is up to the tracker, and with it the deadline.
 	deadline := start.add(s.options.Shutdown)
-	if last := g.closes[len(g.closes)-1]; last.ctxDone < last.begin.at.add(s.options.CloseTimeout) {
-		deadline = min(deadline, last.ctxDone)
+	if last := g.closes[len(g.closes)-1]; last.cutOff() < last.begin.at.add(s.options.CloseTimeout) {
+		deadline = min(deadline, last.cutOff())
 	}
 	if c := g.close.closing; c != nil && s.deadline(c) >= start {
 		deadline = min(deadline, s.deadline(c))

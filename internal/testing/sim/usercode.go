@@ -65,7 +65,7 @@ func (r *runner) reopen(ctx context.Context, first *lease,
 func (m *impl) call(ctx context.Context, req renewal.Request, calls *[]*call, callback Callback,
 	play func() (*renewal.Request, hcl.Diagnostics),
 ) (next *renewal.Request, diags hcl.Diagnostics) {
-	c := &call{lease: m.lease, request: req, ctxDone: never}
+	c := &call{lease: m.lease, request: req, ctx: ctx, ctxDone: never}
 	c.request.Private = slices.Clone(req.Private)
 	c.closing, _ = ctx.Value(closingKey{}).(*closing)
 	m.log(func(now stamp) {
