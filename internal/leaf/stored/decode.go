@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"maps"
 	"strconv"
 
 	"github.com/zclconf/go-cty/cty"
@@ -36,7 +37,22 @@ var (
 //
 // The error continues a sentence such as "the value ...", and quotes nothing.
 // If ty is an object, the error is a [cty.PathError] that names the attribute.
-func Decode(data []byte, ty cty.Type) (v cty.Value, err error) {
+func Decode(data []byte, ty cty.Type) (cty.Value, error) {
+	return parse(data, func(any) cty.Type { return ty })
+}
+
+// DecodeOpen is [Decode] for an object type that a newer Terraform may have added
+// to. The attributes that ty lacks get the type that their JSON suggests.
+func DecodeOpen(data []byte, ty cty.Type) (cty.Value, error) {
+	return parse(data, func(tree any) cty.Type {
+		members, _ := tree.(map[string]any)
+		types := impliedTypes(members)
+		maps.Copy(types, ty.AttributeTypes())
+		return cty.Object(types)
+	})
+}
+
+func parse(data []byte, typeOf func(tree any) cty.Type) (v cty.Value, err error) {
 	defer func() {
 		if recover() != nil { // cty panics on a collection of mixed types.
 			v, err = cty.NilVal, errMismatch
@@ -48,7 +64,39 @@ func Decode(data []byte, ty cty.Type) (v cty.Value, err error) {
 	if decoder.Decode(&tree) != nil {
 		return cty.NilVal, errSyntax
 	}
-	return decode(tree, ty, 0)
+	return decode(tree, typeOf(tree), 0)
+}
+
+func impliedTypes(members map[string]any) map[string]cty.Type {
+	types := make(map[string]cty.Type, len(members))
+	for name, member := range members {
+		types[name] = impliedType(member)
+	}
+	return types
+}
+
+// impliedType takes an object with only a value and a valid type for a dynamic value.
+func impliedType(tree any) cty.Type {
+	switch tree := tree.(type) {
+	case bool:
+		return cty.Bool
+	case json.Number:
+		return cty.Number
+	case string:
+		return cty.String
+	case []any:
+		types := make([]cty.Type, len(tree))
+		for i, element := range tree {
+			types[i] = impliedType(element)
+		}
+		return cty.Tuple(types)
+	case map[string]any:
+		_, hasValue := tree["value"]
+		if _, err := decodeType(tree["type"], 0); err != nil || !hasValue || len(tree) != 2 {
+			return cty.Object(impliedTypes(tree))
+		}
+	}
+	return cty.DynamicPseudoType
 }
 
 func decode(tree any, ty cty.Type, depth int) (cty.Value, error) {
@@ -104,7 +152,8 @@ func decodeSequence(trees []any, ty cty.Type, depth int) (v cty.Value, err error
 	}
 	elements := make([]cty.Value, len(trees))
 	for i, tree := range trees {
-		if elements[i], err = decode(tree, elementType(i), depth+1); err != nil {
+		elements[i], err = decode(tree, elementType(i), depth+1)
+		if err != nil {
 			return cty.NilVal, err
 		}
 	}
@@ -126,7 +175,8 @@ func decodeMapping(trees map[string]any, ty cty.Type, depth int) (v cty.Value, e
 	switch {
 	case ty == cty.DynamicPseudoType:
 		value, hasValue := trees["value"]
-		if ty, err = decodeType(trees["type"], depth+1); err != nil {
+		ty, err = decodeType(trees["type"], depth+1)
+		if err != nil {
 			return cty.NilVal, err
 		} else if !hasValue {
 			return cty.NilVal, errMismatch
@@ -148,7 +198,8 @@ func decodeMapping(trees map[string]any, ty cty.Type, depth int) (v cty.Value, e
 		return cty.MapValEmpty(ty.ElementType()), nil
 	}
 	for key, tree := range trees {
-		if members[key], err = decode(tree, ty.ElementType(), depth+1); err != nil {
+		members[key], err = decode(tree, ty.ElementType(), depth+1)
+		if err != nil {
 			return cty.NilVal, err
 		}
 	}
@@ -188,7 +239,8 @@ func decodeType(tree any, depth int) (ty cty.Type, err error) {
 	}
 	types := make(map[string]cty.Type, len(trees))
 	for name, tree := range trees {
-		if types[name], err = decodeType(tree, depth+1); err != nil {
+		types[name], err = decodeType(tree, depth+1)
+		if err != nil {
 			return cty.NilType, err
 		}
 	}
