@@ -62,6 +62,9 @@ func (a *Alarm) Now() Instant {
 	return Instant{now.Round(0), a.elapsed}
 }
 
+// Reach records that so much time has elapsed, whatever the clock says.
+func (a *Alarm) Reach(elapsed time.Duration) { a.elapsed = max(a.elapsed, elapsed) }
+
 // RingBy makes the alarm ring once, no later than the given elapsed time.
 func (a *Alarm) RingBy(at time.Duration) {
 	if at >= a.at {
@@ -99,8 +102,7 @@ func (a *Alarm) fire(serial uint64) {
 		a.lock.Unlock()
 		return
 	}
-	// The timer has fired, so this much time has passed even if Now says less.
-	a.elapsed = max(a.elapsed, a.at)
+	a.Reach(a.at)
 	a.timer, a.at = nil, Never
 	a.ring()
 }
