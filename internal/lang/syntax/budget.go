@@ -19,15 +19,18 @@ type Budget struct {
 	MaxText int
 
 	steps, text int
+	refusal     string // why an operator was not applied
 }
 
-// DefaultBudget is that of one evaluation of an expression in native syntax.
+// DefaultBudget is that of one evaluation of an expression.
 func DefaultBudget() Budget { return Budget{MaxSteps: 5_000_000, MaxText: 64 << 20} }
 
 // Exceeded says which limit has been passed, in words that follow "The
 // expression", or is empty. Once one has, metered expressions give no true value.
 func (b *Budget) Exceeded() string {
 	switch {
+	case b.refusal != "":
+		return b.refusal
 	case b.steps > b.MaxSteps:
 		return fmt.Sprintf("takes more than the limit of %d steps", b.MaxSteps)
 	case b.text > b.MaxText:
@@ -36,9 +39,10 @@ func (b *Budget) Exceeded() string {
 	return ""
 }
 
-// Meter rewrites the loops and interpolations in expr to draw on b, and reports
-// whether there are any.
-func (b *Budget) Meter(expr hclsyntax.Expression) bool {
+// Meter rewrites the loops, interpolations and operators in expr to draw on b, and
+// reports whether there are any.
+func (b *Budget) Meter(expr hclsyntax.Expression) (hclsyntax.Expression, bool) {
+	guarded := b.guardOperators(&expr)
 	var places []*hclsyntax.Expression
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		switch node := node.(type) {
@@ -59,7 +63,7 @@ func (b *Budget) Meter(expr hclsyntax.Expression) bool {
 	for _, place := range places {
 		*place = metered{Enclose(*place), b}
 	}
-	return len(places) > 0
+	return expr, guarded || len(places) > 0
 }
 
 // Enclose gives a node for a wrapper of expr to embed. A wrapper that embedded
@@ -101,8 +105,8 @@ type bounded struct {
 // of [WithCache].
 func Bound(expr hclsyntax.Expression) hclsyntax.Expression {
 	b := &bounded{budget: DefaultBudget()}
-	expr = addCaching(expr, &b.budget)
-	if !b.budget.Meter(expr) {
+	expr, metered := b.budget.Meter(addCaching(expr, &b.budget))
+	if !metered {
 		return expr
 	}
 	b.ParenthesesExpr = Enclose(expr)
@@ -121,7 +125,7 @@ func boundBody(body *hclsyntax.Body) {
 func (b *bounded) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.budget.steps, b.budget.text = 0, 0
+	b.budget.steps, b.budget.text, b.budget.refusal = 0, 0, ""
 	val, diags := b.Expression.Value(ctx)
 	if reason := b.budget.Exceeded(); reason != "" {
 		return cty.DynamicVal, append(limitErrorf(b.Range().Ptr(), "Expression too costly", "The expression %s.", reason), firstFew(diags)...)

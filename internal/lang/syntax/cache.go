@@ -48,7 +48,7 @@ func (s *Shared) suits(expr *cached) bool {
 // WithCache gives a child of ctx for the instances of one block. In it and below
 // it, a splat, a for expression or a call that uses only the names of ctx is
 // evaluated once, and not once for each instance. The values in ctx must not
-// change. It is safe for concurrent use, and has no effect on JSON syntax.
+// change. It is safe for concurrent use.
 //
 // If shared is not nil, what is alike in all of its contexts is evaluated once
 // for them all.
@@ -108,6 +108,8 @@ func operands(node hclsyntax.Node) (places []*hclsyntax.Expression) {
 		places = append(places, &node.Condition, &node.TrueResult, &node.FalseResult)
 	case *hclsyntax.ForExpr:
 		places = append(places, &node.CollExpr, &node.ValExpr)
+	case *hclsyntax.SplatExpr:
+		places = append(places, &node.Source)
 	case *hclsyntax.RelativeTraversalExpr:
 		places = append(places, &node.Source)
 	case *hclsyntax.ParenthesesExpr:
@@ -118,17 +120,22 @@ func operands(node hclsyntax.Node) (places []*hclsyntax.Expression) {
 	return places
 }
 
-// varying are the functions that may give another result for the same arguments.
-var varying = []string{"bcrypt", "timestamp", "uuid", "templatefile", "templatestring"}
+// Random lists the functions whose next result cannot be foreseen.
+var Random = []string{"bcrypt", "timestamp", "uuid"}
+
+// Templates lists the functions that render a template, which may call any other.
+var Templates = []string{"templatefile", "templatestring"}
 
 func freeNames(expr hclsyntax.Expression) (names []string, ok bool) {
 	ok = true
-	// The element of a splat is no variable. A splat comes before its uses.
+	// A part of a splat may use the splat's element, which has no name. Such a part
+	// can be cached only together with its splat, which is visited first.
 	bound := map[*hclsyntax.AnonSymbolExpr]bool{}
 	_ = hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
 		switch node := node.(type) {
 		case *hclsyntax.FunctionCallExpr:
-			ok = ok && !slices.Contains(varying, strings.TrimPrefix(node.Name, "core::"))
+			name := strings.TrimPrefix(node.Name, "core::")
+			ok = ok && !slices.Contains(Random, name) && !slices.Contains(Templates, name)
 		case *hclsyntax.SplatExpr:
 			bound[node.Item] = true
 		case *hclsyntax.AnonSymbolExpr:

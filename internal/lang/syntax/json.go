@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -24,6 +24,9 @@ func ParseJSON(src []byte, filename string, templates bool) (*hcl.File, hcl.Diag
 	file, diags := hcljson.Parse(src, filename)
 	if diags.HasErrors() {
 		return nil, firstFew(diags)
+	}
+	if templates {
+		file.Body = jsonBody{file.Body, new(sync.Map)}
 	}
 	file.Nav = nil // it would name the keys around an error, which may be secret
 	return file, diags
@@ -49,14 +52,18 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 		if err != nil {
 			break // the end, or an error that Unmarshal places better
 		}
-		if g.tokens++; g.tokens > maxTokens {
+		g.tokens++
+		if g.tokens > maxTokens {
 			return tooManyTokens(here())
 		}
 		switch tok := tok.(type) {
 		case json.Delim:
 			if tok == ']' || tok == '}' {
 				depth--
-			} else if depth++; depth > MaxDepth {
+			} else {
+				depth++
+			}
+			if depth > MaxDepth {
 				return tooDeep(here())
 			}
 		case json.Number:
@@ -64,7 +71,7 @@ func checkJSON(src []byte, filename string, templates bool) hcl.Diagnostics {
 				return numberOutOfRange(here())
 			}
 		case string:
-			if !templates || !strings.ContainsAny(tok, "$%\n") {
+			if !templates || !isTemplate(tok) {
 				continue
 			}
 			if diags := g.check(hclsyntax.LexTemplate, []byte(tok), filename, hcl.InitialPos, false); diags != nil {

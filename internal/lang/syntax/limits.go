@@ -23,9 +23,6 @@ func limitErrorf(at *hcl.Range, summary, format string, args ...any) hcl.Diagnos
 // valid. Its detail quotes none of the text.
 func IsLimit(d *hcl.Diagnostic) bool { return d.Extra == limit{} }
 
-// maxDigits lets any whole number within the limit be written out.
-const maxDigits = values.MaxExponent + 1
-
 // hugeNumber applies the limit on numbers to a literal. It parses only one that
 // is near the limit, since reading one far beyond it would take minutes.
 func hugeNumber(literal []byte) bool {
@@ -34,7 +31,7 @@ func hugeNumber(literal []byte) bool {
 		exponent = string(bytes.TrimLeft(literal[i+1:], "+-0"))
 	}
 	switch {
-	case len(literal) > maxDigits || len(exponent) > 5:
+	case len(literal) > values.MaxDigits || len(exponent) > 5:
 		return true
 	case len(literal) < 1000 && len(exponent) < 5:
 		return false

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// MaxOperators bounds a chain such as a+b+c or a[i][j], which needs no
+	// maxOperators bounds a chain such as a+b+c or a[i][j], which needs no
 	// brackets to make a tree as deep as it is long.
-	MaxOperators = 2000
-	// MaxBraces bounds the opening braces of a file. After a syntax error HCL's
+	maxOperators = 2000
+	// maxBraces bounds the opening braces of a file. After a syntax error HCL's
 	// parser may skip closing braces, and then recurses for each block that
 	// follows, although the text does not nest.
-	MaxBraces = 100_000
+	maxBraces = 100_000
 
 	// maxTokens keeps the parser to about a second.
 	maxTokens = 1_000_000
@@ -179,10 +179,10 @@ func (g *parseCost) measure(tokens hclsyntax.Tokens, byLine bool) hcl.Diagnostic
 		switch at := &tokens[i].Range; {
 		case len(stack)-1 > MaxDepth:
 			return tooDeep(at)
-		case top().operators > MaxOperators:
-			return limitErrorf(at, "Expression too long", "An expression may chain at most %d operators.", MaxOperators)
-		case g.braces > MaxBraces:
-			return limitErrorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", MaxBraces)
+		case top().operators > maxOperators:
+			return limitErrorf(at, "Expression too long", "An expression may chain at most %d operators.", maxOperators)
+		case g.braces > maxBraces:
+			return limitErrorf(at, "Too many blocks", "A file may hold at most %d blocks and objects.", maxBraces)
 		case g.tokens > maxTokens:
 			return tooManyTokens(at)
 		case g.copied > maxCopied:

@@ -2,7 +2,7 @@
 //
 // HCL's parser and evaluator recurse as deeply as their input nests, and a
 // stack overflow cannot be recovered from, so text is measured before it is
-// parsed. Expressions in native syntax also get a [Budget].
+// parsed. Expressions also get a [Budget].
 package syntax
 
 import (

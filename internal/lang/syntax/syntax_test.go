@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/lang/values"
 )
 
 func nest(open, middle, end string, n int) string {
@@ -28,7 +30,7 @@ func wantSummary(t *testing.T, diags hcl.Diagnostics, want string) {
 
 func TestNativeLimits(t *testing.T) {
 	const deep, long = "Nesting too deep", "Expression too long"
-	const over = MaxOperators + 1
+	const over = maxOperators + 1
 	for name, tt := range map[string]struct{ src, want string }{
 		"at the limit":         {"a = " + nest("[", "", "]", MaxDepth), ""},
 		"past the limit":       {"a = " + nest("[", "", "]", MaxDepth+1), deep},
@@ -57,7 +59,7 @@ func TestNativeLimits(t *testing.T) {
 		"escapes":              {`a = "` + strings.Repeat("$${", 30_000) + `"`, "String too long"},
 		"a long heredoc":       {"a = <<E\n" + strings.Repeat("x\n", 30_000) + "E\n", "String too long"},
 		"a real heredoc":       {"a = <<E\n" + strings.Repeat("echo $HOME $${USER} ${b}\n", 1000) + "E\n", ""},
-		"digits":               {"a = " + strings.Repeat("9", maxDigits+1), "Number out of range"},
+		"digits":               {"a = " + strings.Repeat("9", values.MaxDigits+1), "Number out of range"},
 		"exponent":             {"a = 1e999999999", "Number out of range"},
 		"the largest number":   {"a = [1e20000, 1e-20000, " + strings.Repeat("9", 9995) + "e9999]", ""},
 		"just beyond it":       {"a = 1e20001", "Number out of range"},
@@ -84,7 +86,7 @@ func TestTokenLimit(t *testing.T) {
 
 func TestBraceLimit(t *testing.T) {
 	for src, want := range map[string]string{"{}{}": "", "{}{}{}": "Too many blocks"} {
-		g := parseCost{braces: MaxBraces - 2}
+		g := parseCost{braces: maxBraces - 2}
 		wantSummary(t, g.check(hclsyntax.LexConfig, []byte(src), "f", hcl.InitialPos, true), want)
 	}
 }
@@ -96,16 +98,17 @@ func TestJSONLimits(t *testing.T) {
 		templates bool
 		want      string
 	}{
-		"at the limit":     {nest("[", "", "]", MaxDepth), true, ""},
-		"past the limit":   {strings.Repeat("[", MaxFileSize), true, "Nesting too deep"},
-		"skipped braces":   {strings.Repeat(`{"a":},"a":`, 1000), true, "Invalid JSON"},
-		"in a template":    {template, true, "Nesting too deep"},
-		"lines in strings": {"[" + strings.Repeat(`"`+strings.Repeat(`\n`, 10_000)+`",`, 100) + "1]", true, "String too long"},
-		"in plain text":    {template, false, ""},
-		"exponent":         {`{"a": 1E+999999999}`, false, "Number out of range"},
-		"Latin-1":          {"{\"a\": \"caf\xe9\"}", false, "Invalid character encoding"},
-		"empty":            {"", false, "Invalid JSON"},
-		"two root values":  {"{} {}", false, "Invalid JSON"},
+		"at the limit":           {nest("[", "", "]", MaxDepth), true, ""},
+		"past the limit":         {strings.Repeat("[", MaxFileSize), true, "Nesting too deep"},
+		"skipped braces":         {strings.Repeat(`{"a":},"a":`, 1000), true, "Invalid JSON"},
+		"in a template":          {template, true, "Nesting too deep"},
+		"lines in strings":       {"[" + strings.Repeat(`"${1}`+strings.Repeat(`\n`, 10_000)+`",`, 100) + "1]", true, "String too long"},
+		"lines in plain strings": {"[" + strings.Repeat(`"`+strings.Repeat(`\n`, 10_000)+`",`, 100) + "1]", true, ""},
+		"in plain text":          {template, false, ""},
+		"exponent":               {`{"a": 1E+999999999}`, false, "Number out of range"},
+		"Latin-1":                {"{\"a\": \"caf\xe9\"}", false, "Invalid character encoding"},
+		"empty":                  {"", false, "Invalid JSON"},
+		"two root values":        {"{} {}", false, "Invalid JSON"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, diags := ParseJSON([]byte(tt.src), "f.json", tt.templates)

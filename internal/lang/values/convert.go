@@ -12,10 +12,53 @@ import (
 // which takes seconds for 20,000 strings. This one converts element by element,
 // and leaves to cty the rare cases and the wording of every error.
 func Convert(val cty.Value, want cty.Type) (cty.Value, error) {
+	if err := checkSetsOfNumbers(val, want, false); err != nil {
+		return cty.NilVal, err
+	}
 	if converted, ok := byElement(val, want); ok {
 		return converted, nil
 	}
 	return convert.Convert(val, want)
+}
+
+// checkSetsOfNumbers refuses a string that would become a number past the limit
+// inside a set. That cannot wait for the result: a set writes its numbers out to hash them.
+func checkSetsOfNumbers(val cty.Value, want cty.Type, inSet bool) error {
+	val, _ = val.Unmark()
+	if want == cty.Number && inSet {
+		return CheckAsNumber(val)
+	}
+	if !holdsNumbers(want) || !val.IsKnown() || val.IsNull() || !val.CanIterateElements() {
+		return nil
+	}
+	if val.Type().IsSetType() { // whose keys would be its elements
+		val = cty.TupleVal(val.AsValueSlice())
+	}
+	for key, element := range val.Elements() {
+		if err := checkSetsOfNumbers(element, typeAt(want, key), inSet || want.IsSetType()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holdsNumbers(ty cty.Type) bool {
+	return ty == cty.Number || slices.ContainsFunc(partsOf(ty), holdsNumbers)
+}
+
+// typeAt gives the type that ty has at key, or the dynamic type if it has none.
+func typeAt(ty cty.Type, key cty.Value) cty.Type {
+	switch {
+	case ty.IsCollectionType():
+		return ty.ElementType()
+	case ty.IsObjectType() && key.Type() == cty.String && ty.HasAttribute(key.AsString()):
+		return ty.AttributeType(key.AsString())
+	case ty.IsTupleType() && key.Type() == cty.Number:
+		if i, _ := key.AsBigFloat().Int64(); i < int64(ty.Length()) {
+			return ty.TupleElementType(int(i))
+		}
+	}
+	return cty.DynamicPseudoType
 }
 
 // byElement converts a value, or reports that cty has to.
@@ -55,9 +98,11 @@ func toCollection(val cty.Value, want cty.Type) (cty.Value, bool) {
 		return viaCty(val, want)
 	}
 
-	for i := range elements {
+	uniform := !slices.ContainsFunc(elements, func(element cty.Value) bool { return !element.Type().Equals(elementType) })
+	for i := 0; i < len(elements) && !uniform; i++ {
 		var ok bool
-		if elements[i], ok = byElement(elements[i], elementType); !ok {
+		elements[i], ok = byElement(elements[i], elementType)
+		if !ok {
 			return cty.NilVal, false
 		}
 		if ty := elements[i].Type(); ty.HasDynamicTypes() || !ty.Equals(elements[0].Type()) {
@@ -106,7 +151,8 @@ func toObject(val cty.Value, want cty.Type) (cty.Value, bool) {
 			continue
 		}
 		var ok bool
-		if attrs[name], ok = byElement(attr, want.AttributeType(name)); !ok {
+		attrs[name], ok = byElement(attr, want.AttributeType(name))
+		if !ok {
 			return cty.NilVal, false
 		}
 	}

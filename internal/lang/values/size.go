@@ -7,6 +7,7 @@ import (
 	"math/big"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	// MaxExponent bounds a number at 10 to that power, and at its inverse. Writing
 	// out a number far beyond would take hours.
 	MaxExponent = 20_000
+	// MaxDigits lets any whole number within that limit be written out.
+	MaxDigits = MaxExponent + 1
 
 	maxBinaryExponent = MaxExponent*3322/1000 + 1 // log2(10) is 3.322
 )
@@ -52,6 +55,22 @@ func CheckSize(val cty.Value) error {
 func CheckNumber(n *big.Float) error {
 	if exp := n.MantExp(nil); exp > maxBinaryExponent || exp < -maxBinaryExponent {
 		return errNumber
+	}
+	return nil
+}
+
+// CheckAsNumber is [CheckNumber] for a value that is about to be converted to a
+// number, as a string may be. A value that is no number is left to the conversion.
+func CheckAsNumber(val cty.Value) error {
+	val, _ = val.Unmark()
+	switch {
+	case !val.IsKnown() || val.IsNull():
+		return nil
+	case val.Type() == cty.String && len(val.AsString()) > MaxDigits: // even parsing it would be slow
+		return errNumber
+	}
+	if number, err := convert.Convert(val, cty.Number); err == nil {
+		return CheckNumber(number.AsBigFloat())
 	}
 	return nil
 }

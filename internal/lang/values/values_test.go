@@ -1,6 +1,7 @@
 package values
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -45,6 +46,25 @@ func TestConvertAgreesWithCty(t *testing.T) {
 	}
 }
 
+func TestConvertRefusesHugeNumbersInSets(t *testing.T) {
+	t.Parallel()
+	huge := cty.StringVal("1e30000")
+	numbers := cty.Set(cty.Number)
+	for _, tt := range []struct {
+		val  cty.Value
+		want cty.Type
+	}{
+		{tuple(huge.Mark("secret")), numbers},
+		{cty.SetVal([]cty.Value{huge}), numbers},
+		{tuple(cty.ListVal([]cty.Value{huge})), cty.Tuple([]cty.Type{numbers})},
+		{tuple(cty.ObjectVal(map[string]cty.Value{"n": huge})), cty.Set(cty.Object(map[string]cty.Type{"n": cty.Number}))},
+	} {
+		if _, err := Convert(tt.val, tt.want); !errors.Is(err, errNumber) {
+			t.Errorf("%#v to %#v: %v", tt.val, tt.want, err)
+		}
+	}
+}
+
 func TestMeasure(t *testing.T) {
 	t.Parallel()
 	limits := Limits{Elements: 300, Text: 1 << 20}
@@ -73,5 +93,44 @@ func TestMeasure(t *testing.T) {
 		if _, err := limits.Measure(tt.vals...); !strings.Contains(fmt.Sprint(err), tt.want) {
 			t.Errorf("got %v, want %s", err, tt.want)
 		}
+	}
+}
+
+func TestUnifyAgreesWithCty(t *testing.T) {
+	t.Parallel()
+	a := cty.StringVal("a")
+	object := func(name string, x cty.Value) cty.Value { return cty.ObjectVal(map[string]cty.Value{name: x}) }
+	parts := []cty.Value{
+		a.Mark("secret"), cty.True, cty.Zero, cty.NullVal(cty.DynamicPseudoType), cty.DynamicVal, tuple(), tuple(a), tuple(cty.Zero, cty.Zero),
+		cty.ListVal([]cty.Value{cty.Zero}), cty.SetVal([]cty.Value{a}), cty.MapVal(map[string]cty.Value{"x": cty.Zero}),
+		cty.EmptyObjectVal, object("x", a), object("y", cty.Zero), object("x", cty.NullVal(cty.DynamicPseudoType)),
+	}
+	vals := parts[5:]
+	for i, x := range parts {
+		vals = append(vals, tuple(x), object("x", x))
+		for _, y := range parts[i:] {
+			vals = append(vals, tuple(x, y), cty.ObjectVal(map[string]cty.Value{"x": x, "y": y}))
+		}
+	}
+	compared := 0
+	for _, x := range vals {
+		for _, y := range vals {
+			got, _, ok := unifyValues(x, y)
+			if !ok {
+				continue
+			}
+			compared++
+			ty, conversions := convert.UnifyUnsafe([]cty.Type{x.Type(), y.Type()})
+			want, err := x, error(nil)
+			if ty != cty.NilType && conversions[0] != nil {
+				want, err = conversions[0](x)
+			}
+			if ty == cty.NilType || err != nil || !got.RawEquals(want) {
+				t.Fatalf("%#v\nwith %#v\ngot  %#v\nwant %#v of %#v, %v", x, y, got, want, ty, err)
+			}
+		}
+	}
+	if compared < 1000 {
+		t.Errorf("only %d pairs have a common type", compared)
 	}
 }
