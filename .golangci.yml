@@ -45,90 +45,92 @@ linters:
             - github.com/tflease/tflease/internal/core/
           deny:
             - {pkg: os/exec, desc: the core starts no process}
+            - {pkg: unsafe, desc: plain before fast}
+            - {pkg: weak, desc: plain before fast}
         independent:
-          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "!$test"]
+          files: ["**/addrs/*.go", "**/renewal/*.go", "**/closer/*.go", "**/internal/core/**", "!$test"]
           deny:
-            - {pkg: github.com/tflease/tflease/addrs, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/closer, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/renewal, desc: only the tracker joins these}
             - {pkg: github.com/tflease/tflease/ephemeral, desc: only the tracker joins these}
-        core-helpers:
-          files: ["**/internal/core/**", "!$test"]
-          deny:
-            - {pkg: github.com/tflease/tflease/closer, desc: the helpers are below these}
-            - {pkg: github.com/tflease/tflease/renewal, desc: the helpers are below these}
-            - {pkg: github.com/tflease/tflease/ephemeral, desc: the helpers are below these}
         leaves:
           files: ["**/internal/leaf/**", "!$test"]
           list-mode: lax
-          allow: [github.com/tflease/tflease/internal/leaf/]
+          allow: [github.com/tflease/tflease/internal/leaf/, github.com/tflease/tflease/internal/core/]
           deny:
-            - {pkg: github.com/tflease/tflease/, desc: a leaf imports only leaves}
+            - {pkg: github.com/tflease/tflease/, desc: a leaf imports only other helpers}
+        product:
+          files: ["**/provider/*.go", "**/cmd/**", "**/internal/cli/**", "**/internal/builtin/**", "**/internal/run/**", "**/internal/lang/**", "**/internal/host/**", "!$test"]
+          deny:
+            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: these are for tests}
+            - {pkg: github.com/tflease/tflease/internal/testing/, desc: these are for tests}
+            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: these are for tests}
         test-kit:
           files: ["**/ephemeraltest/*.go", "!$test"]
           deny:
             - {pkg: github.com/tflease/tflease/provider, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/host/, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/lang/, desc: the test kit needs only the core}
+            - {pkg: github.com/tflease/tflease/internal/run, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/cli, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/builtin, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/testing/, desc: the test kit needs only the core}
             - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: the test kit needs only the core}
         host:
-          files: ["**/internal/host/**", "!$test"]
+          files: ["**/provider/*.go", "**/internal/host/**", "!$test"]
           deny:
-            - {pkg: github.com/tflease/tflease/provider, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/internal/lang/, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/internal/cli, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/internal/builtin, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/internal/testing/, desc: host is below these}
-            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: host is below these}
+            - {pkg: github.com/tflease/tflease/provider, desc: the host is below these}
+            - {pkg: github.com/tflease/tflease/internal/lang/, desc: the host is below these}
+            - {pkg: github.com/tflease/tflease/internal/run, desc: the host is below these}
+            - {pkg: github.com/tflease/tflease/internal/cli, desc: the host is below these}
+            - {pkg: github.com/tflease/tflease/internal/builtin, desc: the host is below these}
         wire:
           files: ["**/internal/host/wire/*.go", "!$test"]
           deny:
             - {pkg: github.com/tflease/tflease/ephemeral, desc: the protocol knows no tracker}
-        provider:
-          files: ["**/provider/*.go", "!$test"]
-          deny:
-            - {pkg: github.com/tflease/tflease/internal/lang/, desc: provider is below these}
-            - {pkg: github.com/tflease/tflease/internal/cli, desc: provider is below these}
-            - {pkg: github.com/tflease/tflease/internal/builtin, desc: provider is below these}
-            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: provider is below these}
-            - {pkg: github.com/tflease/tflease/internal/testing/, desc: provider is below these}
-            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: provider is below these}
         lang:
           files: ["**/internal/lang/**", "!$test"]
           deny:
-            - {pkg: github.com/tflease/tflease/internal/cli, desc: lang is below these}
-            - {pkg: github.com/tflease/tflease/internal/builtin, desc: lang is below these}
-            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: lang is below these}
-            - {pkg: github.com/tflease/tflease/internal/testing/, desc: lang is below these}
-            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: lang is below these}
-        funcs:
-          files: ["**/internal/lang/funcs/*.go", "**/internal/lang/syntax/*.go", "!$test"]
+            - {pkg: github.com/tflease/tflease/internal/run, desc: the language is below these}
+            - {pkg: github.com/tflease/tflease/internal/cli, desc: the language is below these}
+            - {pkg: github.com/tflease/tflease/internal/builtin, desc: the language is below these}
+        no-process:
+          files: ["**/internal/lang/**", "!**/internal/lang/backend/**", "!$test"]
           deny:
-            - {pkg: github.com/tflease/tflease/provider, desc: expressions need no plugin}
-            - {pkg: github.com/tflease/tflease/internal/host/, desc: expressions need no plugin}
+            - {pkg: os/exec, desc: of the language only backend starts a process}
+            - {pkg: github.com/tflease/tflease/provider, desc: of the language only backend starts a process}
+            - {pkg: github.com/tflease/tflease/internal/host/, desc: of the language only backend starts a process}
+            - {pkg: github.com/tflease/tflease/internal/lang/backend, desc: of the language only backend starts a process}
+        evaluator:
+          files: ["**/internal/lang/eval/*.go"]
+          deny:
+            - {pkg: os/exec, desc: neither the evaluator nor its tests start a process}
+            - {pkg: syscall, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/provider, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/host/, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/lang/backend, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/run, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/cli, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/builtin, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/testing/, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: neither the evaluator nor its tests start a process}
+            - {pkg: github.com/tflease/tflease/renewal, desc: the evaluator holds no lease}
+            - {pkg: github.com/tflease/tflease/closer, desc: the evaluator holds no lease}
+        run:
+          files: ["**/internal/run/**", "!$test"]
+          deny:
+            - {pkg: github.com/tflease/tflease/internal/cli, desc: the runner is below this}
         builtin:
           files: ["**/internal/builtin/**", "!$test"]
           deny:
             - {pkg: github.com/tflease/tflease/provider, desc: the built-in provider is an ordinary plugin}
             - {pkg: github.com/tflease/tflease/internal/lang/, desc: the built-in provider is an ordinary plugin}
+            - {pkg: github.com/tflease/tflease/internal/run, desc: the built-in provider is an ordinary plugin}
             - {pkg: github.com/tflease/tflease/internal/cli, desc: the built-in provider is an ordinary plugin}
-            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: the built-in provider is an ordinary plugin}
-            - {pkg: github.com/tflease/tflease/internal/testing/, desc: the built-in provider is an ordinary plugin}
-            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: the built-in provider is an ordinary plugin}
-        command:
-          files: ["**/internal/cli/**", "**/cmd/**", "!$test"]
-          deny:
-            - {pkg: github.com/tflease/tflease/ephemeraltest, desc: these are for tests}
-            - {pkg: github.com/tflease/tflease/internal/testing/, desc: these are for tests}
-            - {pkg: github.com/tflease/tflease/internal/fakeprovider, desc: these are for tests}
         output:
           files: ["**/internal/cli/report/*.go", "**/internal/cli/environ/*.go", "!$test"]
           deny:
-            - {pkg: github.com/tflease/tflease/internal/lang/engine, desc: cli passes in what these need}
+            - {pkg: github.com/tflease/tflease/internal/run, desc: cli passes in what these need}
         child:
           files: ["**/internal/cli/child/*.go", "!$test"]
           deny:

@@ -46,7 +46,8 @@ func table(t testing.TB) map[string]string {
 		if err != nil {
 			t.Fatal(line, err)
 		}
-		if rows[in], err = strconv.Unquote(want); err != nil && want != "error" {
+		rows[in], err = strconv.Unquote(want)
+		if err != nil && want != "error" {
 			t.Fatal(line, err)
 		}
 	}

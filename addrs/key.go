@@ -116,7 +116,8 @@ func (k keyParts) compare(o keyParts) int {
 }
 
 func (k keyParts) pack(b []byte) []byte {
-	if b = append(b, byte(k.kind)); k.kind == intKind {
+	b = append(b, byte(k.kind))
+	if k.kind == intKind {
 		return binary.AppendVarint(b, int64(k.n))
 	}
 	return append(b, k.s...)

@@ -44,7 +44,8 @@ func (m Module) Steps() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for rest := m.names; rest != ""; {
 			var name string
-			if name, rest = cutField(rest); !yield(name) {
+			name, rest = cutField(rest)
+			if !yield(name) {
 				return
 			}
 		}
@@ -99,7 +100,8 @@ func (m ModuleInstance) Steps() iter.Seq2[string, InstanceKey] {
 		names, keys := cutField(m.packed)
 		for name := range (Module{names}).Steps() {
 			var key string
-			if key, keys = cutField(keys); !yield(name, unpackKey(key).join()) {
+			key, keys = cutField(keys)
+			if !yield(name, unpackKey(key).join()) {
 				return
 			}
 		}

@@ -3,96 +3,103 @@ package closer
 import (
 	"time"
 
-	"github.com/tflease/tflease/internal/core/alarm"
+	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/prio"
 )
 
-const (
-	// timeoutWeight is how many errors a timeout counts as. An error shows one
-	// call too many, while a timeout shows a queue that has grown for long.
-	timeoutWeight = 4
+// widthAfterTimeout is the most retries that run at once after a timeout. A back
+// end that queues is still working on the abandoned calls, and more would time
+// out behind them. A single retry might be a lease that always hangs.
+const widthAfterTimeout = 4
 
-	// probes is how many retries run at once after a timeout. A back end that
-	// queues is still working on the abandoned calls, and more would time out
-	// behind them. A single probe might be a lease that always hangs.
-	probes = 4
-)
-
-// A backend estimates, from how calls end, how many at once a server can take.
+// A backend is the calls that wait for one server, and how many retries it is
+// sent at once: each success adds one, and a failure halves the number.
 //
-// An error does not say whether the server or the lease is at fault, so there
-// are two estimates. That for first calls falls gently, so that a few bad
-// leases do not slow the healthy ones. That for retries is halved, and soon
-// reaches one call at a time, where overload can no longer be the cause.
+// First calls are not narrowed. An error does not say whether the server or the
+// lease is at fault, and bad leases must not hold up healthy ones.
 type backend struct {
-	limit      int
-	trouble    int // failed first calls that no success has made up for
-	retryWidth int // how many retries may run at once
+	waiting     prio.Entry[int, *backend] // in the queue, if it has a call that may start
+	firsts      []int                     // tasks that wait for their first call
+	retries     prio.Queue[int64, *retry] // those whose backoff is over
+	places      int                       // that its turns hold
+	retryWindow pacing.Window             // a retry stays in it until the width reflects its end
 
-	running   int
-	successAt time.Duration // when a call last succeeded
-	started   int           // how many calls have begun
-	halvedAt  int           // started, when retryWidth was last halved
-	idleAt    time.Duration // until then it may be working on abandoned calls
+	running    int // calls in flight
+	begun      int // calls ever
+	successes  int
+	narrowedAt time.Duration // of the last halving
+
+	endings   []ending // that the width does not yet reflect, oldest first
+	adjusting timer
 }
 
-// A flight is what a backend knew when a call began.
-type flight struct {
-	number     int // counts from 1
-	others     int // calls that were running
-	began      time.Duration
-	backlogged bool
+// adjustDelay is how long after a call's end the width is adjusted. The calls that
+// end at one instant then count together, whichever goroutine was first, so equal
+// runs on a fake clock are equal.
+const adjustDelay = time.Millisecond
+
+// A ticket is what a backend knew when a call began.
+type ticket struct {
+	began  time.Duration
+	number int  // counts from 1
+	onIdle bool // no other call was in flight
 }
 
-// firstWidth returns how many first calls may run at once. One bad lease, even
-// one that times out, takes nothing off it.
-func (b *backend) firstWidth() int { return max(b.limit-max(b.trouble-timeoutWeight, 0), 1) }
+// An ending is how and when a call ended.
+type ending struct {
+	began, at time.Duration
+	verdict   verdict
+	retry     bool
+}
 
-func (b *backend) begin(now time.Duration) *flight {
-	f := &flight{number: b.started + 1, others: b.running, began: now, backlogged: now < b.idleAt}
-	b.started++
+func (b *backend) begin(now time.Duration) ticket {
+	b.begun++
 	b.running++
-	return f
+	return ticket{began: now, number: b.begun, onIdle: b.running == 1}
 }
 
-// end records a call that succeeded or crashed. A crash says nothing of the server.
-func (b *backend) end(f flight, how outcome, now, callTimeout time.Duration) {
+// end notes how a call ended. It reports whether the call had the server to
+// itself, so that overload cannot have made it fail.
+func (b *backend) end(c *call, v verdict, now time.Duration) (alone bool) {
 	b.running--
-	if how != succeeded {
-		return
-	}
-	b.successAt = now
-	// Where calls have timed out, a slow success shows that the queue is long enough.
-	if b.idleAt == 0 || now-f.began <= callTimeout/4 {
-		b.trouble = max(b.trouble-1, 0)
-		b.retryWidth = min(b.retryWidth, b.limit-1) + 1
-	}
+	b.endings = append(b.endings, ending{c.ticket.began, now, v, c.retry != nil})
+	return c.ticket.onIdle && c.ticket.number == b.begun
 }
 
-// fail records a call that failed or timed out, and reports whether it had the
-// server to itself.
-func (b *backend) fail(f flight, first bool, how outcome, now, callTimeout time.Duration) (alone bool) {
-	b.running--
-	overlapped := f.others + b.started - f.number
-	alone = overlapped == 0 && !f.backlogged
-
-	// The failures of one burst halve the width once.
-	if f.number > b.halvedAt {
-		b.retryWidth, b.halvedAt = max(min(b.retryWidth, overlapped+1)/2, 1), b.started
-	}
-	weight := 1
-	if how == timedOut {
-		weight, b.retryWidth = timeoutWeight, min(b.retryWidth, probes)
-		if overlapped > 0 {
-			// A call that could succeed by itself takes the server at most this long.
-			b.idleAt = alarm.Add(max(b.idleAt, now), callTimeout)
+// successesBefore counts the calls that succeeded before the present moment.
+func (b *backend) successesBefore(now time.Duration) int {
+	n := b.successes
+	for i := 0; i < len(b.endings) && b.endings[i].at < now; i++ {
+		if b.endings[i].verdict == succeeded {
+			n++
 		}
 	}
-	switch {
-	case first && alone:
-		// Fewer calls have not helped, so the leases that are left need not wait.
-		b.trouble = 0
-	case first && b.firstWidth() > 1:
-		b.trouble += weight
+	return n
+}
+
+// adjust fits the width to the calls that ended before the present moment.
+func (b *backend) adjust(now time.Duration, limit int) {
+	width, load := &b.retryWindow.Width, b.running+len(b.endings)
+	halve, most := false, limit
+	for len(b.endings) > 0 && b.endings[0].at < now {
+		e := b.endings[0]
+		b.endings = b.endings[1:]
+		if e.retry {
+			b.retryWindow.Leave()
+		}
+		switch e.verdict {
+		case succeeded:
+			b.successes++
+			*width = min(*width, limit-1) + 1
+			load--
+		case timedOut:
+			most = widthAfterTimeout
+		}
+		// Calls that began before the last halving show the same overload, and do not halve again.
+		halve = halve || e.verdict.passing() && e.began >= b.narrowedAt
 	}
-	return alone
+	if halve {
+		*width, b.narrowedAt = max(min(*width, load)/2, 1), now
+	}
+	*width = min(*width, most)
 }

@@ -1,7 +1,6 @@
 package closer
 
 import (
-	"container/list"
 	"context"
 	"sync"
 	"time"
@@ -9,6 +8,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tflease/tflease/internal/core/alarm"
+	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/prio"
 )
 
 // A phase is how much a batch has given up to end on time.
@@ -21,9 +22,13 @@ const (
 	overdue       // first calls are made, but not waited for
 )
 
+// lastGrace is the most grace that a task keeps once order has given way.
+// Reserving more would give up order sooner, for a Renew that is rarely in flight.
+const lastGrace = time.Second
+
 // phaseStarts returns when each phase begins.
 func phaseStarts(cfg Config) [overdue + 1]time.Duration {
-	grace := max(cfg.Grace, 0)
+	grace := min(max(cfg.Grace, 0), lastGrace)
 	reserve := min(alarm.Add(cfg.CallTimeout, grace), cfg.Timeout/2)
 	// Where the reserve is too short for both, the call keeps at least half.
 	lastCall := min(cfg.CallTimeout, max(reserve-grace, reserve/2))
@@ -37,6 +42,10 @@ type job struct {
 	backend string
 }
 
+// A timer ends a grace, a call or a backoff. Its function runs with the lock
+// held, and is told whether the batch's deadline made it run early.
+type timer = prio.Entry[time.Duration, func(early bool)]
+
 // A batch is one Run.
 type batch struct {
 	ctx context.Context
@@ -46,20 +55,16 @@ type batch struct {
 	// The group has no limit of its own, because an abandoned call must give
 	// up its place while its goroutine lives on.
 	workers  errgroup.Group
-	entering sync.WaitGroup // calls that are accounted for but not yet made
-	overdue  chan struct{}
+	entering sync.WaitGroup             // calls that are accounted for but not yet made
+	begun    [overdue + 1]chan struct{} // each is closed when its phase begins
 	done     chan struct{}
 
-	mu    sync.Mutex // never held during a method of a Closer
-	alarm *alarm.Alarm
-	order *order
-	queue queue
-	phase phase
-
-	calls    heapOf[*call]  // those in flight
-	made     uint32         // how many calls have begun
-	graces   list.List      // of *grace; all are equally long, so the oldest ends first
-	backoffs heapOf[*retry] // those that are not yet due
+	mu     sync.Mutex // never held during a method of a Closer
+	alarm  *alarm.Alarm
+	order  *order
+	queue  queue
+	phase  phase
+	timers prio.Queue[time.Duration, func(early bool)]
 
 	unfinished []turn // ended tasks whose Finish is still to be called
 	finishing  bool   // some goroutine is calling Finish
@@ -72,8 +77,11 @@ type batch struct {
 func newBatch(ctx context.Context, cfg Config, tasks int, job func(int) job) *batch {
 	b := &batch{
 		ctx: ctx, cfg: cfg, job: job, left: tasks, errs: make([]error, tasks),
-		queue:   queue{limit: cfg.Limit, lanes: map[laneName]*lane{}},
-		overdue: make(chan struct{}), done: make(chan struct{}),
+		queue: queue{places: pacing.Window{Width: cfg.Limit}, backends: map[string]*backend{}},
+		done:  make(chan struct{}),
+	}
+	for p := range b.begun {
+		b.begun[p] = make(chan struct{})
 	}
 	b.alarm = alarm.New(cfg.Clock, &b.mu, func() {
 		defer b.mu.Unlock()
@@ -89,8 +97,8 @@ func (b *batch) run(plan func() *order) []error {
 	// what Now says nor on a timer being made in time.
 	starts := phaseStarts(b.cfg)
 	for p := rushed; p <= overdue; p++ {
-		timer := b.cfg.Clock.AfterFunc(starts[p], func() { b.enter(p) })
-		defer timer.Stop()
+		stop := alarm.Bound(b.cfg.Clock, starts[p], func() { b.enter(p) })
+		defer stop()
 	}
 	b.order = plan()
 	b.enqueueReady()
@@ -115,35 +123,62 @@ func (b *batch) enter(p phase) {
 	if p <= b.phase || b.left == 0 {
 		return
 	}
-	b.phase = p
-	b.order.giveWay()
-	b.enqueueReady()
-	b.queue.giveWay()
-	if p == overdue {
-		close(b.overdue)
-		b.dropRetries()
+	for b.phase < p {
+		b.phase++
+		close(b.begun[b.phase])
 	}
+	b.alarm.Reach(phaseStarts(b.cfg)[p]) // the clock may be standing still
+	b.order.giveWay()
+	b.queue.giveWay()
+	b.enqueueReady()
 	b.expire()
 }
 
-// expire acts on the graces, calls and backoffs whose time is up.
+// after sets t to run f after d.
+func (b *batch) after(t *timer, d time.Duration, f func(early bool)) {
+	at := alarm.Add(b.alarm.Now().Elapsed, d)
+	t.Value = f
+	b.timers.Set(t, at)
+	if b.phase == overdue {
+		at = 0
+	}
+	b.alarm.RingBy(at)
+}
+
+// expire runs the timers that are due. At the deadline all are, and no retry starts.
 func (b *batch) expire() {
 	now := b.alarm.Now().Elapsed
-	b.alarm.RingBy(min(b.expireGraces(now), b.expireCalls(now), b.expireBackoffs(now)))
+	for t := b.timers.First(); t != nil; t = b.timers.First() {
+		early := t.Priority() > now
+		if early && b.phase < overdue {
+			b.alarm.RingBy(t.Priority())
+			break
+		}
+		b.timers.Remove(t)
+		t.Value(early)
+	}
+	if b.phase == overdue {
+		for _, r := range b.queue.removeRetries() {
+			b.conclude(turn{task: r.task}, r.err)
+		}
+	}
 	b.finish()
 	b.recruit()
 }
 
-// enqueueReady moves the tasks that order lets start to the queue.
+// enqueueReady moves the tasks that order lets start to the queue, or first lets
+// them wait. Those that make no call need no place there.
 func (b *batch) enqueueReady() {
-	ready := b.order.takeReady()
-	if b.cfg.Retries <= 0 && len(ready) > 0 {
-		b.queue.addFirsts(laneName{}, ready)
-		return
-	}
-	for i, task := range ready {
-		j := b.job(int(task))
-		b.queue.addFirsts(laneName{j.backend, j.closer == nil}, ready[i:i+1])
+	for _, task := range b.order.takeReady() {
+		j := b.job(task)
+		if j.closer != nil && j.await == nil {
+			b.queue.addFirst(j.backend, task)
+			continue
+		}
+		b.workers.Go(func() error {
+			b.await(task, j)
+			return nil
+		})
 	}
 }
 
@@ -172,14 +207,12 @@ func (b *batch) work() error {
 	for b.queue.canStart() {
 		t := b.queue.take()
 		j := b.job(t.task)
-		if j.closer == nil {
-			b.queue.release(t)
-			b.await(j.await)
-			b.ended(t.task)
-			continue
-		}
 		if staged, ok := j.closer.(Staged); ok && t.retry == nil {
-			b.unlocked(func() { staged.Prepare(wait) })
+			b.unlocked(func() {
+				staged.Prepare(wait)
+				limited, ok := staged.(interface{ Once() bool })
+				t.once = ok && limited.Once()
+			})
 		}
 		if retried, ok := j.closer.(Retried); ok && t.retry != nil {
 			b.unlocked(func() { retried.Retrying(t.retry.err) })
@@ -190,17 +223,27 @@ func (b *batch) work() error {
 	return nil
 }
 
-// await waits for a close that someone else is making, if there is one.
-func (b *batch) await(done <-chan struct{}) {
-	if done == nil {
-		return
+// await waits for the close that someone else is making, if there is one, and then
+// queues the task's call or, if it has none, ends it. It takes the lock.
+func (b *batch) await(task int, j job) {
+	until := b.begun[overdue]
+	if j.closer != nil {
+		until = b.begun[rushed]
 	}
-	b.unlocked(func() {
+	if j.await != nil {
 		select {
-		case <-done:
-		case <-b.overdue:
+		case <-j.await:
+		case <-until:
 		}
-	})
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if j.closer != nil {
+		b.queue.addFirst(j.backend, task)
+	} else {
+		b.ended(task)
+	}
+	b.recruit()
 }
 
 // conclude makes err the result of t's task. The caller goes on to call finish.

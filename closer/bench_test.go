@@ -13,14 +13,10 @@ func BenchmarkRun(b *testing.B) {
 	for i := range tasks {
 		tasks[i] = Task[int]{Key: i, Closer: instant}
 	}
-	for _, retries := range []int{0, 3} {
-		b.Run(fmt.Sprint("retries=", retries), func(b *testing.B) {
-			for b.Loop() {
-				if err := Run(b.Context(), Config{Retries: retries}, tasks); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
+	for b.Loop() {
+		if err := Run(b.Context(), Config{}, tasks); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
 

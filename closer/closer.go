@@ -5,8 +5,8 @@
 // time, each under its own timeout. As the deadline nears, order and limit
 // give way, so every call is made whatever the others do.
 //
-// With [Config.Retries], a call that fails is made again, and a back end that
-// throttles or queues is sent fewer calls at once.
+// A call that fails is made again until the deadline, unless its error wraps
+// [ErrFinal]. A back end that throttles or queues is sent fewer retries at once.
 //
 // The bound is on Run's waiting. Go cannot end a call that ignores its
 // context: such a call is abandoned, and its goroutine lives on until it returns.
@@ -26,8 +26,12 @@ import (
 
 // A Closer closes one thing.
 type Closer interface {
-	// Close is called exactly once, unless [Config.Retries] is set. ctx has no
-	// deadline: a timeout cancels it with a cause that wraps [ErrTimeout].
+	// Close is called until it succeeds, panics or returns an error that wraps
+	// [ErrFinal], or time is up. An error whose HasErrors method reports false,
+	// such as hcl.Diagnostics that only warn, is returned but is no failure.
+	//
+	// ctx has no deadline: a timeout cancels it with a cause that wraps
+	// [ErrTimeout]. The result of that call is ignored, and a retry may overlap it.
 	Close(ctx context.Context) error
 }
 
@@ -37,9 +41,12 @@ type Func func(ctx context.Context) error
 // Close calls f.
 func (f Func) Close(ctx context.Context) error { return f(ctx) }
 
-// Staged is a [Closer] with work in flight, or that wants to know its outcome
-// at once. Unlike Close, these two methods are trusted: they must not panic,
-// and must not block except in wait.
+// Staged is a [Closer] that is also called before its first Close and after its
+// last, for instance to let a renewal in flight end. Unlike Close, these two
+// methods are trusted: they must not panic, and must not block except in wait.
+//
+// It may also have a method Once() bool, which is called after Prepare. If that
+// returns true, Close is never retried.
 type Staged interface {
 	Closer
 	// Prepare is called when the task's turn comes, before the first Close. It
@@ -51,7 +58,7 @@ type Staged interface {
 	Finish(err error)
 }
 
-// Retried is a [Closer] that wants the errors of the calls that were made again.
+// Retried is a [Closer] that is told of each failure that leads to a retry.
 type Retried interface {
 	Closer
 	// Retrying is called just before Close is called again, with the error of
@@ -67,41 +74,37 @@ type Task[K comparable] struct {
 	// ended. Unknown keys, and those that lead back to this task, are ignored.
 	// A slice that many tasks share costs time and memory only once.
 	DependsOn []K
-	// Closer is what to call. A task without one only passes order on, so it
-	// can give a group of other tasks a second key.
+	// Closer is what to call. A task without one makes no call, but keeps its place
+	// in the order: depending on its Key is depending on all of its DependsOn.
 	Closer Closer
-	// Await stands for a close that someone else is making. If it is set, and
-	// Closer is not, the task ends when it is closed or at the deadline,
-	// without an error. It does not count against the limit.
+	// Await, if set, is closed when a close that someone else is making has ended.
+	// A task without a Closer ends then, or at the Timeout, without an error. A task
+	// with one starts then, or when order gives way. Waiting does not count against
+	// the Limit.
 	Await <-chan struct{}
-	// Backend names the server that Close talks to. With [Config.Retries],
-	// failures slow down only the tasks that have the same name.
+	// Backend names the server that Close talks to. Failures slow down only the
+	// retries of tasks that have the same name.
 	Backend string
 }
 
 // Config configures [Run]. Its zero value gives the defaults.
 type Config struct {
-	// Clock is the source of all time. Nil is the real one.
+	// Clock is the source of all time. Nil is the real one. If it stands still,
+	// Timeout holds in real time.
 	Clock clock.Clock
 	// CallTimeout bounds one Close call. Unless positive, it is 10 s.
 	CallTimeout time.Duration
 	// Timeout bounds the whole run. Unless positive, it is 30 s.
 	Timeout time.Duration
-	// Grace bounds the wait in [Staged.Prepare]. Zero is 1 s; negative is none.
+	// Grace bounds the wait in [Staged.Prepare]. Zero is half the CallTimeout;
+	// negative is none.
 	Grace time.Duration
 	// Limit is how many calls run at once. Unless positive, it is 256.
 	Limit int
-	// Retries is how many times a Close that failed or timed out is called
-	// again, within the Timeout. The wait before a retry doubles from 250 ms to
-	// 2 s. A retry may overlap an abandoned call, whose result is ignored. An
-	// error that wraps [ErrPanic] is not retried, and one whose HasErrors method
-	// reports false, such as hcl.Diagnostics that only warn, is no failure.
-	//
-	// If Retries is positive, failures also lower the number of calls that a
-	// [Task.Backend] gets at once, down to one, and successes raise it again. A
-	// failure uses up a retry only if the call had its back end to itself, since
-	// any other may have come from overload. Each Run judges that by itself, so
-	// give one Run all that is to close together.
+	// Retries caps how many times a failed Close is called again. Zero is no cap,
+	// so that only Timeout ends them; negative is one call. A call that fails while
+	// others to the same [Task.Backend] are in flight does not count, since the
+	// server may only be overloaded.
 	Retries int
 }
 
@@ -112,12 +115,15 @@ func (c Config) withDefaults() Config {
 	}
 	c.CallTimeout = cmp.Or(max(c.CallTimeout, 0), bound.Close)
 	c.Timeout = cmp.Or(max(c.Timeout, 0), bound.Shutdown)
-	c.Grace = cmp.Or(c.Grace, time.Second)
+	c.Grace = cmp.Or(c.Grace, bound.Grace(c.CallTimeout))
 	c.Limit = cmp.Or(max(c.Limit, 0), 256)
 	return c
 }
 
 var (
+	// ErrFinal marks a failure that another call cannot make good. A Close whose
+	// error wraps it is not called again.
+	ErrFinal = errors.New("close failed for good")
 	// ErrTimeout is wrapped by the error of a call that was abandoned. That
 	// error also wraps context.DeadlineExceeded.
 	ErrTimeout = errors.New("close timed out")
@@ -143,8 +149,13 @@ func (e *Error[K]) Unwrap() error { return e.Err }
 // its cancellation or deadline: clean-up matters most after a cancelled run.
 //
 // A call that fails, panics or hangs stops no other, and one that overruns
-// gives up its place. When the time left is CallTimeout plus Grace, or half
-// the Timeout if that is less, every remaining task starts, ahead of any retry.
+// no longer counts against the Limit. When just enough time is left for one
+// call, order and Limit give way, and every remaining task starts. That time is
+// CallTimeout plus up to a second of Grace, but at most half the Timeout.
+//
+// The wait before a retry doubles from 250 ms to 2 s. A failure halves the number
+// of retries that its back end gets at once, and a success adds one. Each Run
+// learns that by itself, so give one Run all that is to close together.
 //
 // Run returns nil, or the [errors.Join] of an [*Error] for each task whose
 // last call failed, in the order of tasks.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -55,6 +54,18 @@ func TestAwaitIsBoundedAndTakesNoPlace(t *testing.T) {
 	})
 }
 
+func TestCloserFollowsItsAwait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f fleet
+		probes, soon := f.add(2, "", healthy), make(chan struct{})
+		f[0].Await, f[1].Await = soon, make(chan struct{})
+		time.AfterFunc(time.Second, func() { close(soon) })
+		if _, failures := f.run(t, Config{}); failures > 0 || probes[0].calls[0] != time.Second || probes[1].calls[0] != 19*time.Second {
+			t.Errorf("%d errors, and calls at %v and %v", failures, probes[0].calls, probes[1].calls)
+		}
+	})
+}
+
 func TestExtremeTimeoutsSkipNothing(t *testing.T) {
 	for _, d := range []time.Duration{1, math.MaxInt64} {
 		synctest.Test(t, func(t *testing.T) {
@@ -70,7 +81,7 @@ func TestExtremeTimeoutsSkipNothing(t *testing.T) {
 }
 
 func takeOne(o *order) (task int) {
-	task, o.ready = int(o.ready[0]), o.ready[1:]
+	task, o.ready = o.ready[0], o.ready[1:]
 	return task
 }
 
@@ -87,8 +98,7 @@ func TestOrderAgainstReachability(t *testing.T) {
 			for range random.IntN(3) {
 				tasks[i].DependsOn = append(tasks[i].DependsOn, random.IntN(keys))
 			}
-			// Some slices are long enough to be recognised when they are shared.
-			tasks[i].DependsOn = slices.Repeat(tasks[i].DependsOn, 1+7*random.IntN(2))
+			tasks[i].DependsOn = slices.Repeat(tasks[i].DependsOn, 1+random.IntN(2))
 			if random.IntN(3) == 0 {
 				tasks[i].DependsOn = tasks[random.IntN(i+1)].DependsOn
 			}
@@ -107,7 +117,7 @@ func TestOrderAgainstReachability(t *testing.T) {
 				for j, other := range tasks {
 					want = want && (ended[j] || !slices.Contains(other.DependsOn, task.Key) || reaches[task.Key][other.Key])
 				}
-				if slices.Contains(o.ready, int32(i)) != want {
+				if slices.Contains(o.ready, i) != want {
 					t.Fatalf("in %v with %v ended, %v are ready", tasks, ended, o.ready)
 				}
 			}
@@ -144,7 +154,9 @@ func batchOf(t *testing.T, cfg Config, c Closer, tasks int) *batch {
 // Holding the lock keeps a call that has returned from saying so, as a loaded machine may.
 func TestReturnBeatsTimeout(t *testing.T) {
 	mock, entered, proceed := clock.NewMock(), make(chan struct{}), make(chan struct{})
-	b := batchOf(t, Config{Clock: mock}, Func(func(context.Context) error {
+	var callCtx context.Context
+	b := batchOf(t, Config{Clock: mock, Retries: -1}, Func(func(ctx context.Context) error {
+		callCtx = ctx
 		close(entered)
 		<-proceed
 		return nil
@@ -153,9 +165,8 @@ func TestReturnBeatsTimeout(t *testing.T) {
 		<-entered
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		for close(proceed); !b.calls[0].over.Load(); {
-			runtime.Gosched()
-		}
+		close(proceed)
+		<-callCtx.Done()
 		mock.Add(15 * time.Second)
 		b.expire()
 	}()
@@ -167,8 +178,12 @@ func TestReturnBeatsTimeout(t *testing.T) {
 func TestSharedDependsOnIsStoredOnce(t *testing.T) {
 	const n = 3000
 	o := newOrder(allOnAll(n))
-	if len(o.keysOf.items) != n || len(o.ready) != n {
-		t.Fatalf("%d dependencies are stored and %d tasks are ready, want %d of each", len(o.keysOf.items), len(o.ready), n)
+	stored := 0
+	for _, k := range o.keys {
+		stored += k.holds
+	}
+	if stored != n || len(o.ready) != n {
+		t.Fatalf("%d dependencies are stored and %d tasks are ready, want %d of each", stored, len(o.ready), n)
 	}
 	for left := n; left > 0; left-- {
 		if len(o.ready) != left {
@@ -189,12 +204,12 @@ type staged struct {
 func (staged) Prepare(func(<-chan struct{})) {}
 func (s staged) Finish(err error)            { s.finish(err) }
 
-// C11: a Finish that takes long delays neither a timeout nor the last calls.
+// A Finish that takes long delays neither a timeout nor the last calls.
 func TestSlowFinishHoldsUpNoCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, finished := time.Now(), 0 // unguarded, since Finish calls never overlap
 		var called, cancelled time.Duration
-		err := Run(t.Context(), Config{Limit: 1}, []Task[int]{
+		err := Run(t.Context(), Config{Limit: 1, Retries: -1}, []Task[int]{
 			{Closer: staged{instant, func(error) { time.Sleep(time.Minute); finished++ }}},
 			{Closer: staged{func(ctx context.Context) error {
 				called = time.Since(start)
@@ -208,3 +223,49 @@ func TestSlowFinishHoldsUpNoCall(t *testing.T) {
 		}
 	})
 }
+
+func TestBoundHoldsOnAClockThatStandsStill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f fleet
+		tunnel, login, flaky := f.add(1, "", healthy)[0], f.add(1, "", hanging)[0], f.add(1, "other", failsFirst)[0]
+		f[1].DependsOn = []int{0}
+		took, failures := f.run(t, Config{Clock: clock.NewMock()})
+		if took != 30*time.Second || failures != 1 || !errors.Is(login.results[0], ErrTimeout) || len(tunnel.calls) != 1 || len(flaky.calls) != 2 {
+			t.Errorf("%d errors after %v, with calls at %v, %v and %v", failures, took, tunnel.calls, login.calls, flaky.calls)
+		}
+	})
+}
+
+func TestClockThatMovesSlowlyIsNotOvertaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mock := clock.NewMock()
+		start := mock.Now()
+		var took time.Duration
+		go func() {
+			_ = Run(t.Context(), Config{Clock: mock}, []Task[int]{{Await: make(chan struct{})}})
+			took = mock.Since(start)
+		}()
+		for range 31 {
+			time.Sleep(10 * time.Second)
+			mock.Add(time.Second)
+		}
+		synctest.Wait()
+		if took != 30*time.Second {
+			t.Errorf("Run returned after %v on the mock", took)
+		}
+	})
+}
+
+func TestGraceIsHalfTheCallTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		if err := Run(t.Context(), Config{}, []Task[int]{{Closer: neverIdle{instant}}}); err != nil || time.Since(start) != 5*time.Second {
+			t.Errorf("%v after %v", err, time.Since(start))
+		}
+	})
+}
+
+type neverIdle struct{ Func }
+
+func (neverIdle) Prepare(wait func(<-chan struct{})) { wait(make(chan struct{})) }
+func (neverIdle) Finish(error)                       {}

@@ -2,7 +2,6 @@ package closer_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/tflease/tflease/closer"
@@ -17,11 +16,11 @@ func Example() {
 	}
 	err := closer.Run(context.Background(), closer.Config{}, []closer.Task[string]{
 		{Key: "tunnel", Closer: closes("tunnel", nil)},
-		{Key: "login", DependsOn: []string{"tunnel"}, Closer: closes("login", errors.New("permission denied"))},
+		{Key: "login", DependsOn: []string{"tunnel"}, Closer: closes("login", fmt.Errorf("permission denied: %w", closer.ErrFinal))},
 	})
 	fmt.Println(err)
 	// Output:
 	// closing login
 	// closing tunnel
-	// login: permission denied
+	// login: permission denied: close failed for good
 }

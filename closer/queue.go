@@ -1,141 +1,110 @@
 package closer
 
 import (
-	"cmp"
-	"container/heap"
+	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/prio"
 )
 
 // A queue holds the calls that order and backoff allow, and hands out the
 // places that the limit allows.
 type queue struct {
-	limit   int
-	taken   int  // places
-	gaveWay bool // only retries are still limited, and only by their back end
-	served  int  // counts the turns, to tell which lane has waited longest
-
-	lanes map[laneName]*lane
-	open  heapOf[*lane] // those that could start a call
-}
-
-// A laneName tells lanes apart. Without retries there is only the zero one.
-type laneName struct {
-	backend string
-	noCall  bool // tasks without a Closer wait behind no back end
-}
-
-// A lane is the part of a queue that is bound for one back end.
-type lane struct {
-	heapEntry
-	backend backend
-	firsts  []int32 // tasks that wait for their first call
-	retries []*retry
-
-	firstPlaces, retryPlaces int
-	lastServed               int
-	load                     int // the places that count when lanes are ranked
+	places   pacing.Window
+	gaveWay  bool // only retries are still limited, and only by their back end
+	backends map[string]*backend
+	waiting  prio.Queue[int, *backend]
 }
 
 // A turn is a place for one call of a task.
 type turn struct {
-	task  int
-	lane  *lane  // nil if it holds no place
-	retry *retry // nil for the first call
+	task    int
+	backend *backend // nil if it holds no place
+	retry   *retry   // nil for the first call
+	once    bool     // no retry may follow
 }
 
-func (q *queue) addFirsts(name laneName, tasks []int32) {
-	l := q.lanes[name]
-	if l == nil {
-		l = &lane{backend: backend{limit: q.limit, retryWidth: q.limit}}
-		q.lanes[name] = l
+func (q *queue) addFirst(name string, task int) {
+	b := q.backends[name]
+	if b == nil {
+		b = &backend{retryWindow: pacing.Window{Width: q.places.Width}}
+		b.waiting.Value, q.backends[name] = b, b
 	}
-	l.firsts = append(l.firsts, tasks...)
-	q.update(l)
+	b.firsts = append(b.firsts, task)
+	q.rank(b)
 }
 
-func (q *queue) addRetry(r *retry) {
-	r.lane.retries = append(r.lane.retries, r)
-	q.update(r.lane)
+// addRetry queues r behind those that have failed less often, and among equals
+// in the order of the tasks, so that equal runs retry in the same order.
+func (q *queue) addRetry(b *backend, r *retry) {
+	r.waiting.Value = r
+	b.retries.Set(&r.waiting, int64(r.failures)<<32|int64(r.task))
+	q.rank(b)
 }
 
 func (q *queue) removeRetries() (removed []*retry) {
-	for _, l := range q.lanes {
-		removed, l.retries = append(removed, l.retries...), nil
-		q.update(l)
+	for _, b := range q.backends {
+		for _, e := range b.retries.Entries() {
+			b.retries.Remove(e)
+			removed = append(removed, e.Value)
+		}
+		q.rank(b)
 	}
 	return removed
 }
 
 func (q *queue) giveWay() {
 	q.gaveWay = true
-	for _, l := range q.lanes {
-		q.update(l)
+	for _, e := range q.waiting.Entries() {
+		q.rank(e.Value)
 	}
 }
 
-func (q *queue) canStart() bool { return len(q.open) > 0 && (q.taken < q.limit || q.gaveWay) }
+func (q *queue) canStart() bool { return q.waiting.First() != nil && (q.gaveWay || !q.places.Full()) }
 
-// take hands out the next turn. canStart must be true.
+// take hands out the next turn. canStart must be true. A back end's first calls
+// come before its retries.
 func (q *queue) take() turn {
-	l := q.open[0]
-	t := turn{lane: l}
-	if len(l.firsts) > 0 {
-		t.task, l.firsts = int(l.firsts[0]), l.firsts[1:]
-		l.firstPlaces++
+	b := q.waiting.First().Value
+	t := turn{backend: b}
+	if len(b.firsts) > 0 {
+		t.task, b.firsts = b.firsts[0], b.firsts[1:]
 	} else {
-		t.task, t.retry, l.retries = l.retries[0].task, l.retries[0], l.retries[1:]
-		l.retryPlaces++
+		r := b.retries.First().Value
+		b.retries.Remove(&r.waiting)
+		t.task, t.retry = r.task, r
+		b.retryWindow.Enter()
 	}
-	q.taken++
-	q.served++
-	l.lastServed = q.served
-	q.update(l)
+	b.places++
+	q.places.Enter()
+	q.rank(b)
 	return t
 }
 
 // release gives back the place of a turn.
 func (q *queue) release(t turn) {
-	switch {
-	case t.lane == nil:
+	if t.backend == nil {
 		return
-	case t.retry == nil:
-		t.lane.firstPlaces--
-	default:
-		t.lane.retryPlaces--
 	}
-	q.taken--
-	q.update(t.lane)
+	t.backend.places--
+	q.places.Leave()
+	q.rank(t.backend)
 }
 
-// isOpen reports whether l has a call that its back end can take. Within a
-// lane, retries wait until no first call does.
-func (q *queue) isOpen(l *lane) bool {
-	if len(l.firsts) > 0 {
-		return q.gaveWay || l.firstPlaces < l.backend.firstWidth()
-	}
-	return len(l.retries) > 0 && l.retryPlaces < l.backend.retryWidth
-}
-
-// update puts l where it belongs among the open lanes, after any change to it.
-func (q *queue) update(l *lane) {
-	// A free place goes to the back end that holds fewest, so one that hangs
-	// cannot collect them all. But once order has given way, first calls lead.
-	l.load = l.firstPlaces + l.retryPlaces
+// rank puts b where it belongs among the waiting back ends, after any change to it.
+//
+// A free place goes to the back end that holds fewest, so that one that hangs
+// cannot collect them all. Among equals first calls lead, and once the limit has
+// given way all are equal.
+func (q *queue) rank(b *backend) {
+	priority := 2 * b.places
 	if q.gaveWay {
-		l.load = 0
+		priority = 0
 	}
-	switch open := q.isOpen(l); {
-	case open && !l.inHeap():
-		heap.Push(&q.open, l)
-	case open && len(q.open) > 1:
-		heap.Fix(&q.open, l.index())
-	case !open && l.inHeap():
-		heap.Remove(&q.open, l.index())
+	switch {
+	case len(b.firsts) > 0:
+		q.waiting.Set(&b.waiting, priority)
+	case b.retries.First() != nil && !b.retryWindow.Full():
+		q.waiting.Set(&b.waiting, priority+1)
+	default:
+		q.waiting.Remove(&b.waiting)
 	}
-}
-
-func (l *lane) before(other *lane) bool {
-	if l.load == other.load && (len(l.firsts) > 0) != (len(other.firsts) > 0) {
-		return len(l.firsts) > 0
-	}
-	return cmp.Or(l.load-other.load, l.lastServed-other.lastServed) < 0
 }

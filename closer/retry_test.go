@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -134,7 +135,7 @@ func queueing(dogged bool) func(context.Context, int) error {
 	}
 }
 
-// One retry is enough, because failures from overload use up none.
+// A cap of one retry is enough too, because failures from overload do not count.
 func TestBusyBackEndGetsEveryClose(t *testing.T) {
 	type answer = func(context.Context, int) error
 	for _, tc := range []struct {
@@ -156,16 +157,19 @@ func TestBusyBackEndGetsEveryClose(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(tc.name, "/", tc.leases), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var once, retried fleet
+				var once fleet
 				once.add(tc.leases, "", tc.backend())
-				if _, failures := once.run(t, Config{}); failures == 0 {
+				if _, failures := once.run(t, Config{Retries: -1}); failures == 0 {
 					t.Error("the back end is no trouble even without retries")
 				}
-				retried.add(tc.leases, "", tc.backend())
-				took, failures := retried.run(t, Config{Retries: 1})
-				t.Log(took)
-				if failures > 0 || took > tc.within {
-					t.Errorf("%d are left open after %v, want none within %v", failures, took, tc.within)
+				for _, cfg := range []Config{{}, {Retries: 1}} {
+					var f fleet
+					f.add(tc.leases, "", tc.backend())
+					took, failures := f.run(t, cfg)
+					t.Log(took)
+					if failures > 0 || took > tc.within {
+						t.Errorf("with Retries %d, %d are left open after %v, want none within %v", cfg.Retries, failures, took, tc.within)
+					}
 				}
 			})
 		})
@@ -183,6 +187,7 @@ func TestWhatIsRetried(t *testing.T) {
 	}{
 		"error":        {always(errBusy), []time.Duration{0, 250 * ms, 750 * ms, 1750 * ms, 3750 * ms, 5750 * ms}},
 		"timeout":      {hanging, []time.Duration{0, 10250 * ms, 20750 * ms}},
+		"final":        {always(fmt.Errorf("denied: %w", ErrFinal)), []time.Duration{0}},
 		"warning":      {always(warning), []time.Duration{0}},
 		"caught panic": {always(fmt.Errorf("caught: %w", ErrPanic)), []time.Duration{0}},
 		"panic":        {func(context.Context, int) error { panic("boom") }, []time.Duration{0}},
@@ -200,12 +205,27 @@ func TestWhatIsRetried(t *testing.T) {
 	}
 }
 
+type calledOnce struct{ *probe }
+
+func (calledOnce) Once() bool { return true }
+
+func TestOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f fleet
+		p := f.add(1, "", hanging)[0]
+		err := Run(t.Context(), Config{}, []Task[int]{{Closer: calledOnce{p}}})
+		if !errors.Is(err, ErrTimeout) || p.ended != 10*time.Second || len(p.retrying) > 0 {
+			t.Errorf("%v after %v and %d retries", err, p.ended, len(p.retrying))
+		}
+	})
+}
+
 func TestDependencyStaysOpenDuringRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var f fleet
 		tunnel, login := f.add(1, "ssh", healthy)[0], f.add(1, "vault", failsFirst)[0]
 		f[1].DependsOn = []int{0}
-		if _, failures := f.run(t, Config{Retries: 1}); failures > 0 || tunnel.calls[0] != 450*ms || !errors.Is(login.retrying[0], errBusy) {
+		if _, failures := f.run(t, Config{}); failures > 0 || tunnel.calls[0] != 450*ms || !errors.Is(login.retrying[0], errBusy) {
 			t.Errorf("%d errors, the tunnel is closed at %v, and the login heard %v", failures, tunnel.calls, login.retrying)
 		}
 	})
@@ -217,7 +237,7 @@ func TestBadLeaseNeitherSpinsNorSlowsOthers(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", limit), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					var ends [2]time.Duration
-					for i, retries := range []int{0, 3} {
+					for i, retries := range []int{-1, 3} {
 						var f fleet
 						bad, good := f.add(1, "", answer)[0], f.add(4*limit-1, "", healthy)
 						if _, failures := f.run(t, Config{Retries: retries, Limit: limit}); failures != 1 || len(bad.calls) > 6 {
@@ -239,7 +259,7 @@ func TestManyBadLeasesDoNotBuryHealthyOnes(t *testing.T) {
 		var f fleet
 		f.add(600, "", denied)
 		good := f.add(600, "", healthy)
-		if took, failures := f.run(t, Config{Retries: 3}); failures != 600 || took > 30*time.Second || lastEnd(good) > 2*time.Second {
+		if took, failures := f.run(t, Config{}); failures != 600 || took > 30*time.Second || lastEnd(good) > 2*time.Second {
 			t.Errorf("%d errors after %v, and the healthy leases take %v", failures, took, lastEnd(good))
 		}
 	})
@@ -252,7 +272,7 @@ func TestTroubledBackEndStarvesNoOther(t *testing.T) {
 				var f fleet
 				f.add(600, "troubled", answer)
 				good := f.add(600, "healthy", healthy)
-				if _, failures := f.run(t, Config{Retries: 3}); failures != 600 || lastEnd(good) > 5*latency {
+				if _, failures := f.run(t, Config{}); failures != 600 || lastEnd(good) > 5*latency {
 					t.Errorf("%d errors, and the healthy back end takes %v", failures, lastEnd(good))
 				}
 			})
@@ -263,24 +283,53 @@ func TestTroubledBackEndStarvesNoOther(t *testing.T) {
 func TestFailuresNarrowAndSuccessesWiden(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var f fleet
-		start := time.Now()
-		probes := f.add(400, "", func(context.Context, int) error {
-			time.Sleep(latency)
-			if time.Since(start) <= latency {
-				return errBusy
-			}
-			return nil
-		})
-		f.run(t, Config{Retries: 1, Limit: 32})
-		var perRound [30]int
+		probes := f.add(64, "", downUntil(400*ms, latency))
+		f.run(t, Config{})
+		starts := map[time.Duration]int{}
 		for _, p := range probes {
 			for _, at := range p.calls {
-				perRound[at/latency]++
+				starts[at]++
 			}
 		}
-		// Calls that start while the failures of a round come in blur the second.
-		if perRound[0] != 32 || perRound[1] > 18 || slices.Max(perRound[2:]) != 32 {
-			t.Errorf("calls in each round: %v", perRound)
+		want := map[time.Duration]int{0: 64, 350 * ms: 32, 451 * ms: 16, 552 * ms: 16, 950 * ms: 32}
+		if !maps.Equal(starts, want) {
+			t.Errorf("calls start at %v, want %v", starts, want)
+		}
+	})
+}
+
+// downUntil refuses the calls that start before the given time, which takes it as long as refusal.
+func downUntil(end, refusal time.Duration) func(context.Context, int) error {
+	start := time.Now()
+	return func(ctx context.Context, call int) error {
+		if time.Since(start) >= end {
+			return healthy(ctx, call)
+		}
+		time.Sleep(refusal)
+		return errBusy
+	}
+}
+
+func TestOutageIsOutlasted(t *testing.T) {
+	for _, leases := range []int{1, 50, 2000} {
+		for _, refusal := range []time.Duration{0, latency, time.Minute} {
+			synctest.Test(t, func(t *testing.T) {
+				var f fleet
+				f.add(leases, "", downUntil(8*time.Second, refusal))
+				if took, failures := f.run(t, Config{}); failures > 0 || took > 13*time.Second {
+					t.Errorf("with refusals of %v, %d of %d are left open after %v", refusal, failures, leases, took)
+				}
+			})
+		}
+	}
+}
+
+func TestOnlyTheBoundEndsRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f fleet
+		p := f.add(1, "", denied)[0]
+		if took, failures := f.run(t, Config{}); failures != 1 || took < 28*time.Second || took > 30*time.Second || len(p.calls) > 18 {
+			t.Errorf("%d errors after %v, and calls at %v", failures, took, p.calls)
 		}
 	})
 }
@@ -290,7 +339,7 @@ func TestFirstCallsAreNotLostToRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var f fleet
 		probes := f.add(20, "", hanging)
-		if took, failures := f.run(t, Config{Retries: 3, Limit: 1}); failures != 20 || took != 30*time.Second {
+		if took, failures := f.run(t, Config{Limit: 1}); failures != 20 || took != 30*time.Second {
 			t.Errorf("%d errors after %v", failures, took)
 		}
 		for _, p := range probes {

@@ -2,10 +2,8 @@ package ephemeral
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,24 +11,23 @@ import (
 
 	"github.com/tflease/tflease/internal/core/alarm"
 	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/fault"
+	"github.com/tflease/tflease/internal/core/succession"
 	"github.com/tflease/tflease/internal/core/tally"
-	"github.com/tflease/tflease/renewal"
 )
-
-var errClosing = errors.New("the instance is being closed")
 
 // An attempt is one call of Reopen, and the closing of what it returns if that
 // cannot become the successor. It has a goroutine of its own.
 type attempt struct {
-	inst     *instance // the generation to replace
+	lease    *lease // the generation to replace
+	plan     *succession.Attempt[*lease]
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	began    time.Time
 	returned atomic.Bool
 
-	// Guarded by the replacer's lock.
+	// Guarded by the tracker's lock.
 	timedOut bool
-	over     bool
 	onEnd    func() // set by the close that waits for it
 }
 
@@ -38,182 +35,149 @@ type attempt struct {
 // may keep the context, and would otherwise keep all earlier generations with it.
 type attemptRef = atomic.Pointer[attempt]
 
-// begin starts an attempt. It needs the replacer's lock.
-func (x *replacer) begin(now alarm.Instant, inst *instance) {
-	g := inst.generation()
-	if g.lineage.ctx.Err() != nil {
-		x.planner.Halt(g.plan)
+// beginAttempt needs the lock.
+func (r *Resources) beginAttempt(now alarm.Instant, plan *succession.Attempt[*lease]) {
+	l, s := plan.Lease, plan.Lease.gen.series
+	if s.ctx.Err() != nil {
+		r.planner.Returned(plan)
+		r.halt(s)
 		return
 	}
-	a := &attempt{inst: inst, began: now.Wall}
+	a := &attempt{lease: l, plan: plan, began: now.Wall}
 	ref := new(attemptRef)
 	ref.Store(a)
-	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(g.lineage.ctx, x.tracker.callerKey(), ref))
-	g.attempt = a
-	x.tracker.events.post(posted{inst: inst, kind: EventReplacing, time: now.Wall})
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(r.witnessed(s.ctx, l), r.callerKey(), ref))
+	l.gen.attempt, s.running = a, append(s.running, a)
+	r.events.post(l, Event{Kind: EventReplacing, Time: now.Wall})
 	go func() {
 		defer ref.Store(nil)
 		var reg ResourceInstanceRegistration
 		var diags hcl.Diagnostics
-		end := func(crash *confine.Crash) { x.end(a, &reg, diags, crash) }
+		end := func(crash *confine.Crash) { r.endAttempt(a, &reg, diags, crash) }
 		end(confine.Call(func() {
 			var given hcl.Diagnostics
-			reg, given = g.lineage.reopen(a.ctx)
-			diags = inst.locate(given)
+			reg, given = s.reopen(a.ctx)
+			diags = fault.Adopt(given)
 		}, end))
 	}()
 }
 
-// timeOut cancels an attempt and reports it as failed. It needs the replacer's lock.
-func (x *replacer) timeOut(now alarm.Instant, inst *instance, wait time.Duration) {
-	g := inst.generation()
-	if g.attempt.returned.Load() {
-		return // it is closing what Reopen returned, and will report its own failure
+// timeOut cancels an attempt and reports it as failed, even if it has just returned:
+// the next may begin before it gets the lock. It needs the lock.
+func (r *Resources) timeOut(now alarm.Instant, t succession.Timeout[*lease]) {
+	a := t.Lease.gen.attempt
+	allowed := t.Allowed.Round(time.Millisecond)
+	a.timedOut = true
+	a.cancel(fmt.Errorf("replacement timed out after %s: %w", allowed, context.DeadlineExceeded))
+	// The time allowed varies, and naming it would keep repeats from folding.
+	diags := hcl.Diagnostics{fault.Error(FaultTimeout, "Replacement timed out", "No successor was opened in time.")}
+	t.Lease.gen.attempts.Add(tally.Items(diags...))
+	r.attemptFailed(now, a, now.Wall.Add(t.Wait), diags)
+}
+
+// attemptFailed tells of a failure. next is zero if no attempt follows. It needs the lock.
+func (r *Resources) attemptFailed(now alarm.Instant, a *attempt, next time.Time, diags hcl.Diagnostics) {
+	g := a.lease.gen
+	if g.gap != nil && (next.IsZero() || !g.plan.InPlannedGap(now)) {
+		r.endGap(a.lease, true)
 	}
-	g.attempt.timedOut = true
-	g.attempt.cancel(fmt.Errorf("replacement timed out after %s: %w", x.cfg.Timeout, context.DeadlineExceeded))
-	items := tally.Items(fault(FaultTimeout, "Replacement timed out", fmt.Sprintf("No successor was opened within %s.", x.cfg.Timeout)))
-	g.attempts.Add(items)
-	x.postRetry(now, g.attempt, wait, items)
+	if d := firstError(diags); d != nil {
+		g.lastError = d
+	}
+	r.events.post(a.lease, Event{Kind: EventReplaceRetrying, Time: now.Wall, Elapsed: now.Wall.Sub(a.began), RenewAt: next, Diagnostics: diags})
+	r.answer(g.series, diags)
 }
 
-func (x *replacer) postRetry(now alarm.Instant, a *attempt, wait time.Duration, items []tally.Item) {
-	x.tracker.events.post(posted{
-		inst: a.inst, kind: EventReplaceRetrying, time: now.Wall, elapsed: now.Wall.Sub(a.began),
-		renewAt: now.Wall.Add(wait), diags: tally.Diagnostics(items),
-	})
-}
-
-// end deals with what Reopen returned.
-func (x *replacer) end(a *attempt, reg *ResourceInstanceRegistration, diags hcl.Diagnostics, crash *confine.Crash) {
-	a.returned.Store(true)
-	cause := context.Cause(a.ctx)
-	a.cancel(nil)
+// checkSuccessor returns the diagnostics of a Reopen that has ended, with an error unless reg is usable.
+func checkSuccessor(now time.Time, reg *ResourceInstanceRegistration, diags hcl.Diagnostics, crash *confine.Crash) hcl.Diagnostics {
 	switch {
 	case crash != nil:
 		// The message could hold any input's value, or the successor's, which is unknown.
-		diags = hcl.Diagnostics{fault(FaultPanic, "Replacement crashed", fmt.Sprintf("Reopen %v.", crash.WithoutText()))}
+		return hcl.Diagnostics{fault.Error(FaultPanic, "Replacement crashed", fmt.Sprintf("Reopen %v.", crash.WithoutText()))}
 	case diags.HasErrors():
 	case reg.Impl == nil:
-		diags = append(diags, fault(FaultMisuse, "Invalid successor", "Reopen returned neither an Impl nor an error."))
-	case !reg.ExpiresAt.IsZero() && !reg.ExpiresAt.After(x.tracker.closing.Clock.Now()):
-		diags = append(diags, fault(FaultExpired, "Invalid successor", "The new lease had already expired when it was opened."))
+		return append(diags, fault.Error(FaultMisuse, "Invalid successor", "Reopen returned neither an Impl nor an error."))
+	case !reg.ExpiresAt.IsZero() && !reg.ExpiresAt.After(now):
+		return append(diags, fault.Error(FaultExpired, "Invalid successor", "The new lease had already expired when it was opened."))
 	}
-	items := tally.Items(diags...)
-	successor := newInstance(a.inst.addr(), reg)
-	successor.resource, successor.dependsOn = a.inst.resource, a.inst.dependsOn
-	if successor.body == nil {
-		successor.body = a.inst.body
-	}
-	reg.Private = slices.Clone(reg.Private)
-	if !diags.HasErrors() && x.adopt(a, successor, reg, items) {
-		return
-	}
-	if cause != nil {
-		items = slices.DeleteFunc(tally.WithoutEchoes(items, cause), func(d tally.Item) bool {
-			return extraOf(d.Diagnostic).Kind == FaultCancelled
-		})
-	}
-	// These are saved first, because a close may report before the discard has ended.
-	x.mu.Lock()
-	a.inst.generation().attempts.Add(items)
-	x.mu.Unlock()
-	closed := x.tracker.discard(a.ctx, successor, reg.Private)
-	x.keep(a.inst.generation().lineage, new(describer).describe(successor, closed))
-	if onEnd := x.fail(a, items); onEnd != nil {
-		onEnd()
-	}
+	return diags
 }
 
-// adopt puts successor in the place of the attempt's generation, unless a close has taken that.
-func (x *replacer) adopt(a *attempt, successor *instance, reg *ResourceInstanceRegistration, warnings []tally.Item) bool {
-	r, old := x.tracker, a.inst.generation()
+// endAttempt deals with what Reopen returned.
+func (r *Resources) endAttempt(a *attempt, reg *ResourceInstanceRegistration, diags hcl.Diagnostics, crash *confine.Crash) {
+	a.returned.Store(true)
+	cause := context.Cause(a.ctx)
+	a.cancel(nil)
+	old := a.lease
+	diags = checkSuccessor(r.clock.Now(), reg, diags, crash)
+	o := &offer{attempt: a, reg: reg, lease: newLease(old.addr(), reg), usable: !diags.HasErrors(), said: tally.Items(diags...)}
+	o.equal = o.usable && o.lease.value.RawEquals(old.value)
+	if o.lease.body == nil {
+		o.lease.body = old.body
+	}
+	if cause != nil && !o.usable {
+		// The cancellation has been reported, so what only repeats it is left out.
+		o.said = tally.WithoutEchoes(slices.DeleteFunc(o.said, func(d tally.Item) bool {
+			kind := fault.ExtraOf(d.Diagnostic).Kind
+			return kind == FaultCancelled || kind == FaultTimeout
+		}), cause)
+	}
+
+	op := r.newShutdown(a.ctx, unattended)
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	x.mu.Lock()
-	if old.claimed {
-		x.mu.Unlock()
-		return false
+	adopted := r.settle(o, op)
+	r.unlock()
+	if !adopted {
+		reg = &ResourceInstanceRegistration{Private: reg.Private}
 	}
-	now := x.alarm.Now()
-	old.attempt, old.lostInUse = nil, old.plan.Lost(now)
-	old.attempts.Add(warnings)
-	old.old.Store(true)
-	g := &generation{
-		ResourceInstance: successor.impl, lineage: old.lineage, number: old.number + 1,
-		plan: x.planner.Opened(now, old.plan, successor, reg.times()),
+	r.start(old.gen.series.ctx, o.lease, reg)
+	if adopted && o.same {
+		old.renewal().Halt(op.ctx) // one lease needs one renewer
 	}
-	successor.impl, g.lineage.current = g, g
-	if g.lineage.ctx.Err() != nil {
-		x.planner.Halt(g.plan)
+	_ = op.run() // it saves its diagnostics
+
+	r.mu.Lock()
+	defer r.unlock()
+	if a.onEnd != nil {
+		a.onEnd()
 	}
-	successor.resource.add(successor)
-	// Within the replacer's lock, so that no dependent is reopened from the old value.
-	r.index.replace(a.inst, successor)
-	r.events.post(posted{
-		inst: successor, kind: EventReplaced, time: now.Wall, elapsed: now.Wall.Sub(a.began),
-		renewAt: reg.RenewAt, expiresAt: reg.ExpiresAt, diags: tally.Diagnostics(warnings),
-	})
-	x.unlock()
-	successor.lease.Store(r.supervisor.Start(old.lineage.ctx, successor, reg.request()))
-	return true
 }
 
-// fail ends an attempt that gave no successor, and returns its onEnd.
-func (x *replacer) fail(a *attempt, items []tally.Item) (onEnd func()) {
-	g := a.inst.generation()
-	x.mu.Lock()
-	defer x.unlock()
-	g.attempt, a.over = nil, true
-	switch now := x.alarm.Now(); {
-	case g.claimed:
-	case g.lineage.ctx.Err() != nil:
-		x.planner.Halt(g.plan)
-	case a.timedOut:
-		x.planner.OpenFailed(now, g.plan)
-	default:
-		x.postRetry(now, a, x.planner.OpenFailed(now, g.plan), items)
-	}
-	return a.onEnd
-}
-
-// awaitAttempt makes a cancelled attempt a part of the claim on its instance. It
-// returns a channel that is closed when the attempt has ended, or when Reopen has
-// taken longer than the close timeout to return. It needs the tracker's lock.
-func (op *shutdown) awaitAttempt(a *attempt, c *claim) <-chan struct{} {
-	x, g, done := op.tracker.replacer, a.inst.generation(), make(chan struct{})
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if a.over {
-		return nil
-	}
-	c.parts.Add(1)
-	g.parts++
-	stopWaiting := sync.OnceFunc(func() {
-		x.mu.Lock()
-		if !a.over {
-			g.attempts.Add(tally.Items(caution("Replacement still running at close",
-				"A successor was being opened, and that has not ended. It is closed if it arrives while this process lives.")))
-		}
-		x.mu.Unlock()
-		x.partEnded(g)
+// awaitAttempt makes a cancelled attempt a part of the closing. It returns a
+// channel that is closed when the attempt has ended, or when Reopen has taken
+// longer than the close timeout to return. It needs the lock.
+func (c *closing) awaitAttempt(a *attempt) <-chan struct{} {
+	r, done := c.op.tracker, make(chan struct{})
+	c.parts++
+	a.onEnd = func() {
+		a.onEnd = nil
 		c.partEnded()
 		close(done)
-	})
-	a.onEnd = stopWaiting
-	cfg := &op.tracker.closing
-	timer := cfg.Clock.AfterFunc(cfg.CallTimeout, func() {
+	}
+	giveUp := func() {
+		r.mu.Lock()
+		defer r.unlock()
+		if a.onEnd == nil {
+			return
+		}
+		d := fault.Warning(FaultTimeout, "Replacement still running at close",
+			"A successor was being opened, and that has not ended. It is closed if it arrives while this process lives.")
+		if c.op == r.final && a.returned.Load() {
+			d = fault.Error(FaultTimeout, "Close timed out", "A successor arrived during the close, and may still be open.")
+		}
+		if c.unfinished == nil || d.Severity == hcl.DiagError {
+			c.unfinished = d
+		}
+		a.onEnd()
+	}
+	timer := r.clock.AfterFunc(c.op.config.CallTimeout, func() {
 		if !a.returned.Load() {
-			stopWaiting()
+			giveUp()
 		}
 	})
-	op.cleanUps = append(op.cleanUps, func() {
+	c.op.cleanUps = append(c.op.cleanUps, func() {
 		timer.Stop()
-		stopWaiting()
+		giveUp()
 	})
 	return done
-}
-
-func (reg *ResourceInstanceRegistration) request() renewal.Request {
-	return renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func TestC1RacingClosesCloseOnceAndAllWait(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a[0]", spec{renewIn: time.Second, renew: every(time.Second), close: takes(5*time.Second, failure("no"))})
 		w.open("a[1]", spec{})
 		var (
@@ -49,7 +49,7 @@ func TestC1RacingClosesCloseOnceAndAllWait(t *testing.T) {
 }
 
 func TestC2C10Grace(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("quick", spec{renewIn: -1, private: "old", renew: rotates(time.Second-1, "new")})
 		w.open("hung", spec{renewIn: -1, private: "old", renew: w.hangRenew})
 		w.open("polite", spec{renewIn: -1, renew: func(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
@@ -83,7 +83,8 @@ func TestC10WarnsOnlyOfARenewThatWasCalled(t *testing.T) {
 			w.wantDiags(w.RegisterInstance(w.t.Context(), addr("a"), registration{Impl: impl, RenewAt: w.start.Add(second), Private: private}))
 			<-renewing
 			diags := w.close()
-			if w.at(minute); impl.called.Load() {
+			w.at(minute)
+			if impl.called.Load() {
 				w.wantDiags(diags, stillRenewing("a"))
 			} else {
 				w.wantDiags(diags)
@@ -114,7 +115,7 @@ func TestC3CallersContext(t *testing.T) {
 }
 
 func TestC4OneBadCallStopsNoOther(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		var cause error
 		w.open("a[0]", spec{close: w.hangClose})
 		w.open("a[1]", spec{close: func(ctx context.Context) hcl.Diagnostics {
@@ -182,7 +183,7 @@ func (h *hung) Close(context.Context, []byte) hcl.Diagnostics {
 }
 
 func TestC6TenThousandHungInstances(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		impls, a := make([]hung, 10_000), addr("a")
 		for i := range impls {
 			impls[i].never, a.Resource.Key = w.never, addrs.IntKey(i)
@@ -212,7 +213,7 @@ func TestC6OrderAndLimitGiveWay(t *testing.T) {
 		{4 * time.Second, time.Second, []string{"1s close a", "3s close b", "3s close c", "3s close d"}},
 		{4 * time.Second, time.Hour, []string{"3s close a", "3s close b", "3s close c", "3s close d"}},
 	} {
-		inWorld(t, func(w *world) {
+		inCappedWorld(t, func(w *world) {
 			for name, dependsOn := range map[string]string{"a": "b", "b": "c", "c": "d", "d": "none"} {
 				w.open(name, spec{dependsOn: []string{dependsOn}, renewIn: -1, renew: w.hangRenew, close: w.hangClose})
 			}
@@ -244,12 +245,12 @@ func (c *timerClock) AfterFunc(d time.Duration, f func()) *clock.Timer {
 
 func TestC7NothingRemains(t *testing.T) {
 	timers := &timerClock{Clock: clock.New()}
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("idle", spec{renewIn: time.Hour, expiry: 2 * time.Hour})
 		w.open("retrying", spec{renewIn: -1, renew: replies(failure("no"))})
 		w.open("calling", spec{renewIn: -1, renew: untilCancelled})
 		w.at(0)
-		w.wantDiags(w.close(), stillRenewing("calling"), "error provider retrying: no")
+		w.wantDiags(w.close(), stillRenewing("calling"), "warning provider retrying: no")
 		w.takeLines()
 		for _, timer := range timers.timers {
 			if timer.Stop() {

@@ -1,14 +1,16 @@
 package ephemeral
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/fault"
 	"github.com/tflease/tflease/internal/core/locate"
-	"github.com/tflease/tflease/renewal"
 )
 
 // Putting the address before a Detail copies it. Once a describer has copied
@@ -26,94 +28,101 @@ type describer struct {
 	copied   int
 }
 
-// closeCrash is the Extra of a Close's panic until that has been redacted.
+// closeCrash is the wrapped Extra of a Close's panic until that has been redacted.
 type closeCrash struct {
 	crash   *confine.Crash
 	private []byte
 }
 
-// counted is the [tally.Format.Extra] for diagnostics that are yet to be described.
-func counted(original any, count int) any {
-	return &renewal.DiagnosticExtra{Count: count, Wrapped: original}
-}
-
-// describe returns copies of diags that name inst and point into its block.
-func (s *describer) describe(inst *instance, diags hcl.Diagnostics) hcl.Diagnostics {
+// describe returns copies of diags that name l and point into its block.
+func (s *describer) describe(l *lease, diags hcl.Diagnostics) hcl.Diagnostics {
 	if len(diags) == 0 {
 		return nil
 	}
-	addr := inst.addr()
-	described := make(hcl.Diagnostics, len(diags))
-	for i, d := range diags {
-		extra := extraOf(d)
-		extra.Addr, extra.Detail = addr, d.Detail
-		if extra.Kind == FaultPanic {
-			extra.Detail = s.redact(d, inst.value)
-		}
-		c := *d
-		c.Detail, c.Extra = s.prefix(addr.String(), extra.Detail), &extra
-		if c.Subject == nil {
-			c.Subject = locate.In(inst.body, nil)
-		}
-		described[i] = &c
-	}
-	return described
+	return s.name(l.addr(), s.resolve(l, diags))
 }
 
-// extraOf merges the layers of Extra that a diagnostic has gathered.
-func extraOf(d *hcl.Diagnostic) (extra DiagnosticExtra) {
-	if own, ok := hcl.DiagnosticExtra[*DiagnosticExtra](d); ok {
-		extra = *own
-	} else if _, crashed := hcl.DiagnosticExtra[closeCrash](d); crashed {
-		extra = DiagnosticExtra{Kind: FaultPanic, Count: 1}
-	}
-	if outer, ok := d.Extra.(*renewal.DiagnosticExtra); ok {
-		extra.Count = outer.Count
-		if outer.Kind != renewal.FaultProvider {
-			extra.Kind = FaultKind(outer.Kind)
+// resolve returns copies of diags with all that takes the lease itself: they point
+// into its block, and a panic's message is rid of its secrets.
+func (s *describer) resolve(l *lease, diags hcl.Diagnostics) (resolved hcl.Diagnostics) {
+	for _, d := range diags {
+		c, extra := *d, *fault.ExtraOf(d)
+		c.Extra = &extra
+		if extra.Kind == FaultPanic {
+			s.redactPanic(&c, &extra, l.value)
 		}
+		if len(extra.Path) > 0 && l.body != nil {
+			c.Subject, c.Context = locate.In(l.body, extra.Path), nil
+		} else if c.Subject == nil {
+			c.Subject = locate.In(l.body, nil)
+		}
+		resolved = append(resolved, &c)
 	}
-	return extra
+	return resolved
+}
+
+// name puts the address into diagnostics that nobody else has.
+func (s *describer) name(addr addrs.AbsResourceInstance, diags hcl.Diagnostics) hcl.Diagnostics {
+	for _, d := range diags {
+		fault.ExtraOf(d).Addr, d.Detail = addr, s.prefix(addr.String(), d.Detail)
+	}
+	return diags
 }
 
 func (s *describer) prefix(addr, detail string) string {
 	if detail == "" {
 		return addr
 	}
-	if s.copied += len(detail); s.copied > maxCopied && len(detail) > cutDetail {
+	s.copied += len(detail)
+	if s.copied > maxCopied && len(detail) > cutDetail {
 		detail = strings.ToValidUTF8(detail[:cutDetail], "") + "..."
 	}
 	return addr + ": " + detail
 }
 
-// redact returns the Detail of a panic without the strings of value, and without
-// the private data, which package renewal has already removed if Renew panicked.
-func (s *describer) redact(d *hcl.Diagnostic, value cty.Value) string {
-	closing, _ := hcl.DiagnosticExtra[closeCrash](d)
-	crash, ours := hcl.DiagnosticExtra[*confine.Crash](d)
-	if closing.crash != nil {
-		crash, ours = closing.crash, true
+// redactPanic removes the strings of value and the private data from the message of
+// a panic. If Renew panicked, package renewal has already removed the private data.
+func (s *describer) redactPanic(d *hcl.Diagnostic, extra *DiagnosticExtra, value cty.Value) {
+	var ours closeCrash
+	switch wrapped := extra.Wrapped.(type) {
+	case closeCrash:
+		ours, extra.Wrapped = wrapped, nil
+	case *confine.Crash:
+		ours.crash, extra.Wrapped = wrapped, nil
 	}
-	text, ok := s.redactor.Redact(d.Detail, func(yield func([]byte) bool) {
-		if !yield(closing.private) {
+	redact := func(text string) string {
+		redacted, ok := s.redactor.Redact(text, secrets(ours.private, value))
+		switch {
+		case ok:
+			return redacted
+		case ours.crash != nil:
+			return strings.Replace(text, ours.crash.Error(), ours.crash.WithoutText().Error(), 1)
+		}
+		return confine.Withheld
+	}
+	d.Detail = redact(d.Detail)
+	if extra.Count <= 1 {
+		extra.Detail = d.Detail
+	} else {
+		extra.Detail = redact(extra.Detail)
+	}
+}
+
+// secrets yields the private data and the strings of value. It yields nil for
+// every other part of the value, so that the walk counts as work too.
+func secrets(private []byte, value cty.Value) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if !yield(private) {
 			return
 		}
-		// Every part of the value is yielded, so that the walk counts as work too.
-		for _, v := range cty.DeepValues(value) {
+		for _, marked := range cty.DeepValues(value) {
 			var secret []byte
-			if v, _ = v.Unmark(); v.Type() == cty.String && v.IsKnown() && !v.IsNull() {
+			if v, _ := marked.Unmark(); v.Type() == cty.String && v.IsKnown() && !v.IsNull() {
 				secret = []byte(v.AsString())
 			}
 			if !yield(secret) {
 				return
 			}
 		}
-	})
-	switch {
-	case ok:
-		return text
-	case ours:
-		return strings.Replace(d.Detail, crash.Error(), crash.WithoutText().Error(), 1)
 	}
-	return confine.Withheld
 }

@@ -29,10 +29,7 @@ func (login) Close(_ context.Context, private []byte) hcl.Diagnostics {
 
 func Example() {
 	ctx := context.Background()
-	leases := ephemeral.NewResources(
-		ephemeral.WithCloseRetries(3),
-		ephemeral.WithOutageRetries(5*time.Minute),
-	)
+	leases := ephemeral.NewResources()
 	defer func() {
 		for _, d := range leases.Close(ctx) {
 			fmt.Println(d)
@@ -72,7 +69,8 @@ func ExampleResources_NextWave() {
 			Value: cty.StringVal(name), Impl: login{}, Private: []byte(name), ExpiresAt: time.Now().Add(lifetime),
 		}
 	}
-	reg := token("token-1", 30*time.Millisecond)
+	reg := token("token-1", time.Hour)
+	reg.ReplaceAt = time.Now() // only to spare this example the wait
 	reg.Reopen = func(context.Context) (ephemeral.ResourceInstanceRegistration, hcl.Diagnostics) {
 		return token("token-2", time.Hour), nil
 	}

@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
-	"github.com/hashicorp/hcl/v2"
 
+	"github.com/tflease/tflease/internal/core/alarm"
 	"github.com/tflease/tflease/internal/core/confine"
-	"github.com/tflease/tflease/internal/core/succession"
-	"github.com/tflease/tflease/renewal"
 )
 
 // The backlog grows with the instances, so that a healthy observer misses
@@ -21,9 +19,13 @@ const (
 	backlogPerInstance = 4
 )
 
-// Calls abandoned at Close's deadline make events that Close has no time left
-// to wait for. They are still delivered for this long after it returns.
-const lateDelivery = time.Second
+const (
+	// Calls that are abandoned at Close's bound make events only then, and the
+	// program may exit next. So Close always gives the observer this long.
+	leastCatchUp = 100 * time.Millisecond
+	// What the observer has not heard when Close returns is delivered for this long more.
+	lateDelivery = time.Second
+)
 
 // A feed carries events to the observer, on a goroutine that exists only while
 // there are any. Posting never blocks. A nil feed does nothing.
@@ -42,14 +44,8 @@ type feed struct {
 
 // posted is an Event that has yet to be given its address and descriptions.
 type posted struct {
-	inst                     *instance
-	kind                     EventKind
-	old                      bool
-	generation               int
-	time, renewAt, expiresAt time.Time
-	elapsed                  time.Duration
-	diags                    hcl.Diagnostics
-	dropped                  int
+	Event
+	lease *lease // nil for EventDropped
 }
 
 func newFeed(observer Observer, c clock.Clock) *feed {
@@ -58,72 +54,44 @@ func newFeed(observer Observer, c clock.Clock) *feed {
 	return f
 }
 
-func (f *feed) registered(inst *instance, t succession.Times, instances int) {
+func (f *feed) registered(l *lease, reg *ResourceInstanceRegistration, instances int) {
 	if f == nil {
 		return
 	}
 	f.mu.Lock()
 	f.limit = max(f.limit, baseBacklog+backlogPerInstance*instances)
 	f.mu.Unlock()
-	f.post(posted{inst: inst, kind: EventRegistered, time: f.clock.Now(), renewAt: t.RenewAt, expiresAt: t.ExpiresAt})
+	f.post(l, Event{Kind: EventRegistered, Time: f.clock.Now(), RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt})
 }
 
-func (f *feed) renewal(inst *instance, e *renewal.Event) {
+func (f *feed) post(l *lease, e Event) {
 	if f == nil {
 		return
 	}
-	kind := [...]EventKind{
-		renewal.EventRenewing: EventRenewing,
-		renewal.EventRenewed:  EventRenewed,
-		renewal.EventRetrying: EventRetrying,
-		renewal.EventLost:     EventLost,
-	}[e.Kind]
-	f.post(posted{inst: inst, kind: kind, time: e.Time, renewAt: e.RenewAt, expiresAt: e.ExpiresAt, elapsed: e.Elapsed, diags: e.Diagnostics})
-}
-
-// closeStep posts a step in closing, and returns its time. For EventClosed,
-// began is when the last call began.
-func (f *feed) closeStep(inst *instance, kind EventKind, began time.Time, diags hcl.Diagnostics) time.Time {
-	if f == nil {
-		return time.Time{}
-	}
-	p := posted{inst: inst, kind: kind, time: f.clock.Now(), diags: diags}
-	if kind == EventClosed {
-		p.elapsed = p.time.Sub(began)
-	}
-	f.post(p)
-	return p.time
-}
-
-func (f *feed) post(p posted) {
-	if f == nil {
-		return
-	}
-	if g := p.inst.generation(); g != nil {
-		p.generation, p.old = g.number, g.old.Load()
-	}
-	if p.old && p.kind == EventLost {
-		p.diags = slices.DeleteFunc(p.diags, isExpiry) // expected of an old generation
+	p := posted{e, l}
+	p.Generation, p.Old = l.generationNumber(), l.old()
+	if p.Old && p.Kind == EventLost {
+		p.Diagnostics = slices.DeleteFunc(p.Diagnostics, isExpiry) // expected of an old generation
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.backlog) >= f.limit {
-		f.drop(1, p.time)
+		f.drop(1, p.Time)
 		return
 	}
 	f.backlog = append(f.backlog, p)
 	if f.idle == nil {
-		f.idle, f.since = make(chan struct{}), p.time
+		f.idle, f.since = make(chan struct{}), p.Time
 		go f.deliver()
 	}
 }
 
 // drop counts missed events at the end of the backlog.
 func (f *feed) drop(n int, now time.Time) {
-	if len(f.backlog) == 0 || f.backlog[len(f.backlog)-1].kind != EventDropped {
-		f.backlog = append(f.backlog, posted{kind: EventDropped, time: now})
+	if len(f.backlog) == 0 || f.backlog[len(f.backlog)-1].Kind != EventDropped {
+		f.backlog = append(f.backlog, posted{Event: Event{Kind: EventDropped, Time: now}})
 	}
-	f.backlog[len(f.backlog)-1].dropped += n
+	f.backlog[len(f.backlog)-1].Dropped += n
 }
 
 func (f *feed) deliver() {
@@ -131,10 +99,10 @@ func (f *feed) deliver() {
 	for p, ok := f.next(); ok; p, ok = f.next() {
 		missed := func() {
 			// A panic on EventDropped is not counted, or that would be posted for ever.
-			if p.kind != EventDropped {
+			if p.Kind != EventDropped {
 				f.mu.Lock()
 				defer f.mu.Unlock()
-				f.drop(1, p.time)
+				f.drop(1, p.Time)
 			}
 		}
 		crash := confine.Call(func() { f.observer(f.ctx, p.event(&describer)) }, func(*confine.Crash) {
@@ -156,10 +124,11 @@ func (f *feed) next() (posted, bool) {
 		f.backlog, f.idle = nil, nil
 		return posted{}, false
 	}
-	if f.since = f.clock.Now(); !f.until.IsZero() && f.since.After(f.until) {
+	f.since = f.clock.Now()
+	if !f.until.IsZero() && f.since.After(f.until) {
 		missed := 0
 		for _, p := range f.backlog {
-			missed += max(p.dropped, 1)
+			missed += max(p.Dropped, 1)
 		}
 		f.backlog = nil
 		f.drop(missed, f.since)
@@ -170,24 +139,20 @@ func (f *feed) next() (posted, bool) {
 	return p, true
 }
 
-func (p *posted) event(d *describer) Event {
-	e := Event{
-		Kind: p.kind, Time: p.time, Elapsed: p.elapsed, RenewAt: p.renewAt, ExpiresAt: p.expiresAt,
-		Dropped: p.dropped, Generation: p.generation, Old: p.old,
+func (p posted) event(d *describer) Event {
+	if p.lease != nil {
+		p.Addr, p.Diagnostics = p.lease.addr(), d.describe(p.lease, p.Diagnostics)
 	}
-	if p.inst != nil {
-		e.Addr, e.Diagnostics = p.inst.addr(), d.describe(p.inst, p.diags)
-	}
-	return e
+	return p.Event
 }
 
 // after returns a channel that is closed after d, and a function that ends its timer.
-func (f *feed) after(d time.Duration) (<-chan struct{}, func() bool) {
+func (f *feed) after(d time.Duration) (<-chan struct{}, func()) {
 	if f == nil {
-		return nil, func() bool { return false }
+		return nil, func() {}
 	}
 	over := make(chan struct{})
-	return over, f.clock.AfterFunc(d, func() { close(over) }).Stop
+	return over, alarm.Bound(f.clock, d, func() { close(over) })
 }
 
 // catchUp waits until the observer has heard everything, or the deadline
@@ -196,11 +161,14 @@ func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience t
 	if f == nil || ctx.Value(f) != nil {
 		return
 	}
+	least, stopLeast := f.after(leastCatchUp)
+	defer stopLeast()
 	for late := false; ; {
 		f.mu.Lock()
 		now := f.clock.Now()
 		idle, left := f.idle, patience-max(now.Sub(f.since), 0)
-		if late = late || left <= 0; late && f.until.IsZero() {
+		late = late || left <= 0
+		if late && f.until.IsZero() {
 			f.until = now.Add(lateDelivery)
 		}
 		f.mu.Unlock()
@@ -212,7 +180,7 @@ func (f *feed) catchUp(ctx context.Context, deadline <-chan struct{}, patience t
 		case <-idle:
 		case <-stuck:
 		case <-deadline:
-			late = true
+			late, deadline = deadline == least, least
 		}
 		stop()
 	}

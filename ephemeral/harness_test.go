@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +21,7 @@ import (
 	"github.com/tflease/tflease/renewal"
 )
 
-// The tests are named after the rules in docs/embedding.md. Each runs in a
+// The tests are named after the rules in docs/contract.md. Each runs in a
 // synctest bubble, which fails if a goroutine is left in it.
 
 func TestMain(m *testing.M) {
@@ -43,16 +44,30 @@ type world struct {
 
 	mu    sync.Mutex
 	lines []string
+	done  []string // nil unless a test wants the calls of Done
 }
 
 func inWorld(t *testing.T, f func(w *world), opts ...ephemeral.Option) {
 	t.Helper()
+	opts = append([]ephemeral.Option{ephemeral.WithJitterSource(seed(0))}, opts...)
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{Resources: ephemeral.NewResources(opts...), t: t, start: time.Now(), never: make(chan struct{})}
 		defer close(w.never)
 		f(w)
 	})
 }
+
+// inCappedWorld is for tests of what a single failure does: no Renew or Close is
+// called again, unless opts say so, and the grace is a second.
+func inCappedWorld(t *testing.T, f func(w *world), opts ...ephemeral.Option) {
+	t.Helper()
+	inWorld(t, f, append([]ephemeral.Option{ephemeral.WithRetries(0), ephemeral.WithCloseRetries(0), ephemeral.WithRenewGrace(second)}, opts...)...)
+}
+
+// A seed is a source of jitter. With 0, no lease is replaced early.
+type seed uint64
+
+func (s seed) Uint64() uint64 { return uint64(s) }
 
 // A stub is an Impl that logs its calls, and by default succeeds for good.
 type stub struct {
@@ -86,6 +101,25 @@ func (w *world) log(call, name string, private []byte) {
 	w.lines = append(w.lines, strings.TrimSpace(fmt.Sprintf("%v %s %s %s", time.Since(w.start), call, name, private)))
 }
 
+func (w *world) noteDone(name string, leftOpen bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.done != nil {
+		w.done = append(w.done, fmt.Sprint(time.Since(w.start), " ", name, " ", leftOpen))
+	}
+}
+
+func (w *world) wantDone(want ...string) {
+	w.t.Helper()
+	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	slices.Sort(w.done)
+	if !slices.Equal(w.done, slices.Sorted(slices.Values(want))) {
+		w.t.Errorf("calls of Done:\n got %q\nwant %q", w.done, want)
+	}
+}
+
 // A spec is a registration in short. Its times count from now.
 type spec struct {
 	ctx             context.Context
@@ -95,6 +129,10 @@ type spec struct {
 	body            hcl.Body
 	renew           renewFunc
 	close           closeFunc
+
+	replaceIn time.Duration
+	id, value string // value replaces the usual one
+	alive     context.Context
 }
 
 func (w *world) registration(name string, s spec) registration {
@@ -105,6 +143,11 @@ func (w *world) registration(name string, s spec) registration {
 	if s.expiry != 0 {
 		reg.ExpiresAt = time.Now().Add(s.expiry)
 	}
+	if s.replaceIn != 0 {
+		reg.ReplaceAt = time.Now().Add(s.replaceIn)
+	}
+	reg.ID, reg.Alive = s.id, s.alive
+	reg.Done = func(leftOpen bool) { w.noteDone(name, leftOpen) }
 	for _, dep := range s.dependsOn {
 		reg.DependsOn = append(reg.DependsOn, block(dep))
 	}
@@ -224,6 +267,10 @@ func failure(summary string) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary}}
 }
 
+func finalFailure(summary string) hcl.Diagnostics {
+	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Extra: &ephemeral.DiagnosticExtra{Final: true}}}
+}
+
 func warning(summary string) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: summary}}
 }
@@ -248,10 +295,9 @@ func rotates(takes time.Duration, private string) renewFunc {
 
 // inTurn uses each function for one call, and the last for all further ones.
 func inTurn(fs ...renewFunc) renewFunc {
-	calls := 0
+	var calls atomic.Int64
 	return func(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-		calls++
-		return fs[min(calls, len(fs))-1](ctx, req)
+		return fs[min(int(calls.Add(1)), len(fs))-1](ctx, req)
 	}
 }
 

@@ -24,7 +24,7 @@ type mockWorld struct {
 
 func onPlainMock(t *testing.T) *mockWorld {
 	m := &mockWorld{clock: clock.NewMock(), events: make(chan ephemeral.EventKind, 100)}
-	r := ephemeral.NewResources(ephemeral.WithClock(m.clock),
+	r := ephemeral.NewResources(ephemeral.WithClock(m.clock), ephemeral.WithRetries(0), ephemeral.WithCloseRetries(0),
 		ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) { m.events <- e.Kind }))
 	m.world = &world{Resources: r, t: t, never: make(chan struct{})}
 	t.Cleanup(func() { close(m.never) })
@@ -49,6 +49,7 @@ func TestPlainMockRenewsAndLoses(t *testing.T) {
 	m.wantDiags(m.RegisterInstance(t.Context(), addr("a"), registration{Impl: impl, RenewAt: m.clock.Now().Add(-time.Hour)}))
 	for range 2 {
 		m.await(ephemeral.EventRenewed)
+		m.Leases() // waits for the supervisor to set its next timer, which a Mock can miss during Add
 		m.clock.Add(time.Second)
 	}
 	m.await(ephemeral.EventLost)
@@ -84,7 +85,8 @@ func TestMockIsExactInSynctest(t *testing.T) {
 		mock, renewals := clock.NewMock(), 0
 		w := &world{Resources: ephemeral.NewResources(ephemeral.WithClock(mock)), t: t}
 		impl := &stub{w: w, renew: func(_ context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-			if renewals++; !mock.Now().Equal(req.RenewAt) {
+			renewals++
+			if !mock.Now().Equal(req.RenewAt) {
 				t.Errorf("renewed at %v, want %v", mock.Now(), req.RenewAt)
 			}
 			return &renewal.Request{RenewAt: req.RenewAt.Add(5 * time.Minute)}, nil

@@ -3,11 +3,8 @@ package ephemeral
 import (
 	"context"
 	"log/slog"
-	"time"
 
-	"github.com/hashicorp/hcl/v2"
-
-	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/renewal"
 )
 
 // An Observer hears of events as they happen, one at a time and in order, on a
@@ -16,63 +13,33 @@ import (
 // One that is slow, stuck or panics delays no renewal and breaks no bound. Its
 // backlog holds 16,384 events and four more for each instance; events beyond
 // that, and those that it panics on, are counted in an [EventDropped].
-// [Resources.Close] waits for it to catch up, within the shutdown timeout, and
-// gives up once a single event has taken as long as the close timeout. What it
-// has not heard a second after that is dropped.
+// [Resources.Close] waits for it to catch up, until the shutdown timeout or for a
+// tenth of a second if that is longer, and gives up once a single event has taken
+// as long as the close timeout. What it has not heard a second after that is dropped.
 type Observer func(ctx context.Context, e Event)
 
 // An Event is a step in an instance's life. It holds no value and no private data.
-type Event struct {
-	Kind EventKind
-	// Addr is the instance. It is zero for EventDropped.
-	Addr addrs.AbsResourceInstance
-	// Time is when it happened, on the tracker's clock.
-	Time time.Time
-	// Elapsed is how long the Renew, Reopen or Close call took, if the event is its outcome.
-	Elapsed time.Duration
-	// RenewAt is the time of the next renewal, if any, for EventRegistered,
-	// EventRenewed, EventRetrying and EventReplaced. For EventReplaceRetrying
-	// it is the time of the next attempt to replace.
-	RenewAt time.Time
-	// ExpiresAt is the expiry, if known, for EventRegistered, EventRenewed,
-	// EventRetrying and EventReplaced.
-	ExpiresAt time.Time
-	// Diagnostics belong to this step. The call that closes the instance returns them too.
-	Diagnostics hcl.Diagnostics
-	// Dropped is how many events were missed, for EventDropped.
-	Dropped int
-	// Generation says which of the instance's leases this is about: 0 for the
-	// one that was registered, 1 for its successor, and so on.
-	Generation int
-	// Old is set if a successor has taken that generation's place.
-	Old bool
-}
+// See [renewal.Event] for its fields.
+type Event = renewal.Event
 
 // EventKind says what happened in an [Event].
-type EventKind uint8
+type EventKind = renewal.EventKind
 
 // The kinds of event. A refused registration has none.
 const (
-	EventRegistered EventKind = iota // the instance is tracked
-	EventRenewing                    // a Renew call starts
-	EventRenewed                     // it succeeded
-	EventRetrying                    // it failed, and will be tried again
-	EventLost                        // the instance is no longer live
-	EventClosing                     // its Close call starts
-	EventClosed                      // that call ended or was abandoned
-	EventDropped                     // the observer missed events
-
-	EventCloseRetrying   // a Close call failed, and the next one starts
-	EventReplacing       // a Reopen call starts
-	EventReplaced        // it succeeded; the event describes the successor
-	EventReplaceRetrying // it failed, and will be tried again
+	EventRegistered      = renewal.EventRegistered      // the instance is tracked
+	EventRenewing        = renewal.EventRenewing        // a Renew call starts
+	EventRenewed         = renewal.EventRenewed         // it succeeded, or a Reopen gave nothing new
+	EventRetrying        = renewal.EventRetrying        // it failed, and will be tried again
+	EventLost            = renewal.EventLost            // the lease is no longer live
+	EventReplacing       = renewal.EventReplacing       // a Reopen call starts
+	EventReplaced        = renewal.EventReplaced        // it succeeded; the event describes the successor
+	EventReplaceRetrying = renewal.EventReplaceRetrying // it failed, and is tried again at RenewAt unless that is zero
+	EventClosing         = renewal.EventClosing         // a close makes its first call for the lease
+	EventCloseRetrying   = renewal.EventCloseRetrying   // that call failed, and the next one starts
+	EventClosed          = renewal.EventClosed          // its last call ended or was abandoned
+	EventDropped         = renewal.EventDropped         // the observer missed events
 )
-
-// String returns the kind in lower case, as in "renewed".
-func (k EventKind) String() string {
-	return nameOf(k, "registered", "renewing", "renewed", "retrying", "lost", "closing", "closed", "dropped",
-		"close retrying", "replacing", "replaced", "replace retrying")
-}
 
 // SlogObserver returns an Observer that logs each event to logger, or to
 // slog.Default if that is nil. The start of a call is logged at Debug, a loss
@@ -83,7 +50,7 @@ func SlogObserver(logger *slog.Logger) Observer {
 		logger = slog.Default()
 	}
 	return func(ctx context.Context, e Event) {
-		level := e.level()
+		level := levelOf(&e)
 		if !logger.Enabled(ctx, level) {
 			return
 		}
@@ -118,7 +85,7 @@ func SlogObserver(logger *slog.Logger) Observer {
 	}
 }
 
-func (e *Event) level() slog.Level {
+func levelOf(e *Event) slog.Level {
 	switch {
 	case e.Kind == EventLost && !e.Old || e.Kind == EventClosed && e.Diagnostics.HasErrors():
 		return slog.LevelError

@@ -19,7 +19,7 @@ import (
 const refused = ": Cannot register ephemeral resource instance"
 
 func TestR1RefusalClosesTheImpl(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a", spec{private: "first"})
 		w.wantDiags(w.try("a", spec{private: "second", renewIn: -time.Second, close: takes(time.Second, failure("no"))}),
 			"error misuse a"+refused, "error provider a: no")
@@ -66,11 +66,11 @@ func TestR1MistakesDoNotPanic(t *testing.T) {
 			pointerKey.Resource.Key = (*addrs.IntKey)(nil)
 			w.wantDiags(w.RegisterInstance(noContext, pointerKey, registration{}), "error misuse p"+refused)
 			w.wantDiags(w.RegisterInstance(noContext, addr("a"), registration{Impl: (*stub)(nil), ConfigBody: (*hclsyntax.Body)(nil), RenewAt: time.Now()}))
-			w.open("b", spec{close: takes(0, hcl.Diagnostics{nil, {Severity: hcl.DiagError, Summary: "odd", Extra: (*ephemeral.DiagnosticExtra)(nil)}})})
-			w.at(time.Since(w.start) + time.Second)
-			w.wantDiags(w.Close(noContext), "error panic a: Renewal crashed", "error panic a: Close crashed", "error provider b: odd")
+			w.open("b", spec{close: failsOnceWith(hcl.Diagnostics{nil, {Severity: hcl.DiagError, Summary: "odd", Extra: (*ephemeral.DiagnosticExtra)(nil)}})})
+			w.at(time.Since(w.start) + time.Millisecond)
+			w.wantDiags(w.Close(noContext), "warning panic a: Renewal crashed", "error panic a: Close crashed", "warning provider b: odd")
 		}
-	}, nil, ephemeral.WithClock(nil), ephemeral.WithObserver(nil), ephemeral.WithJitterSource(nil), ephemeral.WithRetries(-1),
+	}, nil, ephemeral.WithClock(nil), ephemeral.WithObserver(nil), ephemeral.WithJitterSource(nil), ephemeral.WithOutageRetries(-1),
 		ephemeral.WithCloseConcurrency(-1), ephemeral.WithCloseTimeout(-1), ephemeral.WithShutdownTimeout(0))
 }
 
@@ -95,7 +95,7 @@ func TestR2RegistrationDuringAClose(t *testing.T) {
 }
 
 func TestR3InstanceValue(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a[0]", spec{close: takes(time.Second, nil)})
 		w.open("lost", spec{renewIn: time.Second, renew: replies(failure("no"))})
 		marked := cty.ObjectVal(map[string]cty.Value{"x": cty.True.Mark("inner")}).Mark("outer")
@@ -141,7 +141,7 @@ func TestR3ReadsDoNotAllocate(t *testing.T) {
 	})
 }
 
-// Reads take no lock, so this is for the race detector as much as for the values.
+// This is for the race detector as much as for the values.
 func TestR3ReadsWhileTheIndexChanges(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.open("stays", spec{})
@@ -214,7 +214,7 @@ func TestR4ObserverMayClose(t *testing.T) {
 			w.log("returned", "", nil)
 		}
 	}
-	inWorld(t, func(made *world) {
+	inCappedWorld(t, func(made *world) {
 		w = made
 		w.open("a", spec{renewIn: time.Second, renew: replies(failure("no"))})
 		w.at(time.Minute)
@@ -222,8 +222,22 @@ func TestR4ObserverMayClose(t *testing.T) {
 	}, ephemeral.WithObserver(observer))
 }
 
+func TestR4ObserverMayCloseAgain(t *testing.T) {
+	var w *world
+	inWorld(t, func(made *world) {
+		w = made
+		w.open("a", spec{close: takes(second, nil)})
+		w.wantDiags(w.close())
+		w.wantTime(second)
+	}, ephemeral.WithObserver(func(ctx context.Context, e ephemeral.Event) {
+		if e.Kind == ephemeral.EventClosing {
+			w.wantDiags(w.Close(ctx))
+		}
+	}))
+}
+
 func TestR4NothingWaitsForAHungCall(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("renewing", spec{renewIn: -1, renew: w.hangRenew})
 		w.open("closing", spec{close: w.hangClose})
 		result := async(func() hcl.Diagnostics { return w.CloseInstances(w.t.Context(), block("closing")) })

@@ -22,7 +22,7 @@ import (
 )
 
 func TestN1ActorsAreIndependent(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("hung", spec{renewIn: time.Second, renew: w.hangRenew})
 		w.open("failing", spec{renewIn: time.Second, renew: replies(failure("no"))})
 		w.open("fine", spec{renewIn: time.Second, renew: every(time.Second)})
@@ -92,7 +92,7 @@ func TestN2PastTimesRenewAtOnceButNotInALoop(t *testing.T) {
 		w.open("a", spec{renewIn: -time.Hour, renew: every(-time.Hour)})
 		w.open("once", spec{renewIn: -time.Hour, expiry: time.Millisecond, private: "p"})
 		w.at(250 * time.Millisecond)
-		w.wantCalls("0s renew a", "100ms renew a", "200ms renew a", "0s renew once p")
+		w.wantCalls("0s renew a", "100ms renew a", "0s renew once p")
 		w.wantState("once", isLive)
 		w.wantDiags(w.close())
 		w.wantCalls("250ms close a", "250ms close once p")
@@ -100,7 +100,7 @@ func TestN2PastTimesRenewAtOnceButNotInALoop(t *testing.T) {
 }
 
 func TestN2LateSuccessKeepsItsPrivateData(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a", spec{renewIn: -1, private: "old", renew: rotates(2*time.Minute, "new")})
 		w.at(3 * time.Minute)
 		w.wantState("a", isLost)
@@ -121,7 +121,7 @@ func TestN3FailureLosesTheInstance(t *testing.T) {
 			return nil, nil
 		},
 	} {
-		inWorld(t, func(w *world) {
+		inCappedWorld(t, func(w *world) {
 			w.open("a", spec{renewIn: time.Second, private: "p", body: sampleBody(t), renew: renew})
 			w.at(time.Minute + time.Second)
 			w.wantState("a", isLost)
@@ -137,7 +137,7 @@ func TestN3FailureLosesTheInstance(t *testing.T) {
 }
 
 func TestN3Timeout(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		var cause error
 		w.open("a", spec{renewIn: -1, renew: func(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 			<-ctx.Done()
@@ -153,7 +153,7 @@ func TestN3Timeout(t *testing.T) {
 		}
 		w.wantDiags(w.close(), "error timeout a: Renewal timed out", "error provider a: the real reason")
 	})
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a", spec{renewIn: -1, renew: untilCancelled})
 		w.at(24 * time.Hour)
 		w.wantState("a", isLive)
@@ -162,7 +162,7 @@ func TestN3Timeout(t *testing.T) {
 }
 
 func TestN3Expiry(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("idle", spec{expiry: time.Second})
 		w.open("slow", spec{renewIn: -1, expiry: time.Second, renew: rotates(2*time.Second, "new")})
 		w.at(time.Second - 1)
@@ -171,7 +171,7 @@ func TestN3Expiry(t *testing.T) {
 		w.wantState("idle", isLost)
 		w.at(time.Minute)
 		w.wantState("slow", isLost)
-		w.wantDiags(w.close(), "error expired idle: Lease expired", "error expired slow: Lease expired")
+		w.wantDiags(w.close(), "error expired idle: Lease expired", "error timeout slow: Renewal timed out", "error expired slow: Lease expired")
 		w.wantCalls("0s renew slow", "1m0s close idle", "1m0s close slow new")
 	})
 }
@@ -210,36 +210,37 @@ func TestN4RetriesBackOff(t *testing.T) {
 	}
 }
 
-func TestN4RetryNeverOverlaps(t *testing.T) {
+func TestN4RetryOverlapsOnlyACallThatWasGivenUp(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.open("a", spec{renewIn: -1, renew: w.hangRenew})
 		w.at(time.Hour)
 		w.wantState("a", isLost)
-		w.wantCalls("0s renew a")
-		w.wantDiags(w.close(), "error timeout a: Renewal timed out", "error timeout a x2: Renewal still running", stillRenewing("a"))
-	}, ephemeral.WithRetries(2))
+		w.wantCalls("0s renew a", "1m1s renew a", "2m2s renew a")
+		w.wantDiags(w.close(), "error timeout a x3: Renewal timed out", stillRenewing("a"))
+	}, steadyRetries(ephemeral.WithRetries(2))...)
 }
 
 func TestN4FailuresMadeGoodAreWarnings(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		no := replies(failure("no"))
 		w.open("good", spec{renewIn: -1, renew: inTurn(no, every(time.Second), no, every(time.Hour))})
 		w.open("notyet", spec{renewIn: time.Minute, renew: no})
 		w.at(time.Minute)
 		w.wantState("good", isLive)
 		w.wantState("notyet", isLive)
-		w.wantDiags(w.close(), "warning provider good x2: no", "error provider notyet: no")
+		w.wantDiags(w.close(), "warning provider good x2: no", "warning provider notyet: no")
 	}, ephemeral.WithRetries(1))
 }
 
 func TestN5DiagnosticsAreFoldedAndCapped(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		calls := 0
 		w.open("a", spec{renewIn: time.Second, renew: func(context.Context, renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-			if calls++; calls > 100 {
+			calls++
+			if calls > 100 {
 				return nil, failure("the end")
 			}
-			return &renewal.Request{RenewAt: time.Now()}, append(warning("same"), warning(fmt.Sprint(calls))...)
+			return &renewal.Request{RenewAt: time.Now().Add(time.Second)}, append(warning("same"), warning(fmt.Sprint(calls))...)
 		}})
 		w.at(time.Hour)
 		want := []string{"warning provider a x100: same"}
@@ -290,7 +291,7 @@ func (c *sleepyClock) Now() time.Time { return c.Clock.Now().Add(time.Duration(c
 
 func TestN7WallClockJumps(t *testing.T) {
 	sleepy := &sleepyClock{Clock: clock.New()}
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a", spec{renewIn: 8 * time.Hour})
 		w.open("b", spec{expiry: 8 * time.Hour})
 		w.at(time.Second)
@@ -319,7 +320,8 @@ func TestN5ACancelledCallLosesNothingOfItsOwn(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(w.t.Context())
 		for name, says := range map[string]string{"a": "stop", "b": "revoke it by hand: context canceled", "c": "the backend was stopped", "d": ""} {
 			w.open(name, spec{ctx: ctx, renewIn: -1, renew: func(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
-				if <-ctx.Done(); says == "" {
+				<-ctx.Done()
+				if says == "" {
 					panic(ctx.Err())
 				}
 				return nil, failure(says)
@@ -338,11 +340,11 @@ func TestN5ACancelledCallLosesNothingOfItsOwn(t *testing.T) {
 func TestN6CancelsTheCallOfAnExpiredInstance(t *testing.T) {
 	inWorld(t, func(w *world) {
 		ctx, cancel := context.WithCancel(w.t.Context())
-		w.open("a", spec{ctx: ctx, renewIn: -1, expiry: time.Second, renew: untilCancelled})
-		w.at(2 * time.Second)
+		w.open("a", spec{ctx: ctx, renewIn: -1, expiry: time.Second / 2, renew: untilCancelled})
+		w.at(700 * time.Millisecond)
 		cancel()
-		w.at(2 * time.Second)
+		w.at(700 * time.Millisecond)
 		w.wantDiags(w.close(), "error expired a: Lease expired")
-		w.wantTime(2 * time.Second)
+		w.wantTime(700 * time.Millisecond)
 	})
 }

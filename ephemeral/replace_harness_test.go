@@ -1,9 +1,11 @@
 package ephemeral_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -21,10 +23,9 @@ type reopenFunc = func(ctx context.Context, attempt int, next *spec) hcl.Diagnos
 // from, as in "b1(a1)".
 func (w *world) replaceable(name string, s spec, before reopenFunc) {
 	w.t.Helper()
-	attempts, generations := 0, 0
+	var attempts, generations atomic.Int64
 	open := func(s spec) registration {
-		generation := fmt.Sprint(name, generations)
-		generations++
+		generation := fmt.Sprint(name, generations.Add(1)-1)
 		reg := w.registration(generation, s)
 		var inputs []string
 		for _, dep := range s.dependsOn {
@@ -33,7 +34,8 @@ func (w *world) replaceable(name string, s spec, before reopenFunc) {
 				inputs = append(inputs, first)
 			}
 		}
-		if reg.Value = cty.StringVal(generation); inputs != nil {
+		reg.Value = cty.StringVal(cmp.Or(s.value, generation))
+		if inputs != nil && s.value == "" {
 			reg.Value = cty.StringVal(generation + "(" + strings.Join(inputs, " ") + ")")
 		}
 		return reg
@@ -41,11 +43,10 @@ func (w *world) replaceable(name string, s spec, before reopenFunc) {
 	reg := open(s)
 	reg.Reopen = func(ctx context.Context) (registration, hcl.Diagnostics) {
 		w.log("reopen", name, nil)
-		attempts++
 		next := s
 		var diags hcl.Diagnostics
 		if before != nil {
-			diags = before(ctx, attempts, &next)
+			diags = before(ctx, int(attempts.Add(1)), &next)
 		}
 		if diags.HasErrors() {
 			return registration{}, diags

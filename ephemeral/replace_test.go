@@ -51,7 +51,7 @@ func TestP1NoWaveIsMissed(t *testing.T) {
 		wave := w.wantWave(130*second, "a b")
 		w.wantDiags(w.release(wave))
 		w.wantDiags(w.release(wave))
-		w.wantCalls("2m10s close a0", "2m10s close a1", "2m10s close a2", "2m10s close b0")
+		w.wantCalls("2m10s close a2", "2m10s close b0") // a0 and a1 were closed as they expired
 
 		waiting := async(func() hcl.Diagnostics {
 			if _, err := w.NextWave(w.t.Context()); !errors.Is(err, ephemeral.ErrClosed) {
@@ -78,9 +78,6 @@ func TestP2When(t *testing.T) {
 		"less than a third is left by then": {at: 90 * second, spec: func(w *world) spec {
 			return spec{expiry: minute, renewIn: 30 * second, renew: w.extends(100 * second)}
 		}},
-		"expired on arrival": {
-			spec: func(*world) spec { return spec{expiry: -1} }, diags: []string{"warning expired a: Lease expired"},
-		},
 		"no expiry, and three retries fail": {
 			spec: func(*world) spec { return spec{renewIn: minute, renew: replies(failure("no"))} },
 			at:   63 * second, diags: []string{"warning provider a x4: no"},
@@ -97,9 +94,18 @@ func TestP2When(t *testing.T) {
 				w.wantValue("a", "a1")
 				w.wantDiags(w.release(wave), tc.diags...)
 				w.wantDiags(w.close())
-			}, steadyRetries(ephemeral.WithOutageRetries(time.Hour))...)
+			}, steadyRetries()...)
 		})
 	}
+}
+
+func TestP2ExpiredOnArrival(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: -1}, lastsForEver)
+		w.wantWave(0, "a")
+		w.wantValue("a", "a1")
+		w.wantDiags(w.close(), "error expired a: Lease expired")
+	})
 }
 
 func TestP2NotWhileRenewalWorks(t *testing.T) {
@@ -113,7 +119,7 @@ func TestP2NotWhileRenewalWorks(t *testing.T) {
 }
 
 func TestP2LostIsReplacedAtOnceUnlessCancelled(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		ctx, cancel := context.WithCancel(w.t.Context())
 		w.replaceable("lost", spec{expiry: time.Hour, renewIn: second, renew: replies(failure("no"))}, lastsForEver)
 		w.replaceable("pending", spec{ctx: ctx, renewIn: time.Hour}, nil)
@@ -142,22 +148,22 @@ func TestP3MakeBeforeBreak(t *testing.T) {
 		w.wantValue("a", "a1")
 		w.at(2 * minute)
 		w.wantValue("a", "a1")
-		w.wantDiags(w.release(wave)) // the old one has expired, which is no fault
+		w.wantDiags(w.release(wave)) // the old one was closed as it expired, which is no fault
 		w.wantValue("a", "a1")
-		w.wantCalls("15s renew a0 p", "40s reopen a", "45s renew a0 p", "2m0s close a0 p")
+		w.wantCalls("15s renew a0 p", "40s reopen a", "45s renew a0 p", "1m0s close a0 p")
 		w.wantDiags(w.close())
 	})
 }
 
 func TestP3DrainTimeout(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.replaceable("a", spec{expiry: minute, close: takes(0, failure("no"))}, nil)
 		w.at(100 * second)
 		w.wantCalls("40s reopen a", "45s close a0", "1m20s reopen a", "1m25s close a1")
 		w.wantDiags(w.release(w.nextWave("a")))
 		diags := w.CloseInstances(w.t.Context(), block("a"))
 		w.wantDiags(diags, "error provider a x2: no", "error provider a: no")
-		if extra := diags[0].Extra.(*ephemeral.DiagnosticExtra); diags[0].Detail != "ephemeral.t.a: This happened 2 times." || extra.Detail != "This happened 2 times." {
+		if extra := diags[0].Extra.(*ephemeral.DiagnosticExtra); diags[0].Detail != "ephemeral.t.a: This happened 2 times." || extra.Detail != "" {
 			t.Errorf("got %q and %q", diags[0].Detail, extra.Detail)
 		}
 		w.wantState("a", isAbsent)
@@ -213,8 +219,11 @@ func TestP4Timeout(t *testing.T) {
 			time.Sleep(3 * minute) // a success counts, however late
 			return nil
 		})
-		w.wantDiags(w.release(w.wantWave(44*minute+second, "a")), "warning timeout a x2: Replacement timed out")
-		w.wantCalls("40m0s reopen a", "41m1s reopen a", "44m1s close a0")
+		w.wantDiags(w.release(w.wantWave(44*minute+second, "a")), "warning timeout a x3: Replacement timed out")
+		w.wantCalls("40m0s reopen a", "41m1s reopen a", "42m2s reopen a", "43m3s reopen a", "44m1s close a0")
+		w.at(time.Hour)
+		w.wantValue("a", "a1")
+		w.wantCalls("45m2s close a2", "46m3s close a3")
 		w.wantDiags(w.close())
 	}, steadyRetries()...)
 }
@@ -352,8 +361,8 @@ func TestReplacementEvents(t *testing.T) {
 		"41s replacing 0 false - - 0",
 		"41s replaced 1 false 1m11s 1m41s 0",
 		"1m0s lost 0 true - - 0",
-		"1m1s closing 0 true - - 0",
-		"1m1s closed 0 true - - 0",
+		"1m0s closing 0 true - - 0",
+		"1m0s closed 0 true - - 0",
 		"1m1s closing 1 false - - 0",
 		"1m1s closed 1 false - - 0",
 	}
@@ -385,6 +394,27 @@ func TestP3SlowReadFindsNoGap(t *testing.T) {
 	}, ephemeral.WithClock(c))
 }
 
+func TestD2AReopenThatIsOvertakenOnItsWayBackIsHeardOf(t *testing.T) {
+	var events []string
+	c := &stallingClock{Clock: clock.New()}
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute}, func(_ context.Context, attempt int, _ *spec) hcl.Diagnostics {
+			if attempt > 1 {
+				return nil
+			}
+			time.Sleep(second) // until no other goroutine is about to read the clock
+			c.stall.Store(int64(11 * second))
+			return failure("no")
+		})
+		w.wantWave(51*second, "a")
+		w.at(53 * second)
+		w.wantDiags(w.close(), "warning timeout a: Replacement timed out", "warning provider a: no")
+	}, steadyRetries(ephemeral.WithClock(c), heard(&events, ephemeral.EventReplacing, ephemeral.EventReplaceRetrying, ephemeral.EventReplaced))...)
+	if want := []string{"40s replacing", "50s replace retrying", "51s replacing", "51s replaced"}; !slices.Equal(events, want) {
+		t.Errorf("the observer heard %q, want %q", events, want)
+	}
+}
+
 func TestP6ReopenIsReportedWhileItsSuccessorCloses(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.replaceable("a", spec{expiry: minute}, func(_ context.Context, _ int, next *spec) hcl.Diagnostics {
@@ -393,7 +423,7 @@ func TestP6ReopenIsReportedWhileItsSuccessorCloses(t *testing.T) {
 			return hcl.Diagnostics{{Severity: hcl.DiagWarning, Summary: "careful"}}
 		})
 		w.at(41 * second)
-		w.wantDiags(w.close(), "warning provider a: careful", "warning timeout a: Replacement still running at close")
+		w.wantDiags(w.close(), "warning provider a: careful", "error timeout a: Close timed out")
 		w.at(time.Hour)
 	}, ephemeral.WithShutdownTimeout(5*second))
 }

@@ -2,244 +2,211 @@ package ephemeral
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"slices"
 	"sync/atomic"
+	"time"
 
-	"github.com/benbjohnson/clock"
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/core/alarm"
+	"github.com/tflease/tflease/internal/core/fault"
 	"github.com/tflease/tflease/internal/core/succession"
 	"github.com/tflease/tflease/internal/core/tally"
 	"github.com/tflease/tflease/renewal"
 )
 
-// A replacer drives the planner of package succession: it tells it what happens
-// to leases, keeps its timer, and carries out its decisions.
-type replacer struct {
-	tracker *Resources
-	cfg     succession.Config
-	used    bool // some instance has opted in; guarded by the tracker's lock
+// This file drives the planner of package succession: it tells it what happens to
+// leases, keeps its timer, and carries out its decisions. The tracker's lock guards
+// all of it.
 
-	mu       sync.Mutex // taken after the tracker's and the supervisor's, before the feed's
-	alarm    *alarm.Alarm
-	planner  *succession.Planner[*instance]
-	stopped  bool
-	wave     uint64                // the latest that is complete
-	replaced map[*lineage]struct{} // in complete waves that NextWave has not returned
-	changed  chan struct{}         // closed when a wave is complete, or on stopping
+// A series is what the generations of one instance share.
+type series struct {
+	ctx     context.Context
+	reopen  func(context.Context) (ResourceInstanceRegistration, hcl.Diagnostics)
+	unwatch func() bool // ends the wait for ctx
 
-	orphans map[addrs.AbsResourceInstance]tally.Log // diagnostics that came after their instance was reported
+	current  *lease
+	open     []*lease   // the generations and rejected successors that are not yet closed
+	running  []*attempt // those that have not returned, unless a close has taken them
+	halted   bool       // no further successor is wanted
+	requests []*request // the calls of Replace that wait for the next attempt's end
+
+	saved    *tally.Log // the diagnostics of unattended closes
+	reported bool       // the close of the last generation has taken those
 }
 
-// A lineage is what the generations of one instance share.
-type lineage struct {
-	addr   addrs.AbsResourceInstance
-	ctx    context.Context
-	reopen func(context.Context) (ResourceInstanceRegistration, hcl.Diagnostics)
-
-	// Guarded by the replacer's lock.
-	current    *generation
-	unwatch    func() bool // ends the wait for ctx
-	unreported tally.Log   // the diagnostics, already described, of closes that no caller made
-	reported   bool        // the close of the last generation has taken those
-}
-
-// A generation wraps the Impl of an instance that the planner knows, so that
-// other instances need no field for it.
+// A generation is the part of a lease's record that only replacement needs.
 type generation struct {
-	ResourceInstance
-	lineage *lineage // nil for an instance that only depends on replaceable ones
-	number  int
-	old     atomic.Bool
+	series    *series                        // nil for a lease that only depends on replaceable ones
+	plan      *succession.Generation[*lease] // nil once the planner is done with it
+	number    int
+	id        string
+	expiresAt time.Time
 
-	// Guarded by the replacer's lock.
-	plan      *succession.Generation[*instance] // nil once closed
-	claimed   bool
-	parts     int       // of its close that have not ended: its own, and the wait for an attempt
-	attempt   *attempt  // to open its successor, while in flight
-	attempts  tally.Log // the diagnostics of those
-	lostInUse bool      // it was lost before its successor came
+	attempt   *attempt        // the latest to open its successor, until one succeeds or it returns
+	attempts  tally.Log       // the diagnostics of those
+	lastError *hcl.Diagnostic // the latest error among them
+	gap       *gap            // set while it is in one
+
+	old            bool
+	leftJobWithout bool        // the runtime went without a valid lease before the successor came
+	sameAsAnother  atomic.Bool // another generation is the same lease, so this one gets no Close
 }
 
-// generation returns nil for an instance that replacement does not concern.
-func (inst *instance) generation() *generation {
-	g, _ := inst.impl.(*generation)
-	return g
-}
-
-func (inst *instance) generationNumber() int {
-	if g := inst.generation(); g != nil {
-		return g.number
-	}
-	return 0
-}
-
-// ownImpl returns the Impl as it was registered.
-func (inst *instance) ownImpl() ResourceInstance {
-	if g := inst.generation(); g != nil {
-		return g.ResourceInstance
-	}
-	return inst.impl
-}
-
-func newReplacer(r *Resources, c clock.Clock, cfg succession.Config) *replacer {
-	x := &replacer{tracker: r, cfg: cfg, planner: succession.New[*instance](cfg), changed: make(chan struct{})}
-	x.orphans = map[addrs.AbsResourceInstance]tally.Log{}
-	x.alarm = alarm.New(c, &x.mu, x.step)
-	return x
-}
-
-// unlock sets the timer by what the planner has been told, and releases the lock.
-func (x *replacer) unlock() {
-	if at := x.planner.Deadline(x.alarm.Now()); at == alarm.Never || x.stopped {
-		x.alarm.Stop()
-	} else {
-		x.alarm.RingBy(at)
-	}
-	x.mu.Unlock()
-}
-
-// add makes a new instance known to the planner, if it has opted in or depends
-// on one that has. It needs the tracker's lock.
-func (x *replacer) add(ctx context.Context, inst *instance, reg *ResourceInstanceRegistration) {
-	if reg.Reopen == nil && (!x.used || inst.impl == nil || inst.dependsOn == nil) {
-		return
-	}
-	x.used = true
-	x.mu.Lock()
-	defer x.unlock()
+// plan makes a new lease known to the planner, if it has opted in or depends on one that has.
+func (r *Resources) plan(ctx context.Context, l *lease, reg *ResourceInstanceRegistration) {
 	if reg.Reopen != nil {
-		l := &lineage{addr: inst.addr(), ctx: ctx, reopen: reg.Reopen}
-		l.current = &generation{
-			ResourceInstance: inst.impl, lineage: l,
-			plan: x.planner.Add(x.alarm.Now(), inst, inst.resource.addr, inst.dependsOn.list(), reg.times()),
+		s := &series{ctx: ctx, reopen: reg.Reopen, current: l, open: []*lease{l}}
+		l.gen = &generation{series: s, id: reg.ID, expiresAt: reg.ExpiresAt, plan: r.planner.Add(r.alarm.Now(), &l.Member, l.JitterKey(), reg.times())}
+		s.unwatch = context.AfterFunc(ctx, func() {
+			r.mu.Lock()
+			defer r.unlock()
+			if s.current.gen.attempt == nil { // or else its end halts the series
+				r.halt(s)
+			}
+		})
+		r.arm()
+	} else if l.impl != nil {
+		if plan := r.planner.Follow(&l.Member); plan != nil {
+			l.gen = &generation{plan: plan}
 		}
-		l.unwatch = context.AfterFunc(ctx, func() { x.cancelled(l) })
-		inst.impl = l.current
-	} else if plan := x.planner.Follow(inst, inst.dependsOn.list()); plan != nil {
-		inst.impl = &generation{ResourceInstance: inst.impl, plan: plan}
 	}
 }
 
-// cancelled ends the replacement of a lineage whose context has ended, so that no
-// wave waits for it. If an attempt is in flight, its end does that.
-func (x *replacer) cancelled(l *lineage) {
-	x.mu.Lock()
-	defer x.unlock()
-	if g := l.current; !g.claimed && g.attempt == nil {
-		x.planner.Halt(g.plan)
-	}
-}
-
-func (reg *ResourceInstanceRegistration) times() succession.Times {
-	return succession.Times{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt}
-}
-
-// renewal passes on the outcome of a renewal. The supervisor's lock is held.
-func (x *replacer) renewal(inst *instance, e *renewal.Event) {
-	g := inst.generation()
-	if g == nil || g.lineage == nil || e.Kind == renewal.EventRenewing {
+// unplan lets go of what l was opened from.
+func (r *Resources) unplan(l *lease) {
+	g := l.gen
+	if g == nil {
 		return
 	}
-	x.mu.Lock()
-	defer x.unlock()
-	switch now := x.alarm.Now(); {
-	case g.claimed:
-	case g.lineage.ctx.Err() != nil:
-		x.planner.Halt(g.plan)
-	case e.Kind == renewal.EventRenewed:
-		x.planner.Renewed(now, g.plan, succession.Times{RenewAt: e.RenewAt, ExpiresAt: e.ExpiresAt})
-	case e.Kind == renewal.EventRetrying:
-		x.planner.RenewalFailed(now, g.plan)
-	case e.Kind == renewal.EventLost:
-		x.planner.Lost(now, g.plan)
+	if g.plan != nil {
+		r.planner.Closed(g.plan)
+		g.plan = nil
+	}
+	if s := g.series; s != nil {
+		s.open = slices.DeleteFunc(s.open, func(other *lease) bool { return other == l })
 	}
 }
 
-// step is entered with the lock held, and releases it.
-func (x *replacer) step() {
-	defer x.unlock()
-	now := x.alarm.Now()
-	work := x.planner.Step(now)
-	for _, timeout := range work.TimedOut {
-		x.timeOut(now, timeout.Owner, timeout.Wait)
+// halt ends the replacement of a series for good, so that nothing waits for it.
+func (r *Resources) halt(s *series) {
+	if s.halted {
+		return
 	}
-	for _, inst := range work.Open {
-		x.begin(now, inst)
-	}
-	if work.Wave != 0 {
-		x.announce(work.Wave, work.Replaced)
-	}
-	if work.Collect {
-		go x.tracker.closeOld()
+	s.halted = true
+	s.unwatch()
+	r.planner.Halt(s.current.gen.plan)
+	if len(s.requests) > 0 {
+		r.answer(s, hcl.Diagnostics{fault.Error(FaultCancelled, cannotReplace, "It is being closed, or its context has ended.")})
 	}
 }
 
-// announce hands a complete wave to NextWave.
-func (x *replacer) announce(wave uint64, old []*instance) {
-	if x.replaced == nil {
-		x.replaced = map[*lineage]struct{}{}
-	}
-	for _, inst := range old {
-		x.replaced[inst.generation().lineage] = struct{}{}
-	}
-	x.wave = wave
-	close(x.changed)
-	x.changed = make(chan struct{})
-}
+var errClosing = errors.New("the instance is being closed")
 
-// release releases the waves up to the given number, and returns the old
-// generations that may close. The caller holds the tracker's lock, and claims them.
-func (x *replacer) release(wave uint64) []*instance {
-	x.mu.Lock()
-	defer x.unlock()
-	x.planner.Release(wave)
-	return x.planner.Collect()
-}
-
-// claim notes that a close has taken g. It cancels an attempt to replace g, and
-// returns it. It needs the tracker's lock. It does not set the timer, or each of
-// many claims could wait for a step: the caller ends with wake.
-func (x *replacer) claim(g *generation) *attempt {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	g.claimed, g.parts = true, 1
-	x.planner.Closing(g.plan)
-	if g.lineage != nil && g.lineage.current == g {
-		g.lineage.unwatch()
-		delete(x.replaced, g.lineage)
+// interrupt tells the planner that a close has claimed l. If l is the current
+// generation, it cancels the attempts that are running, and returns them.
+func (r *Resources) interrupt(l *lease) (running []*attempt) {
+	g := l.gen
+	if g == nil || g.plan == nil {
+		return nil
+	}
+	r.planner.Closing(g.plan)
+	if s := g.series; s != nil && s.current == l {
+		r.halt(s)
+		delete(r.waves.replaced, s)
+		running, s.running = s.running, nil
 	}
 	if g.attempt != nil {
 		g.attempt.cancel(errClosing)
-		x.planner.Interrupted(g.plan)
 	}
-	return g.attempt
+	return running
 }
 
-// wake sets the timer after calls of claim. It needs the tracker's lock.
-func (x *replacer) wake() {
-	if x.used {
-		x.mu.Lock()
-		x.unlock()
+// notify takes an event from the supervisor, whose lock is held.
+func (r *Resources) notify(e renewal.Event) {
+	l := e.Renewer.(*lease)
+	e.Renewer = nil
+	if e.Kind == EventRenewed {
+		l.lastError.Store(nil)
+	}
+	l.noteError(e.Diagnostics)
+	g := l.gen
+	if g == nil || g.series == nil {
+		r.events.post(l, e)
+		return
+	}
+	r.mu.Lock()
+	defer r.unlock()
+	now := r.alarm.Now()
+	if e.Kind == EventRenewed {
+		g.expiresAt = e.ExpiresAt
+	}
+	switch {
+	case l.discarded:
+		return
+	case e.Kind == EventLost && !g.old && l.closing == nil && g.plan.InPlannedGap(now):
+		r.beginGap(now, l, e)
+	default:
+		r.events.post(l, e)
+	}
+	if g.series.ctx.Err() != nil {
+		r.halt(g.series)
+	}
+	switch {
+	case l.closing != nil && !l.closing.op.role.retries(), g.plan == nil:
+	case e.Kind == EventRenewed:
+		r.planner.Renewed(now, g.plan, e.RenewAt, e.ExpiresAt)
+	case e.Kind == EventRetrying:
+		r.planner.RenewalFailed(now, g.plan)
+	case e.Kind == EventLost:
+		r.planner.Lost(now, g.plan)
 	}
 }
 
-// partEnded lets go of what g was opened from, once all parts of its close have ended.
-func (x *replacer) partEnded(g *generation) {
-	x.mu.Lock()
-	defer x.unlock()
-	if g.parts--; g.parts == 0 {
-		x.planner.Closed(g.plan)
-		g.plan = nil
+// arm sets the timer for the next step.
+func (r *Resources) arm() {
+	if r.final != nil {
+		r.alarm.Stop()
+		return
+	}
+	at := r.planner.Deadline(r.alarm.Now())
+	if len(r.leftovers) > 0 {
+		at = min(at, r.retryAt)
+	}
+	if at == alarm.Never {
+		r.alarm.Stop()
+	} else {
+		r.alarm.RingBy(at)
 	}
 }
 
-// stop ends all planning, and every call of NextWave.
-func (x *replacer) stop() {
-	x.mu.Lock()
-	defer x.unlock()
-	x.stopped = true
-	close(x.changed)
+// unlock releases the lock after anything that may have changed the plan.
+func (r *Resources) unlock() {
+	r.arm()
+	r.mu.Unlock()
+}
+
+// step is entered with the lock held, and releases it.
+func (r *Resources) step() {
+	defer r.unlock()
+	now := r.alarm.Now()
+	work := r.planner.Step(now)
+	for _, timeout := range work.TimedOut {
+		r.timeOut(now, timeout)
+	}
+	for _, plan := range work.Open {
+		r.beginAttempt(now, plan)
+	}
+	if work.Wave != 0 {
+		r.announce(work.Wave, work.Replaced)
+	}
+	r.closeUnattended(work.Close)
+	r.closeUnattended(r.dueLeftovers(now))
+}
+
+// broadcast wakes the calls of NextWave and Replace.
+func (r *Resources) broadcast() {
+	close(r.changed)
+	r.changed = make(chan struct{})
 }

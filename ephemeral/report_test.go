@@ -19,7 +19,7 @@ import (
 )
 
 func TestD1AddressOrder(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		shared := failure("no")
 		for i, name := range []string{"b", `a["x"]`, "a[10]", "a[2]"} {
 			w.open(name, spec{close: takes(time.Duration(i), shared)})
@@ -87,7 +87,8 @@ func TestD2EventsComeAsTheyHappen(t *testing.T) {
 type tally struct{ heard, dropped int }
 
 func (n *tally) add(e ephemeral.Event) {
-	if n.dropped += e.Dropped; e.Kind != ephemeral.EventDropped {
+	n.dropped += e.Dropped
+	if e.Kind != ephemeral.EventDropped {
 		n.heard++
 	}
 }
@@ -144,6 +145,20 @@ func TestD2CloseWaitsForTheObserverWithinTheBound(t *testing.T) {
 			t.Errorf("at %v an event: got %+v, want %+v", tc.each, n, tc.want)
 		}
 	}
+}
+
+func TestD2ObserverHearsOfWhatIsAbandonedAtTheBound(t *testing.T) {
+	var last ephemeral.EventKind
+	inWorld(t, func(w *world) {
+		w.open("a", spec{close: w.hangClose})
+		if !w.close().HasErrors() || last != ephemeral.EventClosed {
+			t.Errorf("when Close returned, the last event was %v", last)
+		}
+		w.wantTime(30*second + time.Millisecond)
+	}, ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) {
+		time.Sleep(time.Millisecond)
+		last = e.Kind
+	}))
 }
 
 func TestD2CrashingObserver(t *testing.T) {

@@ -26,7 +26,17 @@ func failsToClose(n int32) closeFunc {
 	}
 }
 
-func TestC8Retries(t *testing.T) {
+func failsOnceWith(diags hcl.Diagnostics) closeFunc {
+	var called atomic.Bool
+	return func(context.Context) hcl.Diagnostics {
+		if called.Swap(true) {
+			return nil
+		}
+		return diags
+	}
+}
+
+func TestC4Retries(t *testing.T) {
 	var events []string
 	inWorld(t, func(w *world) {
 		w.open("a", spec{})
@@ -47,7 +57,7 @@ func TestC8Retries(t *testing.T) {
 	}
 }
 
-func TestC8WhatIsNotMadeGood(t *testing.T) {
+func TestC4WhatIsNotMadeGood(t *testing.T) {
 	for _, tc := range []struct {
 		close closeFunc
 		want  string
@@ -67,7 +77,7 @@ func TestC8WhatIsNotMadeGood(t *testing.T) {
 	}
 }
 
-func TestC8RefusedRegistration(t *testing.T) {
+func TestC4RefusedRegistration(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.wantDiags(w.close())
 		w.wantDiags(w.try("a", spec{close: failsToClose(1)}), "error misuse a: Cannot register ephemeral resource instance", "warning provider a: 503")
@@ -111,7 +121,7 @@ func TestC9BackEndsNarrowApart(t *testing.T) {
 	}, ephemeral.WithCloseRetries(1))
 }
 
-func TestN8RenewalOutlastsAnOutage(t *testing.T) {
+func TestN3RenewalOutlastsAnOutage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		downUntil := func(end time.Duration) renewFunc {
 			return func(context.Context, renewal.Request) (*renewal.Request, hcl.Diagnostics) {
@@ -143,25 +153,19 @@ func TestN8RenewalOutlastsAnOutage(t *testing.T) {
 				t.Errorf("severity %d for %v", d.Severity, d)
 			}
 		}
-	}, ephemeral.WithOutageRetries(5*minute), ephemeral.WithJitterSource(fixedSeed{}))
+	}, ephemeral.WithJitterSource(seed(1)))
 }
 
-type fixedSeed struct{}
-
-func (fixedSeed) Uint64() uint64 { return 1 }
-
-func TestN9TimesInThePast(t *testing.T) {
-	for _, limit := range []time.Duration{minute, -1} {
-		inWorld(t, func(w *world) {
-			past := every(-time.Hour)
-			w.open("a", spec{renewIn: -1, renew: inTurn(past, past, past, past, past, past, every(second), past, past, past, replies(nil))})
-			w.at(minute)
-			var want []string
-			for _, at := range strings.Fields("0s 100ms 300ms 700ms 1.5s 2.5s 3.5s 4.5s 4.6s 4.8s 5.2s") {
-				want = append(want, at+" renew a")
-			}
-			w.wantCalls(want...)
-			w.wantDiags(w.close(), "warning provider a: Renewal time in the past")
-		}, ephemeral.WithOutageRetries(limit), ephemeral.WithRetryBackoff(second, second))
-	}
+func TestN8TimesInThePast(t *testing.T) {
+	inWorld(t, func(w *world) {
+		past := every(-time.Hour)
+		w.open("a", spec{renewIn: -1, renew: inTurn(past, past, past, past, past, past, every(second), past, past, past, replies(nil))})
+		w.at(minute)
+		var want []string
+		for _, at := range strings.Fields("0s 100ms 300ms 700ms 1.5s 2.5s 3.5s 4.5s 4.6s 4.8s 5.2s") {
+			want = append(want, at+" renew a")
+		}
+		w.wantCalls(want...)
+		w.wantDiags(w.close(), "warning provider a: Renewal time in the past")
+	}, ephemeral.WithRetryBackoff(second, second))
 }

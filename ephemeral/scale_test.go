@@ -67,7 +67,7 @@ func TestC11RedactionIsCapped(t *testing.T) {
 }
 
 func TestC11LargeSecretsAreWithheld(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		huge := strings.Repeat("hunter2 ", 1<<17)
 		for name, reg := range map[string]registration{"private": {Private: []byte(huge)}, "value": {Value: cty.StringVal(huge)}} {
 			reg.RenewAt = time.Now()
@@ -87,7 +87,7 @@ func TestC11LargeSecretsAreWithheld(t *testing.T) {
 }
 
 func TestC11LongMessagesAreCut(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		long := hcl.Diagnostics{{Severity: hcl.DiagError, Detail: strings.Repeat("é", 4<<20)}}
 		registerMany(t, w.Resources, 1000, registration{Impl: &inert{close: func([]byte) hcl.Diagnostics { return long }}})
 		diags := w.close()
@@ -99,7 +99,7 @@ func TestC11LongMessagesAreCut(t *testing.T) {
 }
 
 func TestD1OriginalDetail(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.open("a", spec{close: takes(0, hcl.Diagnostics{{Severity: hcl.DiagError, Detail: "Denied."}})})
 		w.open("b", spec{private: "hunter2", close: func(context.Context) hcl.Diagnostics { panic("hunter2") }})
 		diags := w.close()
@@ -113,7 +113,7 @@ func TestD1OriginalDetail(t *testing.T) {
 }
 
 // fanIn registers n resources, and n more that each depend on all of those.
-func fanIn(t testing.TB, n int, prepare func([]addrs.ConfigResource) []addrs.ConfigResource) {
+func fanIn(t testing.TB, n int) {
 	r, reg := ephemeral.NewResources(), registration{Impl: new(inert)}
 	register := func(name string, i int) addrs.ConfigResource {
 		a := addrs.Resource{Mode: addrs.EphemeralResourceMode, Type: "t", Name: fmt.Sprint(name, i)}.Instance(addrs.NoKey).Absolute(addrs.RootModuleInstance)
@@ -126,7 +126,7 @@ func fanIn(t testing.TB, n int, prepare func([]addrs.ConfigResource) []addrs.Con
 	for i := range inputs {
 		inputs[i] = register("input", i)
 	}
-	reg.DependsOn = prepare(inputs)
+	reg.DependsOn = inputs
 	for i := range n {
 		register("dependent", i)
 	}
@@ -135,36 +135,27 @@ func fanIn(t testing.TB, n int, prepare func([]addrs.ConfigResource) []addrs.Con
 	}
 }
 
-var waysToShare = map[string]func([]addrs.ConfigResource) []addrs.ConfigResource{
-	"plain":  func(list []addrs.ConfigResource) []addrs.ConfigResource { return list },
-	"shared": ephemeral.ShareDependsOn,
-}
-
 func TestOneDependsOnTakesLinearMemory(t *testing.T) {
-	for name, prepare := range waysToShare {
-		allocated := func(n int) uint64 {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			fanIn(t, n, prepare)
-			runtime.ReadMemStats(&after)
-			return after.TotalAlloc - before.TotalAlloc
-		}
-		if small, large := allocated(50), allocated(500); large > 15*small {
-			t.Errorf("%s: %d bytes, and %d for ten times the size", name, small, large)
-		}
+	allocated := func(n int) uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		fanIn(t, n)
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if small, large := allocated(50), allocated(500); large > 15*small {
+		t.Errorf("%d bytes, and %d for ten times the size", small, large)
 	}
 }
 
 func BenchmarkOneDependsOn(b *testing.B) {
-	for name, prepare := range waysToShare {
-		for _, n := range []int{300, 3000} {
-			b.Run(fmt.Sprint(name, n), func(b *testing.B) {
-				b.ReportAllocs()
-				for b.Loop() {
-					fanIn(b, n, prepare)
-				}
-			})
-		}
+	for _, n := range []int{300, 3000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				fanIn(b, n)
+			}
+		})
 	}
 }
 

@@ -26,7 +26,8 @@ func (s slowStarter) Backend() string {
 // drainsAt45s opens an instance whose first generation reaches the drain timeout
 // at 45 s, and hangs in Close.
 func (w *world) drainsAt45s(lag time.Duration) {
-	reg := w.registration("a0", spec{expiry: minute, close: w.hangClose})
+	reg := w.registration("a0", spec{close: w.hangClose})
+	reg.ReplaceAt = w.start.Add(40 * second)
 	reg.Impl = slowStarter{reg.Impl, lag}
 	reg.Reopen = func(context.Context) (registration, hcl.Diagnostics) { return w.registration("a1", spec{}), nil }
 	w.wantDiags(w.RegisterInstance(w.t.Context(), addr("a"), reg))
@@ -44,7 +45,7 @@ func TestP3DrainThatEndsAtTheBoundIsReported(t *testing.T) {
 	} {
 		for _, lag := range []time.Duration{0, time.Millisecond} {
 			t.Run(name+"/"+lag.String(), func(t *testing.T) {
-				inWorld(t, func(w *world) {
+				inCappedWorld(t, func(w *world) {
 					w.drainsAt45s(lag)
 					w.at(45 * second)
 					w.wantDiags(closeIt(w), timedOut)
@@ -55,7 +56,7 @@ func TestP3DrainThatEndsAtTheBoundIsReported(t *testing.T) {
 		}
 	}
 	t.Run("stalled", func(t *testing.T) {
-		inWorld(t, func(w *world) {
+		inCappedWorld(t, func(w *world) {
 			w.drainsAt45s(minute)
 			w.at(45 * second)
 			w.wantDiags(w.CloseInstances(w.t.Context(), block("a")))
@@ -69,7 +70,7 @@ func TestP3DrainThatEndsAtTheBoundIsReported(t *testing.T) {
 }
 
 func TestP3DrainThatClosesItsOwnInstanceIsReported(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.replaceable("b", spec{expiry: minute, close: func(ctx context.Context) hcl.Diagnostics {
 			w.wantDiags(w.CloseInstances(ctx, block("b")))
 			return failure("no")
@@ -84,7 +85,7 @@ func TestP3DrainThatClosesItsOwnInstanceIsReported(t *testing.T) {
 }
 
 func TestP6LateSuccessorsThatFailToCloseAreReported(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		for range 3 {
 			w.replaceable("a", spec{expiry: minute}, func(_ context.Context, _ int, next *spec) hcl.Diagnostics {
 				time.Sleep(minute)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -18,40 +19,81 @@ var ErrClosed = errors.New("the tracker is closed")
 //
 // [Resources.InstanceValue] gives a successor's value as soon as it is open. The
 // lease that it replaced, an old generation, stays open and renewed until
-// [Wave.Release], so that its users have time to move on.
+// [Wave.Release], the drain timeout or its expiry, so that its users have time to move on.
 type Wave struct {
 	// Replaced lists the instances that have a new value, in address order.
 	Replaced []addrs.AbsResourceInstance
+	// ExpiresAt is when the last of its old generations expires. It is zero if
+	// none of them has a known expiry.
+	ExpiresAt time.Time
 
 	tracker *Resources
 	number  uint64
+}
+
+// waves has the complete waves that NextWave has not returned.
+type waves struct {
+	latest    uint64
+	replaced  map[*series]struct{}
+	expiresAt time.Time
+}
+
+// announce hands a complete wave to NextWave. It needs the lock.
+func (r *Resources) announce(number uint64, old []*lease) {
+	w := &r.waves
+	if len(w.replaced) == 0 {
+		*w = waves{replaced: map[*series]struct{}{}}
+	}
+	w.latest = number
+	for _, l := range old {
+		w.replaced[l.gen.series] = struct{}{}
+		if l.gen.expiresAt.After(w.expiresAt) {
+			w.expiresAt = l.gen.expiresAt
+		}
+	}
+	r.broadcast()
 }
 
 // NextWave blocks until a wave is complete, and returns it. None is ever missed:
 // waves that are completed while nobody is waiting are returned as one. Each
 // goes to one caller. The error is the cause of ctx's end, or [ErrClosed].
 func (r *Resources) NextWave(ctx context.Context) (*Wave, error) {
-	ctx = r.prepare(ctx)
-	for x := r.replacer; ; {
-		x.mu.Lock()
-		stopped, replaced, number, changed := x.stopped, x.replaced, x.wave, x.changed
-		x.replaced = nil
-		x.mu.Unlock()
-		if stopped {
-			return nil, ErrClosed
+	var wave *Wave
+	err := r.waitUntil(r.prepare(ctx), func() bool {
+		if len(r.waves.replaced) == 0 {
+			return false
 		}
-		if len(replaced) > 0 {
-			w := &Wave{tracker: r, number: number}
-			for l := range replaced {
-				w.Replaced = append(w.Replaced, l.addr)
-			}
-			slices.SortFunc(w.Replaced, addrs.AbsResourceInstance.Compare)
-			return w, nil
+		wave = &Wave{ExpiresAt: r.waves.expiresAt, tracker: r, number: r.waves.latest}
+		for s := range r.waves.replaced {
+			wave.Replaced = append(wave.Replaced, s.current.addr())
+		}
+		r.waves.replaced = nil
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(wave.Replaced, addrs.AbsResourceInstance.Compare)
+	return wave, nil
+}
+
+// waitUntil calls ready under the lock, now and after each broadcast, until it is true.
+func (r *Resources) waitUntil(ctx context.Context, ready func() bool) error {
+	for {
+		r.mu.Lock()
+		closed, changed := r.final != nil, r.changed
+		done := !closed && ready()
+		r.mu.Unlock()
+		switch {
+		case closed:
+			return ErrClosed
+		case done:
+			return nil
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 	}
 }
@@ -60,48 +102,35 @@ func (r *Resources) NextWave(ctx context.Context) (*Wave, error) {
 // dependents first. It blocks, treats ctx and returns diagnostics as
 // [Resources.CloseInstances] does. A second call finds nothing to close.
 //
-// An old generation that something still open was opened from is left open until
-// that has closed. Its diagnostics then come from the call that closes the
-// instance, as do those of generations that reach the drain timeout.
-func (w *Wave) Release(ctx context.Context) hcl.Diagnostics {
+// If a Close still fails at the bound, the tracker keeps trying by itself, so
+// that is a warning here. An old generation that something still open was opened
+// from is left open until that has closed. The diagnostics of such later closes
+// come from the call that closes the instance, as do those of generations that
+// expire or reach the drain timeout.
+func (w *Wave) Release(ctx context.Context) hcl.Diagnostics { return w.ReleaseExcept(ctx, nil) }
+
+// ReleaseExcept is [Wave.Release] for a runtime that still uses some old generations.
+// keep has their numbers, as in [LeaseStatus]. They stay open, with what they were
+// opened from, until a later release leaves them out, the drain timeout or their expiry.
+func (w *Wave) ReleaseExcept(ctx context.Context, keep map[addrs.AbsResourceInstance][]int) hcl.Diagnostics {
 	if w == nil || w.tracker == nil {
 		return nil
 	}
-	op := w.tracker.newShutdown(w.tracker.prepare(ctx))
-	op.takeOld(w.number)
+	r := w.tracker
+	op := r.newShutdown(r.prepare(ctx), release)
+	r.mu.Lock()
+	if r.final == nil {
+		op.claimAll(r.planner.Release(w.number, func(l *lease) bool { return l.among(keep[l.addr()]) }))
+	}
+	r.unlock()
 	return op.run()
 }
 
-// closeOld closes the old generations that no call of Release is going to.
-func (r *Resources) closeOld() {
-	op := r.newShutdown(context.Background())
-	op.unattended = true
-	op.takeOld(0)
-	_ = op.run() // An unattended close leaves its diagnostics for a later one to return.
-}
-
-// takeOld releases the waves up to the given number, and claims the old
-// generations that may close.
-func (op *shutdown) takeOld(wave uint64) {
-	r := op.tracker
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	old := r.replacer.release(wave)
-	var resources []*resource
-	byResource := map[*resource][]*instance{}
-	for _, inst := range old {
-		res := inst.resource
-		if byResource[res] == nil {
-			resources = append(resources, res)
-		}
-		res.remove(inst)
-		inst.position = int32(len(byResource[res]))
-		byResource[res] = append(byResource[res], inst)
-	}
-	op.closings = make([]closing, 0, len(old))
-	deps := resolver{index: &r.index}
-	for _, res := range resources {
-		op.claim(new(claim), res, byResource[res], &deps)
-	}
-	r.replacer.wake()
+// among reports whether l is one of the numbered generations of its instance, or the
+// same lease at the server as one of them. It needs the lock.
+func (l *lease) among(numbers []int) bool {
+	return len(numbers) > 0 && slices.ContainsFunc(l.gen.series.open, func(other *lease) bool {
+		same := other == l || l.gen.id != "" && other.gen.id == l.gen.id
+		return same && !other.discarded && slices.Contains(numbers, other.gen.number)
+	})
 }

@@ -36,7 +36,7 @@ func TestP5DependentsFollowOnce(t *testing.T) {
 }
 
 func TestP5InputReplacedDuringReopen(t *testing.T) {
-	inWorld(t, func(w *world) {
+	inCappedWorld(t, func(w *world) {
 		w.replaceable("a", spec{renewIn: 41 * second, renew: replies(failure("no"))}, lastsForEver)
 		w.replaceable("b", spec{expiry: minute, dependsOn: []string{"a"}}, opensIn(2*second))
 		wave := w.wantWave(44*second, "a b")
@@ -88,7 +88,7 @@ func TestP5WaveDoesNotWaitForEver(t *testing.T) {
 			<-w.never
 			return failure("no")
 		})
-		w.wantWave(minute, "a")
+		w.wantWave(50*second, "a") // the call is given up then, having had half the time left
 		_ = w.close()
 	})
 }
@@ -103,11 +103,11 @@ func TestP5OneWaveAfterAnOutage(t *testing.T) {
 				return lastsForEver(ctx, n, next)
 			})
 		}
-		if diags := w.release(w.nextWave("a[0] a[1] a[2] a[3] a[4]")); diags.HasErrors() {
-			t.Error(diags)
+		if diags := w.release(w.nextWave("a[0] a[1] a[2] a[3] a[4]")); !diags.HasErrors() {
+			t.Errorf("the job had no lease for four minutes, and heard only %v", diags)
 		}
 		w.wantDiags(w.close())
-	}, ephemeral.WithOutageRetries(5*minute))
+	})
 }
 
 func TestP5FailingRenewalsEndTogether(t *testing.T) {
@@ -116,7 +116,7 @@ func TestP5FailingRenewalsEndTogether(t *testing.T) {
 		w.replaceable("b", spec{renewIn: 62 * second, renew: replies(failure("no"))}, lastsForEver)
 		w.wantWave(63*second, "a b")
 		_ = w.close()
-	}, steadyRetries(ephemeral.WithOutageRetries(5*minute))...)
+	}, steadyRetries()...)
 }
 
 func TestP5OldInputsStayOpenForWhatUsesThem(t *testing.T) {
@@ -158,7 +158,6 @@ func TestP5LargeWave(t *testing.T) {
 			inputs = append(inputs, block(fmt.Sprint("a", i)))
 			register(fmt.Sprint("a", i), time.Hour+time.Duration(i)*time.Millisecond, nil)
 		}
-		inputs = ephemeral.ShareDependsOn(inputs)
 		for i := range n {
 			register(fmt.Sprintf("b[%d]", i), 0, inputs)
 		}
@@ -181,7 +180,7 @@ func TestP6OldInputStaysOpenForACancelledReopen(t *testing.T) {
 		5 * second:  {"42s close b0", "45s close b1", "45s close a0"},
 		15 * second: {"42s close b0", "52s close a0", "55s close b1"},
 	} {
-		inWorld(t, func(w *world) {
+		inCappedWorld(t, func(w *world) {
 			w.replaceable("a", spec{renewIn: 41 * second, renew: func(context.Context, renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 				return nil, failure("no")
 			}}, lastsForEver)
@@ -236,4 +235,46 @@ func TestP5WaveDoesNotWaitForWhatIsCancelled(t *testing.T) {
 		w.wantWave(42*second, "a")
 		_ = w.close()
 	}, ephemeral.WithRetryBackoff(minute, minute))
+}
+
+func TestP3ReleaseExcept(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{}, nil)
+		w.replaceable("b", spec{dependsOn: []string{"a"}, close: takes(second, nil)}, nil)
+		var wave *ephemeral.Wave
+		for range 2 {
+			time.Sleep(minute)
+			w.wantDiags(w.Replace(w.t.Context(), addr("a")))
+			wave = w.nextWave("a b")
+		}
+		w.wantCalls("1m0s reopen a", "1m0s reopen b", "2m0s reopen a", "2m0s reopen b")
+		w.wantDiags(wave.ReleaseExcept(w.t.Context(), map[addrs.AbsResourceInstance][]int{addr("b"): {0}}))
+		w.wantCalls("2m0s close b1", "2m1s close a1")
+		w.wantDiags(w.release(wave))
+		w.wantCalls("2m1s close b0", "2m2s close a0")
+		w.wantDiags(w.close())
+	})
+}
+
+// The Close of a1 would end the lease that the user of a0 has.
+func TestP7ReleaseExceptSparesTheSameLease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{id: "x"}, func(_ context.Context, attempt int, next *spec) hcl.Diagnostics {
+			if attempt > 1 {
+				next.id = "y"
+			}
+			return nil
+		})
+		var wave *ephemeral.Wave
+		for range 2 {
+			time.Sleep(minute)
+			w.wantDiags(w.Replace(w.t.Context(), addr("a")))
+			wave = w.nextWave("a")
+		}
+		w.wantDiags(wave.ReleaseExcept(w.t.Context(), map[addrs.AbsResourceInstance][]int{addr("a"): {0}}))
+		w.wantCalls("1m0s reopen a", "2m0s reopen a")
+		w.wantDiags(w.release(wave))
+		w.wantCalls("2m0s close a1")
+		w.wantDiags(w.close())
+	})
 }

@@ -1,6 +1,8 @@
 package ephemeraltest
 
 import (
+	"reflect"
+	"sync"
 	"testing/synctest"
 	"time"
 
@@ -9,27 +11,106 @@ import (
 
 // Advance moves clk forward by d. It returns when everything that came due on
 // the way, or at the very end, has finished or is waiting for a later time.
-// With d of zero or less it only waits for the work at hand.
+// With d of zero or less it only waits for the work at hand. One goroutine at a
+// time may move a clock.
 //
-// Advance must be called inside [synctest.Test], by one goroutine at a time,
-// and panics otherwise. clk is a [*clock.Mock], or else a clock that follows
-// the time package, such as nil or [clock.New].
+// Inside [synctest.Test], clk is a [*clock.Mock] or follows the time package,
+// as nil and [clock.New] do. Outside, it must be a Mock, or Advance panics.
 //
-// A Mock pauses inside Timer, After and Sleep if another timer is due at that
-// moment, and a caller so paused may find that time has moved on. The tracker
-// and this package's instances use AfterFunc, which is exact.
+// Outside synctest, Advance stops at each timer until every goroutine of the
+// process is blocked, so tests that run in parallel slow it down. A Renew,
+// Reopen or Close of your own that is blocked may be waiting for real I/O, and
+// gets two seconds of real time before it counts as hung.
 func Advance(clk clock.Clock, d time.Duration) {
-	// Work that was just started must set its timers before time moves.
-	synctest.Wait()
-	if mock, ok := clk.(*clock.Mock); ok {
-		// Add sleeps for a millisecond after each timer, which in a bubble lasts
-		// until all other goroutines are blocked. Others may be in such a sleep,
-		// inside the Mock's Timer, so we sleep longer than they can.
+	mock, isMock := clk.(*clock.Mock)
+	switch bubble := inBubble(); {
+	case isMock && bubble:
+		// Add sleeps after each timer, which in a bubble lasts until all else is blocked.
 		mock.Add(max(d, 0))
-		time.Sleep(time.Second)
-	} else {
+		settleBubble()
+	case isMock:
+		runMock(mock, d, settleProcess, nil)
+	case bubble:
 		time.Sleep(d)
+		synctest.Wait()
+	default:
+		panic("ephemeraltest: outside synctest.Test, Advance needs a *clock.Mock")
 	}
+}
+
+// await lets time pass on clk until done is closed, but at most d, and reports
+// whether done was closed. Like Advance, it finishes the work of its last moment.
+func await(clk clock.Clock, d time.Duration, done <-chan struct{}) bool {
+	mock, isMock := clk.(*clock.Mock)
+	switch bubble := inBubble(); {
+	case isMock && bubble:
+		runMock(mock, d, settleBubble, done)
+	case isMock:
+		runMock(mock, d, settleProcess, done)
+	default:
+		elapsed := make(chan struct{})
+		timer := clk.AfterFunc(d, func() { close(elapsed) })
+		defer timer.Stop()
+		select {
+		case <-done:
+		case <-elapsed:
+		}
+		if bubble {
+			synctest.Wait()
+		}
+	}
+	return isClosed(done)
+}
+
+// runMock moves mock from timer to timer, for d or until done is closed. One
+// long Add would race with the work that each timer starts, and pass over the
+// timers which that work sets.
+func runMock(mock *clock.Mock, d time.Duration, settle func(), done <-chan struct{}) {
+	end := mock.Now().Add(max(d, 0))
+	for {
+		settle()
+		next, due := nextTimer(mock, end)
+		if isClosed(done) || !due && !mock.Now().Before(end) {
+			return
+		}
+		mock.Set(next)
+	}
+}
+
+// nextTimer returns the time of the first timer that is due by end, or else end.
+//
+// A Mock has no method for this, so it reads the private fields. Their module is
+// archived, and its last version is the one that we require.
+func nextTimer(mock *clock.Mock, end time.Time) (next time.Time, due bool) {
+	field := func(name string) reflect.Value {
+		f := reflect.ValueOf(mock).Elem().FieldByName(name)
+		return reflect.NewAt(f.Type(), f.Addr().UnsafePointer())
+	}
+	mu := field("mu").Interface().(sync.Locker)
+	mu.Lock()
+	defer mu.Unlock()
+	next = end
+	for _, timer := range field("timers").Elem().Seq2() {
+		if at := timer.Interface().(interface{ Next() time.Time }).Next(); !at.After(next) {
+			next, due = at, true
+		}
+	}
+	// A timer that was set for the past must not turn the clock back for good.
+	return later(next, *field("now").Interface().(*time.Time)), due
+}
+
+// inBubble reports whether the caller runs inside synctest. If so, it has waited
+// until the bubble's other goroutines are blocked.
+func inBubble() (inside bool) {
+	defer func() { inside = recover() == nil }()
+	synctest.Wait() // panics outside
+	return true
+}
+
+// settleBubble also outlasts the millisecond for which a Mock's Timer, After and
+// Sleep pause their caller when another timer is due.
+func settleBubble() {
+	time.Sleep(10 * time.Millisecond)
 	synctest.Wait()
 }
 
@@ -38,4 +119,13 @@ func orSystem(clk clock.Clock) clock.Clock {
 		return clock.New()
 	}
 	return clk
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

@@ -121,7 +121,7 @@ func TestCheckExcusesOnlyAnAbandonedClose(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			_ = rec.Open(address("a"), et.Script{Close: et.Step{Outcome: et.Fail}}).Close(ctx, []byte("private-0"))
 			cancel(cause)
-			if err := rec.Check(nil); (err != nil) != lost || lost && !strings.Contains(err.Error(), "is lost") {
+			if err := rec.Check(hcl.Diagnostics{{Summary: "Close timed out"}}); (err != nil) != lost || lost && !strings.Contains(err.Error(), "is lost") {
 				t.Errorf("after %q, got %v", cause, err)
 			}
 		})
@@ -131,23 +131,18 @@ func TestCheckExcusesOnlyAnAbandonedClose(t *testing.T) {
 func TestCheckOfRetries(t *testing.T) {
 	for _, tc := range []struct {
 		first   et.Step
-		allowed bool
 		private string
 		want    string
 	}{
-		{et.Step{Outcome: et.Fail}, true, "private-0", ""},
-		{et.Step{Outcome: et.Fail}, false, "private-0", "closed twice"},
-		{et.Step{Outcome: et.Fail}, true, "other", `closed again with the private data "other"`},
-		{et.Step{}, true, "private-0", "after a Close that succeeded"},
-		{et.Step{Outcome: et.Goexit}, true, "private-0", "after a Close that crashed"},
-		{et.Step{Outcome: et.Hang}, true, "private-0", "still running"},
+		{et.Step{Outcome: et.Fail}, "private-0", ""},
+		{et.Step{Outcome: et.Fail}, "other", `closed again with the private data "other"`},
+		{et.Step{}, "private-0", "closed twice"},
+		{et.Step{Outcome: et.Goexit}, "private-0", ""},
+		{et.Step{Outcome: et.Hang}, "private-0", "still running"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			rec := et.NewRecorder(nil)
 			defer rec.Release()
-			if tc.allowed {
-				rec.AllowCloseRetries()
-			}
 			in := rec.Open(address("a"), et.Script{FirstCloses: []et.Step{tc.first}})
 			go func() { _ = in.Close(t.Context(), []byte("private-0")) }()
 			et.Advance(nil, time.Second)

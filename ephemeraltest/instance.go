@@ -3,9 +3,9 @@ package ephemeraltest
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -19,48 +19,53 @@ import (
 const (
 	secretValue   = "scripted-secret"
 	privatePrefix = "private-"
+
+	// dependentDelay is the least that the Close of a lease with Script.DependsOn takes.
+	dependentDelay = time.Millisecond
 )
 
 // An Instance is a lease that follows a [Script]. It implements
 // [ephemeral.ResourceInstance] and is safe for concurrent use.
 //
 // Its private data is "private-0" at first and "private-N" after the Nth
-// rotation. A successor's ends in its generation, as in "private-0/1". It plays its steps whatever it is given; judging the calls is the
-// job of [Recorder.Check].
+// rotation. A successor's ends in its generation, as in "private-0/1". It plays
+// its steps whatever it is given; judging the calls is the job of [Recorder.Check].
 type Instance struct {
-	*lineage
+	*series
 	script     Script
 	generation int
 	opened     time.Time
 	history    *history // nil unless a Recorder opened it
 
-	mu        sync.Mutex
+	// Guarded by series.mu.
 	renewals  int
 	closes    int
 	rotations int
 	extended  time.Time // when the remote side last restarted the TTL
 }
 
-// A lineage is what all generations of a lease share.
-type lineage struct {
+// A series is what all generations of a lease share.
+type series struct {
 	clock    clock.Clock
 	server   *server
 	released chan struct{}
 	release  sync.Once
 
-	reopens, successors atomic.Int32
+	mu                  sync.Mutex
+	reopens, successors int
 }
 
 // NewInstance opens a lease at the clock's present time. It keeps no history;
 // [Recorder.Open] makes one that does.
 func NewInstance(clk clock.Clock, s Script) *Instance {
-	l := &lineage{clock: orSystem(clk), server: &server{Backend: s.Backend}, released: make(chan struct{})}
-	return l.open(s, 0)
+	clk = orSystem(clk)
+	shared := &series{clock: clk, server: &server{Backend: s.Backend, start: clk.Now()}, released: make(chan struct{})}
+	return shared.open(s, 0)
 }
 
-func (l *lineage) open(s Script, generation int) *Instance {
-	now := l.clock.Now()
-	return &Instance{lineage: l, script: s, generation: generation, opened: now, extended: now}
+func (s *series) open(script Script, generation int) *Instance {
+	now := s.clock.Now()
+	return &Instance{series: s, script: script, generation: generation, opened: now, extended: now}
 }
 
 // Registration returns what the opening of the lease gave, the same on every
@@ -88,12 +93,16 @@ func (in *Instance) Backend() string { return in.script.Backend.Name }
 // next request is nil after a failure, and after a Final step that has neither
 // new private data nor an expiry to tell of.
 func (in *Instance) Renew(ctx context.Context, req renewal.Request) (next *renewal.Request, diags hcl.Diagnostics) {
-	step := in.renewStep()
-	c := in.history.begin(ctx, call{kind: renewCall, request: req})
-	outcome := step.Outcome // kept if play does not return
+	c, outcome := in.history.begin(ctx, renewCall, req), turnedAway
 	defer func() { in.history.end(c, outcome, next, diags) }()
+	if in.server.downAt(in.clock.Now()) {
+		return nil, hcl.Diagnostics{failure(downSummary)}
+	}
 
-	if outcome, diags = in.play(ctx, step); outcome != Succeed {
+	step := in.take(&in.renewals, in.script.Renew)
+	outcome = step.Outcome // kept if play does not return
+	outcome, diags = in.play(ctx, c, step, &ticket{})
+	if outcome != Succeed {
 		return nil, diags
 	}
 	next, ok := in.extend(step)
@@ -107,66 +116,82 @@ func (in *Instance) Renew(ctx context.Context, req renewal.Request) (next *renew
 // Close goes through the script's Backend, plays its next close step, and
 // blocks as those say.
 func (in *Instance) Close(ctx context.Context, private []byte) (diags hcl.Diagnostics) {
-	c := in.history.begin(ctx, call{kind: closeCall, request: renewal.Request{Private: private}})
-	outcome := Fail
+	c, outcome := in.history.begin(ctx, closeCall, renewal.Request{Private: private}), turnedAway
 	defer func() { in.history.end(c, outcome, nil, diags) }()
-
-	delay, ok := in.server.admit(in.clock.Now())
-	if !ok {
-		return hcl.Diagnostics{failure("Too many calls at once")}
+	if in.server.downAt(in.clock.Now()) {
+		return hcl.Diagnostics{failure(downSummary)}
 	}
-	step := in.closeStep()
-	step.Delay = max(step.Delay, 0) + delay
+	ticket := in.server.admit(in, in.clock.Now())
+	if isClosed(ticket.refused) {
+		return hcl.Diagnostics{failure(busySummary)}
+	}
+
+	step := in.take(&in.closes, in.closeSteps())
+	if len(in.script.DependsOn) > 0 && in.script.Backend.Latency < dependentDelay {
+		step.Delay = max(step.Delay, dependentDelay)
+	}
 	outcome = step.Outcome // kept if play does not return
-	outcome, diags = in.play(ctx, step)
+	outcome, diags = in.play(ctx, c, step, ticket)
+	if outcome == turnedAway {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.closes-- // The call lost its place, and gives its step back.
+	}
 	return diags
 }
 
 func (in *Instance) reopen(ctx context.Context) (reg ephemeral.ResourceInstanceRegistration, diags hcl.Diagnostics) {
-	script := in.script
-	step := script.Reopen[min(int(in.reopens.Add(1)), len(script.Reopen))-1]
-	c := in.history.begin(ctx, call{kind: reopenCall})
-	outcome := step.Outcome // kept if play does not return
+	c, outcome := in.history.begin(ctx, reopenCall, renewal.Request{}), turnedAway
 	defer func() { in.history.end(c, outcome, nil, diags) }()
+	if in.server.downAt(in.clock.Now()) {
+		return reg, hcl.Diagnostics{failure(downSummary)}
+	}
 
-	if outcome, diags = in.play(ctx, step); outcome != Succeed {
+	script := in.script
+	step := in.take(&in.reopens, script.Reopen)
+	outcome = step.Outcome // kept if play does not return
+	outcome, diags = in.play(ctx, c, step, &ticket{})
+	if outcome != Succeed {
 		return reg, diags
 	}
 	if step.Final {
 		script.RenewAfter, script.TTL, script.MaxTTL = 0, 0, 0
 	}
-	successor := in.open(script, int(in.successors.Add(1)))
-	in.history.addSuccessor(successor)
+	in.mu.Lock()
+	in.successors++
+	successor := in.open(script, in.successors)
+	in.mu.Unlock()
+	in.history.addSuccessor(successor, c)
 	return successor.Registration(), diags
 }
 
 // Release makes every delay and hang, now and later, end at once with an
-// error, in every generation. A synctest bubble cannot end while a call that the tracker has
-// abandoned is still blocked. Release does not wait, and a second call does
-// nothing.
+// error, in every generation. A synctest bubble cannot end while a call that
+// the tracker has abandoned is still blocked. Release does not wait, and a second
+// call does nothing.
 func (in *Instance) Release() {
 	in.release.Do(func() { close(in.released) })
 }
 
-func (in *Instance) closeStep() Step {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.closes++
-	if in.closes <= len(in.script.FirstCloses) {
-		return in.script.FirstCloses[in.closes-1]
-	}
-	return in.script.Close
+func (in *Instance) closeSteps() []Step {
+	return append(slices.Clip(in.script.FirstCloses), in.script.Close)
 }
 
-func (in *Instance) renewStep() Step {
+// take returns the next of steps, and counts it as used.
+func (in *Instance) take(used *int, steps []Step) Step {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	steps := in.script.Renew
+	step := stepsLeft(*used, steps)[0]
+	*used++
+	return step
+}
+
+// stepsLeft returns at least one step, because the last repeats.
+func stepsLeft(used int, steps []Step) []Step {
 	if len(steps) == 0 {
-		return Step{}
+		return []Step{{}}
 	}
-	in.renewals++
-	return steps[min(in.renewals, len(steps))-1]
+	return steps[min(used, len(steps)-1):]
 }
 
 // extend is the remote side's part of a renewal. It fails once the TTL is over.
@@ -174,8 +199,7 @@ func (in *Instance) extend(step Step) (next *renewal.Request, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	now := in.clock.Now()
-	// Round drops the monotonic reading: a server's clock runs while ours sleeps.
-	if end := in.lastMoment(in.extended); !end.IsZero() && now.Round(0).After(end) {
+	if before(in.lastMoment(in.extended), now) {
 		return nil, false
 	}
 	in.extended = now
@@ -202,19 +226,14 @@ func (in *Instance) expiresAt(extended time.Time) time.Time {
 
 // lastMoment returns when the remote side drops the lease, or zero for never.
 func (in *Instance) lastMoment(extended time.Time) time.Time {
-	end, limit := after(extended, in.script.TTL), after(in.opened, in.script.MaxTTL)
-	if end.IsZero() || !limit.IsZero() && limit.Round(0).Before(end) {
-		return limit
-	}
-	return end
+	return earlier(after(extended, in.script.TTL), after(in.opened, in.script.MaxTTL))
 }
 
-// after returns t.Add(d), or the zero time if d is zero.
-func after(t time.Time, d time.Duration) time.Time {
-	if d == 0 {
-		return time.Time{}
-	}
-	return t.Add(d)
+// expiry returns when the remote side drops the lease unless it is renewed, or did so.
+func (in *Instance) expiry() time.Time {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.lastMoment(in.extended)
 }
 
 func (in *Instance) privateData(rotations int) []byte {

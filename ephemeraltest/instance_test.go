@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
-	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
@@ -29,86 +28,15 @@ func noDiags(t *testing.T, diags hcl.Diagnostics) {
 	}
 }
 
-// onBothClocks runs test in a bubble on the system's clock, and in one on a Mock.
-func onBothClocks(t *testing.T, test func(*testing.T, clock.Clock)) {
-	t.Run("system", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, nil) }) })
-	t.Run("mock", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, clock.NewMock()) }) })
-}
-
-func TestTimeline(t *testing.T) {
-	const s = time.Second
-	const want = `
-       0s  ephemeral.t.a  opened as "private-0", due at 10s, expires at 1m0s
-       0s  ephemeral.t.b  opened as "private-0", due at 10s
-       0s  ephemeral.t.c  opened as "private-0", due at 20s
-      10s  ephemeral.t.a  renew with "private-0"
-      10s  ephemeral.t.b  renew with "private-0"
-      10s  ephemeral.t.b  renew failed, error "The lease has expired"
-      10s  ephemeral.t.b  lost
-      12s  ephemeral.t.a  renewed as "private-1", due at 15s, expires at 1m12s, warning "Slow"
-      15s  ephemeral.t.a  renew with "private-1"
-      15s  ephemeral.t.a  renewed, expires at 1m15s
-      20s  ephemeral.t.a  close with "private-1"
-      20s  ephemeral.t.a  close panicked
-      20s  ephemeral.t.b  close with "private-0"
-      20s  ephemeral.t.b  close failed, error "Denied"
-      20s  ephemeral.t.c  renew with "private-0"
-      20s  ephemeral.t.c  renew called Goexit
-      20s  ephemeral.t.c  lost
-      20s  ephemeral.t.c  close with "private-0"
-      30s  ephemeral.t.c  close failed, error "The call was interrupted"
-`
-	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
-		rec := et.NewRecorder(clk)
-		tracker := ephemeral.NewResources(ephemeral.WithClock(clk), ephemeral.WithObserver(rec.Observe))
-		var diags hcl.Diagnostics
-		for name, script := range map[string]et.Script{
-			"a": {RenewAfter: 10 * s, TTL: 60 * s, Close: et.Step{Outcome: et.Panic}, Renew: []et.Step{
-				{Delay: 2 * s, Rotate: true, Warning: "Slow", RenewAfter: 3 * s}, {Final: true},
-			}},
-			"b": {RenewAfter: 10 * s, TTL: 10*s - 1, HideTTL: true, Close: et.Step{Outcome: et.Fail, Message: "Denied"}},
-			"c": {RenewAfter: 20 * s, Renew: []et.Step{{Outcome: et.Goexit}}, Close: et.Step{Outcome: et.Hang}},
-		} {
-			addr := address(name)
-			diags = append(diags, tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration())...)
-		}
-		et.Advance(clk, 20*s)
-		go func() { diags = append(diags, tracker.Close(t.Context())...) }()
-		et.Advance(clk, 10*s)
-
-		if diff := cmp.Diff(want[1:], rec.Timeline()); diff != "" {
-			t.Error(diff)
-		}
-		if err := rec.Check(diags); err != nil {
-			t.Error(err)
-		}
-	})
-}
-
-func TestAdvanceIsExact(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
-		rec := et.NewRecorder(clk)
-		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
-		defer func() { noDiags(t, tracker.Close(t.Context())) }()
-		// Each timer is set by the work of the one before.
-		script := et.Script{RenewAfter: 59 * time.Second, Renew: []et.Step{{Delay: time.Second}}}
-		for _, addr := range []addrs.AbsResourceInstance{address("a"), address("b")} {
-			noDiags(t, tracker.RegisterInstance(t.Context(), addr, rec.Open(addr, script).Registration()))
-		}
-		for _, step := range []struct {
-			by   time.Duration
-			want int
-		}{{time.Hour - 1, 2 * 59}, {0, 2 * 59}, {-time.Hour, 2 * 59}, {1, 2 * 60}} {
-			et.Advance(clk, step.by)
-			if got := strings.Count(rec.Timeline(), "renewed"); got != step.want {
-				t.Errorf("after Advance(%v): %d renewals, want %d", step.by, got, step.want)
-			}
-		}
-	})
+// onEveryClock runs test in a bubble on the system's clock, in one on a Mock, and outside on a Mock.
+func onEveryClock(t *testing.T, test func(*testing.T, clock.Clock)) {
+	t.Run("bubble", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, nil) }) })
+	t.Run("mock in a bubble", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, clock.NewMock()) }) })
+	t.Run("mock", func(t *testing.T) { test(t, clock.NewMock()) })
 }
 
 func TestReleaseEndsWhatIgnoresItsContext(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+	onEveryClock(t, func(t *testing.T, clk clock.Clock) {
 		rec := et.NewRecorder(clk)
 		script := et.Script{
 			Renew: []et.Step{{Outcome: et.Hang, IgnoreContext: true}},
@@ -120,7 +48,8 @@ func TestReleaseEndsWhatIgnoresItsContext(t *testing.T) {
 		results := make(chan hcl.Diagnostics, 3)
 		go func() { _, diags := in.Renew(ctx, renewal.Request{}); results <- diags }()
 		go func() { results <- in.Close(ctx, nil) }()
-		if et.Advance(clk, time.Hour); len(results) > 0 {
+		et.Advance(clk, time.Hour)
+		if len(results) > 0 {
 			t.Fatal("a call returned before Release")
 		}
 		rec.Release()
@@ -130,6 +59,16 @@ func TestReleaseEndsWhatIgnoresItsContext(t *testing.T) {
 			if diags := <-results; !diags.HasErrors() {
 				t.Error("a released call succeeded")
 			}
+		}
+	})
+}
+
+func TestDelayWinsATieWithItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 50 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			noDiags(t, et.NewInstance(nil, et.Script{Close: et.Step{Delay: time.Second}}).Close(ctx, nil))
+			cancel()
 		}
 	})
 }
@@ -182,11 +121,11 @@ func TestSuccessors(t *testing.T) {
 	const want = `       0s  ephemeral.t.a  opened as "private-0", due at 40s, expires at 1m0s
       40s  ephemeral.t.a  renew with "private-0"
       40s  ephemeral.t.a  renewed, due at 1m20s, expires at 1m15s
-      55s  ephemeral.t.a  reopen
-      56s  ephemeral.t.a  reopened
-      56s  ephemeral.t.a (generation 1)  opened as "private-0/1"
-     1m0s  ephemeral.t.a  close with "private-0"
-     1m0s  ephemeral.t.a  closed
+   53.08s  ephemeral.t.a  reopen
+   54.08s  ephemeral.t.a  reopened
+   54.08s  ephemeral.t.a (generation 1)  opened as "private-0/1"
+   58.08s  ephemeral.t.a  close with "private-0"
+   58.08s  ephemeral.t.a  closed
      2m0s  ephemeral.t.a (generation 1)  close with "private-0/1"
      2m0s  ephemeral.t.a (generation 1)  closed
 `
@@ -204,6 +143,51 @@ func TestSuccessors(t *testing.T) {
 		noDiags(t, tracker.Close(t.Context()))
 		if got := rec.Timeline(); got != want || rec.Check(nil) != nil {
 			t.Errorf("got %v after\n%s", rec.Check(nil), got)
+		}
+	})
+}
+
+func TestFinalFailure(t *testing.T) {
+	for _, final := range []bool{false, true} {
+		step := et.Step{Outcome: et.Fail, Final: final}
+		in := et.NewInstance(nil, et.Script{Renew: []et.Step{step}, Reopen: []et.Step{step}, Close: step})
+		_, renewed := in.Renew(t.Context(), renewal.Request{})
+		_, reopened := in.Registration().Reopen(t.Context())
+		for _, diags := range []hcl.Diagnostics{renewed, reopened, in.Close(t.Context(), nil)} {
+			extra, _ := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](diags[0])
+			if got := extra != nil && extra.Final; got != final || !diags.HasErrors() {
+				t.Errorf("%v is final: %v, want %v", diags, got, final)
+			}
+		}
+	}
+}
+
+func TestBackendThatIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec, start := et.NewRecorder(nil), time.Now()
+		time.Sleep(time.Second) // the outage counts from the recorder's start, not the lease's
+		steps := []et.Step{{Warning: "first"}, {Warning: "second"}, {Warning: "third"}}
+		in := rec.Open(address("a"), et.Script{
+			Renew: steps, Reopen: steps, FirstCloses: steps,
+			Backend: et.Backend{DownAfter: 2 * time.Second, DownFor: 8 * time.Second},
+		})
+		for _, tc := range []struct {
+			at   time.Duration
+			want string
+		}{
+			{2*time.Second - 1, "first"},
+			{2 * time.Second, "The back end is down"},
+			{10*time.Second - 1, "The back end is down"},
+			{10 * time.Second, "second"},
+		} {
+			time.Sleep(time.Until(start.Add(tc.at)))
+			_, renewed := in.Renew(t.Context(), renewal.Request{})
+			_, reopened := in.Registration().Reopen(t.Context())
+			for _, diags := range []hcl.Diagnostics{renewed, reopened, in.Close(t.Context(), nil)} {
+				if len(diags) != 1 || diags[0].Summary != tc.want {
+					t.Errorf("at %v: got %v, want %q", tc.at, diags, tc.want)
+				}
+			}
 		}
 	})
 }

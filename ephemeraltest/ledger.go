@@ -2,8 +2,8 @@ package ephemeraltest
 
 import (
 	"fmt"
-	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,18 +18,17 @@ const (
 	distinctCap = 16
 
 	// staleWarning is the summary of the tracker's warning that a Close went
-	// ahead of a Renew (C10).
+	// ahead of a Renew.
 	staleWarning = "Renewal still running at close"
-
-	// lateWarning is the summary of its warning that a close has stopped waiting
-	// for a successor, and so for the Close of that successor (P6).
-	lateWarning = "Replacement still running at close"
 
 	// omittedPrefix begins the summary of what stands for the diagnostics beyond the cap.
 	omittedPrefix = "Further "
 )
 
 var (
+	// closeErrors are the summaries of the tracker's own errors about a Close.
+	closeErrors = []string{"Close timed out", "Close crashed"}
+
 	showsSecret = regexp.MustCompile(secretValue + "|" + privatePrefix + "[0-9]")
 	foldedCount = regexp.MustCompile(`This happened ([0-9]+) times\.`)
 )
@@ -40,7 +39,6 @@ type message struct{ addr, summary string }
 // A balance says how often a message is to be reported, and how often it was.
 type balance struct {
 	least, most, reported int
-	late                  int // the part of least that lateWarning excuses
 }
 
 // A ledger sets what the leases returned against what the runtime reports.
@@ -49,10 +47,11 @@ type ledger struct {
 	messages  []message // the keys of balances, in a fixed order
 	addrs     map[string]bool
 	summaries map[string]bool
+	failed    map[string]bool // the addresses with an error; "" for one that names none
 }
 
 func (r *Recorder) newLedger() *ledger {
-	l := &ledger{balances: map[message]*balance{}, addrs: map[string]bool{}, summaries: map[string]bool{}}
+	l := &ledger{balances: map[message]*balance{}, addrs: map[string]bool{}, summaries: map[string]bool{}, failed: map[string]bool{}}
 	for _, h := range r.leases {
 		if h.instance.generation == 0 {
 			l.addrs[h.addr.String()] = true
@@ -81,18 +80,13 @@ func (l *ledger) expect(first *history) {
 		}
 	}
 	for _, h := range generations {
-		// A successor that comes after the tracker's Close is closed with nobody to tell.
-		heard := len(distinct) < distinctCap && (h == first || first.surelyAdopted(h))
-		late := h != first && h == generations[len(generations)-1] && h.closedOnArrival()
+		heard := len(distinct) < distinctCap && h.adopted()
 		for _, c := range h.calls {
 			for _, d := range c.diags {
 				b := l.balance(message{h.addr.String(), d.Summary})
 				b.most++
 				if heard && h.surelyAwaited(c) {
 					b.least++
-					if late {
-						b.late++
-					}
 				}
 			}
 		}
@@ -102,27 +96,14 @@ func (l *ledger) expect(first *history) {
 	}
 }
 
-// surelyAdopted reports whether the tracker was still in charge of h's address
-// when it got the given successor.
-func (h *history) surelyAdopted(successor *history) bool {
-	closed := h.generationAt(moment{seq: successor.openedSeq}).firstClose()
-	return closed != nil && successor.instance.opened.Before(closed.start.time)
-}
-
-// closedOnArrival reports whether h's Close began as soon as h was opened.
-func (h *history) closedOnArrival() bool {
-	closed := h.firstClose()
-	return closed != nil && closed.start.time.Equal(h.instance.opened)
-}
-
 // surelyAwaited reports whether the tracker waited for c. Other calls may have
 // been abandoned, which only its options could tell.
 func (h *history) surelyAwaited(c *call) bool {
-	if c.outcome == interrupted {
+	if c.outcome == interrupted || !c.ended() {
 		return false
 	}
 	if c.kind == closeCall {
-		return c.end.time.Equal(c.start.time) && !c.timedOut()
+		return c.end.time.Sub(c.start.time) <= dependentDelay && !c.timedOut()
 	}
 	closed := h.firstClose()
 	if c.kind == reopenCall {
@@ -134,7 +115,7 @@ func (h *history) surelyAwaited(c *call) bool {
 // staleClose returns the Close call, if a Renew that was running at its start
 // went on to return new private data.
 func (h *history) staleClose() *call {
-	closed, last := h.firstClose(), h.lastRenew()
+	closed, last := h.firstClose(), h.lastCall(renewCall)
 	if closed != nil && last != nil && last.next.Private != nil && last.end.time.After(closed.start.time) {
 		return closed
 	}
@@ -144,17 +125,18 @@ func (h *history) staleClose() *call {
 // enter takes in what the runtime reports, and returns an error for each
 // diagnostic that shows a secret.
 func (l *ledger) enter(diags hcl.Diagnostics) (errs []error) {
-	unaddressed := map[string]int{}
+	counted, uncounted := map[string]int{}, map[string]int{} // by summary, those that name no address
 	for _, d := range diags {
 		if d == nil {
 			continue
 		}
 		addr, count, scripted := l.recognise(d)
+		aboutLease := addr != "" || l.summaries[d.Summary] || slices.Contains(closeErrors, d.Summary) || strings.HasPrefix(d.Summary, omittedPrefix)
+		if aboutLease && d.Severity != hcl.DiagWarning {
+			l.failed[addr] = true
+		}
 		if strings.HasPrefix(d.Summary, omittedPrefix) && !l.summaries[d.Summary] {
 			l.forgive(addr)
-		}
-		if d.Summary == lateWarning {
-			l.forgiveLate(addr)
 		}
 		if addr == "" && !l.summaries[d.Summary] {
 			continue
@@ -163,30 +145,27 @@ func (l *ledger) enter(diags hcl.Diagnostics) (errs []error) {
 			prefix := strings.TrimPrefix(addr+": ", ": ")
 			errs = append(errs, fmt.Errorf("%sthe diagnostic %q shows its value or private data", prefix, d.Summary))
 		}
-		if addr == "" {
-			unaddressed[d.Summary] += count
-		} else if b := l.balances[message{addr, d.Summary}]; b != nil && (scripted || d.Summary == staleWarning) {
+		switch b := l.balances[message{addr, d.Summary}]; {
+		case addr == "" && count > 1:
+			counted[d.Summary] += count
+		case addr == "":
+			uncounted[d.Summary]++
+		case b != nil && (scripted || d.Summary == staleWarning):
 			b.reported += count
 		}
 	}
-	l.allot(unaddressed)
+	l.allot(counted, uncounted)
 	return errs
 }
+
+// hasError reports whether the runtime shows an error that may be about h.
+func (l *ledger) hasError(h *history) bool { return l.failed[h.addr.String()] || l.failed[""] }
 
 // forgive lets any message of addr be missing, or of any address if addr is empty.
 func (l *ledger) forgive(addr string) {
 	for m, b := range l.balances {
 		if addr == "" || m.addr == addr {
-			b.least, b.late = 0, 0
-		}
-	}
-}
-
-// forgiveLate is like forgive, but only for what the Close of an unused last successor returned.
-func (l *ledger) forgiveLate(addr string) {
-	for m, b := range l.balances {
-		if addr == "" || m.addr == addr {
-			b.least, b.late = b.least-b.late, 0
+			b.least = 0
 		}
 	}
 }
@@ -211,22 +190,35 @@ func (l *ledger) recognise(d *hcl.Diagnostic) (addr string, count int, scripted 
 	return "", count, true
 }
 
-// allot shares out the diagnostics that name no address: first to the leases
-// that are owed them, then to those that may have them, and the rest as doubles.
-func (l *ledger) allot(counts map[string]int) {
-	for _, room := range []func(*balance) int{
-		func(b *balance) int { return b.least - b.reported },
-		func(b *balance) int { return b.most - b.reported },
-		func(*balance) int { return math.MaxInt },
-	} {
-		for _, m := range l.messages {
-			b := l.balances[m]
-			n := min(counts[m.summary], max(room(b), 0))
-			b.reported += n
-			counts[m.summary] -= n
+// allot shares out the diagnostics that name no address, in the way that is
+// kindest to the runtime. One that gives no count may have lost it with its
+// Extra, and so pays a lease in full.
+func (l *ledger) allot(counted, uncounted map[string]int) {
+	bySummary := map[string][]*balance{}
+	for _, m := range l.messages {
+		bySummary[m.summary] = append(bySummary[m.summary], l.balances[m])
+	}
+	for summary, balances := range bySummary {
+		excess := counted[summary] + uncounted[summary]
+		for _, b := range balances {
+			excess -= max(b.most-b.reported, 0)
+		}
+		slices.SortStableFunc(balances, func(a, b *balance) int { return b.owed() - a.owed() })
+		for i, b := range balances {
+			paid := b.owed()
+			if i >= uncounted[summary] {
+				paid = min(paid, counted[summary])
+				counted[summary] -= paid
+			}
+			b.reported += paid
+		}
+		if b := balances[0]; excess > 0 {
+			b.reported = max(b.reported, b.most) + excess
 		}
 	}
 }
+
+func (b *balance) owed() int { return max(b.least-b.reported, 0) }
 
 func (l *ledger) check(h *history) *breach {
 	for _, c := range h.calls {

@@ -5,18 +5,31 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/tflease/tflease/ephemeral"
 )
 
-// interrupted is how a call ends when its context or Release cuts it short.
-const interrupted Outcome = "interrupted"
+// These are how a call ends that does not get to its step's Outcome.
+const (
+	interrupted Outcome = "interrupted" // by its context, or by Release
+	turnedAway  Outcome = "turned away" // by a back end that is down or busy
+)
 
-func (in *Instance) play(ctx context.Context, step Step) (Outcome, hcl.Diagnostics) {
-	if !in.wait(ctx, step) {
+const (
+	downSummary = "The back end is down"
+	busySummary = "Too many calls at once"
+)
+
+// play sits out the step's delay or hang, and the ticket's, and then acts out
+// the step's Outcome. Only a Close has a ticket that is not zero.
+func (in *Instance) play(ctx context.Context, c *call, step Step, t *ticket) (Outcome, hcl.Diagnostics) {
+	if !in.wait(ctx, c, step, t) {
+		if isClosed(t.refused) {
+			return turnedAway, hcl.Diagnostics{failure(busySummary)}
+		}
 		diag := failure("The call was interrupted")
 		if err := ctx.Err(); err != nil {
 			diag.Detail = err.Error()
@@ -31,7 +44,11 @@ func (in *Instance) play(ctx context.Context, step Step) (Outcome, hcl.Diagnosti
 	case Succeed:
 		return Succeed, diags
 	case Fail:
-		diags = append(diags, failure(cmp.Or(step.Message, "Scripted failure")))
+		diag := failure(cmp.Or(step.Message, "Scripted failure"))
+		if step.Final {
+			diag.Extra = &ephemeral.DiagnosticExtra{Final: true}
+		}
+		diags = append(diags, diag)
 	case Panic:
 		panic(cmp.Or(step.Message, "scripted panic"))
 	case Goexit:
@@ -42,26 +59,41 @@ func (in *Instance) play(ctx context.Context, step Step) (Outcome, hcl.Diagnosti
 	return Fail, diags
 }
 
-// wait sits out the step's delay or hang, and reports whether it got to the end.
-func (in *Instance) wait(ctx context.Context, step Step) bool {
-	var elapsed chan struct{}
-	if step.Outcome != Hang {
-		if step.Delay <= 0 {
+// wait reports whether it got to the end of the delay.
+func (in *Instance) wait(ctx context.Context, c *call, step Step, t *ticket) bool {
+	cancelled := ctx.Done()
+	if step.IgnoreContext {
+		cancelled = nil
+	}
+	if step.Outcome == Hang {
+		return in.sleep(c, nil, cancelled, t.refused)
+	}
+	// The ticket may have been moved back in a queue while we slept.
+	for slept := time.Duration(0); ; {
+		left := max(step.Delay, 0) + in.server.delayOf(t) - slept
+		if left <= 0 {
 			return true
 		}
-		// Unlike Timer, AfterFunc is exact on a Mock.
-		elapsed = make(chan struct{})
-		timer := in.clock.AfterFunc(step.Delay, func() { close(elapsed) })
-		defer timer.Stop()
+		elapsed, end := make(chan struct{}), in.clock.Now().Add(left)
+		timer := in.clock.AfterFunc(left, func() { close(elapsed) }) // unlike Timer, exact on a Mock
+		completed := in.sleep(c, elapsed, cancelled, t.refused)
+		timer.Stop()
+		// Timers of one moment fire in any order, so the delay is made to win a tie with a timeout.
+		if !completed && !in.clock.Now().Equal(end) {
+			return false
+		}
+		slept += left
 	}
-	done := ctx.Done()
-	if step.IgnoreContext {
-		done = nil
-	}
+}
+
+// sleep is the only place where a scripted call blocks. It reports whether elapsed woke it.
+func (in *Instance) sleep(c *call, elapsed, cancelled, refused <-chan struct{}) bool {
+	in.history.block(c, elapsed, cancelled, refused, in.released)
 	select {
 	case <-elapsed:
 		return true
-	case <-done:
+	case <-cancelled:
+	case <-refused:
 	case <-in.released:
 	}
 	return false
@@ -69,31 +101,4 @@ func (in *Instance) wait(ctx context.Context, step Step) bool {
 
 func failure(summary string) *hcl.Diagnostic {
 	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary}
-}
-
-// A server plays a [Backend]. It needs no goroutine, because every call takes
-// equally long and none is withdrawn, so a call's end is known at its start.
-type server struct {
-	Backend
-	mu   sync.Mutex
-	ends []time.Time // of the last Capacity calls that it took, oldest first
-}
-
-// admit returns how long a call that comes now will take, unless it is refused.
-func (s *server) admit(now time.Time) (delay time.Duration, ok bool) {
-	delay = max(s.Latency, 0)
-	if s.Capacity <= 0 {
-		return delay, true
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.ends) == s.Capacity {
-		wait := max(s.ends[0].Sub(now), 0)
-		if wait > 0 && !s.Queues {
-			return 0, false
-		}
-		delay, s.ends = delay+wait, slices.Delete(s.ends, 0, 1)
-	}
-	s.ends = append(s.ends, now.Add(delay))
-	return delay, true
 }

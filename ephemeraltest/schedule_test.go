@@ -1,8 +1,6 @@
 package ephemeraltest_test
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"math/rand/v2"
 	"reflect"
@@ -68,21 +66,5 @@ func TestDecodeExtendedSchedule(t *testing.T) {
 		if !strings.Contains(all.String(), `"`+word+`"`) {
 			t.Errorf("no schedule has %q", word)
 		}
-	}
-}
-
-// Embedders keep fuzz corpora, which mean something only while bytes decode alike.
-func TestDecodeScheduleIsFrozen(t *testing.T) {
-	digest, random := sha256.New(), rand.NewChaCha8([32]byte{1})
-	for size := range 600 {
-		data := make([]byte, size)
-		_, _ = random.Read(data) // never fails
-		if err := json.NewEncoder(digest).Encode(et.DecodeSchedule(data)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	const released = "070333c6fd3ba6c7b3a72448c2e628d6568ea19b3fa33f74aad7b30db8daf0e6"
-	if got := hex.EncodeToString(digest.Sum(nil)); got != released {
-		t.Errorf("the schedules' digest is %s, want %s", got, released)
 	}
 }

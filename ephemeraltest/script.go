@@ -1,6 +1,10 @@
 package ephemeraltest
 
-import "time"
+import (
+	"time"
+
+	"github.com/tflease/tflease/addrs"
+)
 
 // A Script says how one lease behaves. It is plain data and survives
 // encoding/json. The zero Script never asks for renewal and closes at once.
@@ -33,18 +37,24 @@ type Script struct {
 	// Close is the step for every other Close call.
 	Close Step `json:"close,omitzero"`
 
-	// Backend is the server that a Close call must get through before its step.
+	// Backend is the server that a call must get through before its step.
 	Backend Backend `json:"backend,omitzero"`
 
 	// Reopen holds a step for each Reopen call, in order, counted over all
 	// generations. The last one repeats. A success opens a lease that follows
 	// this Script from its start. With no steps, the lease is never replaced.
 	Reopen []Step `json:"reopen,omitempty"`
+
+	// DependsOn lists the resources that the lease was opened from, which
+	// [Recorder.Check] expects to close after it. Telling the tracker is left to
+	// the runtime. Such a lease takes at least a millisecond to close, so that a
+	// runtime that does not wait for it cannot pass by luck.
+	DependsOn []addrs.ConfigResource `json:"depends_on,omitempty"`
 }
 
-// A Backend is a server that works on a limited number of Close calls at once.
-// The leases of one [Recorder] whose Backends are equal share that server. The
-// zero Backend lets every call through at once.
+// A Backend is a server that may be down for a time, and works on a limited
+// number of Close calls at once. The leases of one [Recorder] whose Backends
+// are equal share that server. The zero Backend lets every call through at once.
 type Backend struct {
 	// Name is what [Instance.Backend] tells the tracker.
 	Name string `json:"name,omitempty"`
@@ -57,12 +67,21 @@ type Backend struct {
 
 	// Queues makes a call beyond the Capacity wait its turn. Without it, such a
 	// call fails at once with "Too many calls at once", and uses up no step.
+	// Calls that come at the same moment are taken in address order.
 	Queues bool `json:"queues,omitempty"`
+
+	// DownAfter and DownFor are when the server goes down, counted from
+	// [NewRecorder] or [NewInstance], and for how long. A Renew, Reopen or Close
+	// that starts meanwhile fails at once with "The back end is down", and uses
+	// up no step.
+	DownAfter time.Duration `json:"down_after,omitempty"`
+	DownFor   time.Duration `json:"down_for,omitempty"`
 }
 
 // A Step says how one call goes. The zero Step succeeds at once.
 type Step struct {
-	// Delay is how long the call takes before its Outcome.
+	// Delay is how long the call takes before its Outcome. A context that ends
+	// just as the Delay does is too late to interrupt it.
 	Delay time.Duration `json:"delay,omitempty"`
 
 	// Outcome is how the call ends.
@@ -82,8 +101,9 @@ type Step struct {
 	// Rotate makes a successful Renew return new private data, in place of nil.
 	Rotate bool `json:"rotate,omitempty"`
 
-	// Final makes a successful Renew ask for no further renewal, and a
-	// successful Reopen give a lease that needs none and never expires.
+	// Final tells the caller not to make this call again. Under Fail, the error
+	// is marked final. A successful Renew asks for no further renewal, and a
+	// successful Reopen gives a lease that needs none and never expires.
 	Final bool `json:"final,omitempty"`
 
 	// RenewAfter, unless zero, stands in for the Script's after this Renew.
@@ -96,7 +116,7 @@ type Outcome string
 // The outcomes of a [Step].
 const (
 	Succeed Outcome = ""       // return no error
-	Fail    Outcome = "fail"   // return an error diagnostic
+	Fail    Outcome = "fail"   // return an error, which is passing unless the step is Final
 	Panic   Outcome = "panic"  // panic
 	Goexit  Outcome = "goexit" // call runtime.Goexit
 	Hang    Outcome = "hang"   // block until the context ends or the instance is released

@@ -3,6 +3,7 @@ package ephemeraltest
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,87 +16,138 @@ import (
 	"github.com/tflease/tflease/renewal"
 )
 
-// Timeline returns the history so far, a line for each thing that happened,
-// with times counted from NewRecorder.
+// Timeline returns the history so far, a row for each thing that happened,
+// with times counted from NewRecorder. The wording is for people and may change.
 //
-// Lines of one moment are in address order, not in the order that the
-// scheduler happened to choose, so equal runs give equal text. The wording is
-// for people and may change.
+// Within a moment it shows the order that the tracker keeps: a lease is opened
+// after what it depends on and closed before it, and closes come last. What ran
+// side by side is in address order, so equal runs give equal text.
 func (r *Recorder) Timeline() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var lines []line
-	for _, h := range r.leases {
-		lines = h.appendLines(lines)
-	}
-	slices.SortStableFunc(lines, compareLines)
-	for _, e := range r.events {
-		l := line{moment: moment{time: e.Time}, addr: e.Addr, name: e.Addr.String(), text: "lost"}
-		if e.Kind == ephemeral.EventRetrying {
-			l.text = "will be retried"
-		}
-		l.name += generationLabel(e.Generation)
-		// An event reaches us late. Within its moment, it follows from the
-		// renewal and comes before the close.
-		i, _ := slices.BinarySearchFunc(lines, l, compareLines)
-		for i < len(lines) && compareLines(lines[i], l) == 0 && !lines[i].closes {
-			i++
-		}
-		lines = slices.Insert(lines, i, l)
-	}
+	r.awaitCallsLocked()
 	var b strings.Builder
-	for _, l := range lines {
-		r.writeLine(&b, l)
+	if r.clockErr != nil {
+		fmt.Fprintln(&b, r.clockErr)
+	}
+	var rows []row
+	for _, h := range r.leases {
+		rows = append(rows, h.rows()...)
+	}
+	for _, e := range r.events {
+		if h := r.subjectOf(e); h != nil {
+			rows = append(rows, h.eventRow(e))
+		}
+	}
+	r.sortRows(rows)
+	for _, row := range rows {
+		r.writeRow(&b, row)
 	}
 	return b.String()
 }
 
-type line struct {
+// A stage orders the rows of one generation within a moment.
+type stage int
+
+const (
+	openStage stage = iota
+	renewStage
+	eventStage // an event reaches us late, so its own place says nothing
+	reopenStage
+	closeStage
+)
+
+type row struct {
 	moment
-	addr       addrs.AbsResourceInstance
-	name, text string
-	closes     bool
+	lease *history
+	stage stage
+	text  string
 }
 
-func generationLabel(generation int) string {
-	if generation == 0 {
-		return ""
+// sortRows puts rows into an order that owes nothing to the scheduler.
+func (r *Recorder) sortRows(rows []row) {
+	declared := newGraph(r.leases, func(h *history) []addrs.ConfigResource { return h.declared })
+	depths := map[addrs.ConfigResource]int{} // greater for a dependent than for what it depends on
+	for res := range declared {
+		depths[res] = len(declared.reach(res)) - 1
 	}
-	return fmt.Sprintf(" (generation %d)", generation)
-}
-
-// name returns the lease's address, with its generation if it is a successor.
-func (h *history) name() string { return h.addr.String() + generationLabel(h.instance.generation) }
-
-func compareLines(a, b line) int {
-	if c := a.time.Compare(b.time); c != 0 || a.addr == b.addr {
-		return c
+	// place puts closes after all else, and in the opposite order.
+	place := func(w row) int {
+		depth := depths[w.lease.addr.ConfigResource()]
+		if w.stage == closeStage {
+			return math.MaxInt32 - depth
+		}
+		return depth
 	}
-	return a.addr.Compare(b.addr)
+	slices.SortStableFunc(rows, func(a, b row) int {
+		if c := a.time.Compare(b.time); c != 0 {
+			return c
+		}
+		return cmp.Or(a.round()-b.round(), place(a)-place(b), a.lease.compare(b.lease), int(a.stage-b.stage), a.seq-b.seq)
+	})
 }
 
-func (r *Recorder) writeLine(b *strings.Builder, l line) {
-	fmt.Fprintf(b, "%9s  %s  %s\n", r.offset(l.time), l.name, l.text)
+// round counts how often, within the row's moment, its address had been closed
+// and opened anew.
+func (w row) round() (n int) {
+	for h := w.lease.first; h.previous != nil && h.opened.time.Equal(w.time); h = h.previous {
+		if c := h.previous.generationAt(h.opened).lastCall(closeCall); c != nil && c.start.seq < h.opened.seq && c.end.time.Equal(w.time) {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *Recorder) writeRow(b *strings.Builder, w row) {
+	fmt.Fprintf(b, "%9s  %s  %s\n", r.offset(w.time), w.lease.name(), w.text)
 }
 
 // offset counts on the wall clock, as RenewAt and ExpiresAt do.
 func (r *Recorder) offset(t time.Time) string { return t.Round(0).Sub(r.start).String() }
 
-// appendLines appends the lease's lines in the order in which they happened.
-func (h *history) appendLines(lines []line) []line {
-	first, name := len(lines), h.name()
-	add := func(at moment, text string, closes bool) { lines = append(lines, line{at, h.addr, name, text, closes}) }
+// name returns the lease's address, with its generation if it is a successor.
+func (h *history) name() string {
+	if h == h.first {
+		return h.addr.String()
+	}
+	return fmt.Sprintf("%s (generation %d)", h.addr, h.instance.generation)
+}
 
-	add(moment{time: h.instance.opened}, "opened"+h.describe(h.opening()), false)
+// subjectOf returns the lease that e is about, if it is one of ours. Of several at
+// the address, that is the oldest whose close had not begun: the tracker refused the rest.
+func (r *Recorder) subjectOf(e ephemeral.Event) (subject *history) {
+	for first := r.latest[e.Addr]; first != nil; first = first.previous {
+		h := first
+		if n := min(e.Generation, len(first.successors)); n > 0 {
+			h = first.successors[n-1]
+		}
+		closed := h.firstClose()
+		if subject == nil || closed == nil || !closed.start.time.Before(e.Time) {
+			subject = h
+		}
+	}
+	return subject
+}
+
+func (h *history) eventRow(e ephemeral.Event) row {
+	if e.Kind == ephemeral.EventRetrying {
+		return row{moment{time: e.Time}, h, eventStage, "will be retried"}
+	}
+	return row{moment{time: e.Time}, h, eventStage, "lost"}
+}
+
+// rows returns the rows of h's calls, in the order in which they happened.
+func (h *history) rows() []row {
+	rows := []row{{h.opened, h, openStage, "opened" + h.describe(h.opening())}}
 	for _, c := range h.calls {
-		verb, done, with := "renew", "renewed", " with "+strconv.Quote(string(c.request.Private))
+		lease, stage, verb, done, with := h, renewStage, "renew", "renewed", " with "+strconv.Quote(string(c.request.Private))
 		switch c.kind {
 		case closeCall:
-			verb, done = "close", "closed"
+			stage, verb, done = closeStage, "close", "closed"
 		case reopenCall:
-			verb, done, with = "reopen", "reopened", ""
+			lease, stage, verb, done, with = h.generationAt(c.start), reopenStage, "reopen", "reopened", ""
 		}
-		add(c.start, verb+with, c.kind == closeCall)
+		rows = append(rows, row{c.start, lease, stage, verb + with})
 		if !c.ended() {
 			continue
 		}
@@ -117,15 +169,10 @@ func (h *history) appendLines(lines []line) []line {
 			}
 			text += fmt.Sprintf(", %s %q", severity, d.Summary)
 		}
-		add(c.end, text, c.kind == closeCall)
+		rows = append(rows, row{c.end, lease, stage, text})
 	}
-	slices.SortFunc(lines[first:], func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
-	return lines
-}
-
-func (h *history) opening() renewal.Request {
-	reg := h.instance.Registration()
-	return renewal.Request{RenewAt: reg.RenewAt, ExpiresAt: reg.ExpiresAt, Private: reg.Private}
+	slices.SortFunc(rows, func(a, b row) int { return a.seq - b.seq })
+	return rows
 }
 
 func (h *history) describe(req renewal.Request) (text string) {

@@ -2,22 +2,22 @@ package provider
 
 import (
 	"context"
-	"path/filepath"
 
 	"github.com/hashicorp/hcl/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tflease/tflease/internal/host/cache"
+	"github.com/tflease/tflease/internal/host/settings"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // WithSchemaCache keeps the provider's schemas in the folder dir, and spares a
-// later [Start] of the same unchanged binary the schema call, which takes a large
+// later run of the same unchanged binary the schema call, which takes a large
 // provider seconds. Only a provider that says that the call is optional is
 // cached. A folder that is missing, damaged or read-only changes no result. By
 // default, and with an empty dir, nothing is cached.
 func WithSchemaCache(dir string) Option {
-	return func(o *options) { o.schemaCache = dir }
+	return func(o *settings.Provider) { o.SchemaCache = dir }
 }
 
 // A cachedSchema is a search of the cache that runs while the plugin starts.
@@ -28,15 +28,11 @@ type cachedSchema struct {
 }
 
 // lookUpSchema returns nil if there is no cache.
-func (p *Provider) lookUpSchema(path string) *cachedSchema {
-	if p.opts.schemaCache == "" || path == "" {
+func (p *Provider) lookUpSchema(binary string) *cachedSchema {
+	if p.opts.SchemaCache == "" {
 		return nil
 	}
-	binary, err := filepath.Abs(path)
-	if err != nil {
-		return nil
-	}
-	c := &cachedSchema{dir: p.opts.schemaCache, binary: binary, found: make(chan *wire.CachedSchema, 1)}
+	c := &cachedSchema{dir: p.opts.SchemaCache, binary: binary, found: make(chan *wire.CachedSchema, 1)}
 	c.key = c.currentKey()
 	go func() {
 		defer close(c.found)
@@ -55,20 +51,20 @@ func (c *cachedSchema) currentKey() cache.Key {
 }
 
 // fetchSchema takes the schemas from the cache, or else asks the provider.
-func (p *Provider) fetchSchema(ctx context.Context, c *cachedSchema) (*wire.SchemaResponse, hcl.Diagnostics) {
+func (p *Provider) fetchSchema(ctx context.Context, c *cachedSchema) (_ *wire.SchemaResponse, fromCache bool, diags hcl.Diagnostics) {
 	// The binary may have been replaced just before it was run.
 	usable := c != nil && c.key != "" && c.currentKey() == c.key
 	if usable {
 		select {
 		case entry := <-c.found:
 			if int(entry.GetProtocolVersion()) == p.ProtocolVersion() {
-				return entry.GetResponse(), nil
+				return entry.GetResponse(), true, nil
 			}
 		case <-ctx.Done():
 		}
 	}
 	response := new(wire.SchemaResponse)
-	diags, _ := p.invoke(ctx, wire.GetSchema, &wire.Empty{}, response)
+	diags, _ = p.invoke(ctx, wire.GetSchema, &wire.Empty{}, response)
 	// A warning may be about the environment, and may quote it.
 	if usable && len(diags) == 0 && response.GetServerCapabilities().GetGetProviderSchemaOptional() {
 		entry := &wire.CachedSchema{ProtocolVersion: int32(p.ProtocolVersion()), Response: response}
@@ -76,5 +72,5 @@ func (p *Provider) fetchSchema(ctx context.Context, c *cachedSchema) (*wire.Sche
 			cache.Write(c.dir, c.key, data)
 		}
 	}
-	return response, diags
+	return response, false, diags
 }

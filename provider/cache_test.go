@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/zclconf/go-cty/cty"
@@ -19,7 +20,11 @@ func TestSchemaCache(t *testing.T) {
 	t.Parallel()
 	binary, dir := filepath.Join(t.TempDir(), "terraform-provider-fake"), filepath.Join(t.TempDir(), "cache")
 	install := func() {
-		must(0, os.WriteFile(binary, []byte("#!/bin/sh\nexec \"$FAKE_BINARY\"\n"), 0o700))
+		// If another test forked now, its child would hold the file open, and it could not be run.
+		syscall.ForkLock.RLock()
+		err := os.WriteFile(binary, []byte("#!/bin/sh\nexec \"$FAKE_BINARY\"\n"), 0o700)
+		syscall.ForkLock.RUnlock()
+		must(0, err)
 		eventually(t, "the binary to age", func() bool { return cache.Fingerprint(binary) != "" })
 	}
 	// run uses each kind of schema, and checks how often the provider was asked for them.

@@ -39,7 +39,7 @@ type response interface {
 
 // limited adds the call timeout to ctx.
 func (p *Provider) limited(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, p.opts.callTimeout, timeout(p.opts.callTimeout))
+	return context.WithTimeoutCause(ctx, p.opts.Limits.Open, timeout(p.opts.Limits.Open))
 }
 
 // call makes one call within the call timeout. It returns the provider's
@@ -52,10 +52,7 @@ func (p *Provider) call(ctx context.Context, m wire.Method, request proto.Messag
 
 // invoke is call with no bound but ctx.
 func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Message, into response) (diags hcl.Diagnostics, answered bool) {
-	switch {
-	case isClosed(p.Done()):
-		return p.ended(), false
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return p.gaveUp(ctx, m), false
 	}
 	var c *guardian.Call
@@ -68,7 +65,15 @@ func (p *Provider) invoke(ctx context.Context, m wire.Method, request proto.Mess
 	if !ok {
 		return p.gaveUp(ctx, m), false
 	}
-	return p.decode(ctx, m, answer, into)
+	if isCrash(answer.Err) {
+		p.noteCrashReported()
+	}
+	return p.decode(m, answer, into)
+}
+
+func isCrash(err error) bool {
+	_, ok := errors.AsType[*guardian.Crash](err)
+	return ok
 }
 
 func encode(message proto.Message) []byte {
@@ -77,30 +82,30 @@ func encode(message proto.Message) []byte {
 }
 
 // decode reads the answer to a call, and returns what call does.
-func (p *Provider) decode(ctx context.Context, m wire.Method, answer guardian.Answer, into response) (diags hcl.Diagnostics, answered bool) {
-	err := answer.Err
-	if err == nil {
-		if err = wire.Unmarshal(answer.Response, into); err == nil {
-			return wire.Diagnostics(into.GetDiagnostics(), providerFault), true
-		}
-		err = status.Error(codes.Internal, "its answer cannot be decoded: "+err.Error())
+func (p *Provider) decode(m wire.Method, answer guardian.Answer, into response) (diags hcl.Diagnostics, answered bool) {
+	if answer.Err != nil {
+		return p.unanswered(m.String(), answer.Err), false
+	}
+	if err := wire.Unmarshal(answer.Response, into); err != nil {
+		return p.unanswered(m.String(), status.Error(codes.Internal, "its answer cannot be decoded: "+err.Error())), false
+	}
+	return wire.Diagnostics(into.GetDiagnostics(), providerFault), true
+}
+
+// unanswered describes the Err of a [guardian.Answer].
+func (p *Provider) unanswered(call string, err error) hcl.Diagnostics {
+	if crash, ok := errors.AsType[*guardian.Crash](err); ok {
+		return p.crashed(crash)
+	}
+	if restart, ok := errors.AsType[*guardian.RestartError](err); ok {
+		return fault(ephemeral.FaultProvider, "Cannot restart provider",
+			"The provider %s has ended, and a fresh process of it failed: %s.", p.name, strings.TrimSuffix(restart.Cause, "."))
+	}
+	if errors.Is(err, guardian.ErrStopped) {
+		return p.isStopped()
 	}
 	why := status.Convert(err)
-	if answer.Fresh {
-		return fault(ephemeral.FaultProvider, "Cannot close through a fresh process",
-			"%s has ended, and a new process of it failed: %s.", p.name, strings.TrimSuffix(why.Message(), ".")), false
-	}
-	if why.Code() == codes.Unavailable && !p.attached {
-		select {
-		case <-p.Done():
-		case <-ctx.Done():
-		case <-time.After(guardian.CrashWait):
-		}
-	}
-	if isClosed(p.Done()) {
-		return p.ended(), false
-	}
-	return fault(ephemeral.FaultProvider, "Provider call failed", "%s of %s failed (%s): %s", m, p.name, why.Code(), why.Message()), false
+	return fault(ephemeral.FaultProvider, "Provider call failed", "%s of %s failed (%s): %s", call, p.name, why.Code(), why.Message())
 }
 
 func (p *Provider) gaveUp(ctx context.Context, m wire.Method) hcl.Diagnostics {
@@ -111,17 +116,20 @@ func (p *Provider) gaveUp(ctx context.Context, m wire.Method) hcl.Diagnostics {
 	return fault(kind, summary, "Stopped waiting for %s of %s: %v.", m, p.name, context.Cause(ctx))
 }
 
-// ended is the error of a call to a provider that is gone, or going.
-func (p *Provider) ended() hcl.Diagnostics {
-	if diags := p.Err(); diags != nil {
-		return diags
-	}
-	return fault(ephemeral.FaultMisuse, "Provider is stopped", "Stop has been called on %s.", p.name)
+// isStopped is the error of a call that comes too late.
+func (p *Provider) isStopped() hcl.Diagnostics {
+	return final(fault(ephemeral.FaultMisuse, "Provider is stopped", "Stop has been called on %s.", p.name))
+}
+
+// final marks an error of ours as one that another call cannot make good.
+func final(diags hcl.Diagnostics) hcl.Diagnostics {
+	extra(diags[0]).Final = true
+	return diags
 }
 
 // providerFault is the Extra of a diagnostic that the provider sent.
-func providerFault(at cty.Path) any {
-	return &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultProvider, Path: at}
+func providerFault(at cty.Path, final bool) any {
+	return &ephemeral.DiagnosticExtra{Kind: ephemeral.FaultProvider, Path: at, Final: final}
 }
 
 // extra returns the Extra that every diagnostic of this package has.

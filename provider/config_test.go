@@ -10,6 +10,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/host/settings"
 )
 
 type members = map[string]cty.Value
@@ -143,6 +144,19 @@ func TestConfigurations(t *testing.T) {
 
 		if _, err := grpc_health_v1.NewHealthClient(f.Conn()).Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "plugin"}); err != nil {
 			t.Errorf("a call of our own on Conn: %v", err)
+		}
+	})
+}
+
+func TestValidatingOpenIsNotValidatedFirst(t *testing.T) {
+	onUsualProtocol(t, func(t *testing.T, protocol int) {
+		for want, opt := range map[bool]Option{true: nil, false: func(o *settings.Provider) { o.ValidatingOpen = true }} {
+			f := startFake(t, protocol, opt)
+			wantNone(t, f.lease(t, "x", "").Impl.Close(t.Context(), nil))
+			declared := mustPass(f.lookUp(t.Context(), ephemeralTypes, "fake_lease"))
+			if validated := declared.lastValid.Load() != nil; validated != want {
+				t.Errorf("validated is %t, want %t", validated, want)
+			}
 		}
 	})
 }

@@ -9,16 +9,27 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/wire"
+	"github.com/tflease/tflease/internal/leaf/schema"
 )
 
 // ValidateConfig asks the provider to check its own configuration, which
 // may hold unknown values. It changes nothing.
 func (p *Provider) ValidateConfig(ctx context.Context, config cty.Value, body hcl.Body) hcl.Diagnostics {
-	c, diags := newConfiguration(p.config, config)
+	c, diags := p.providerConfiguration(ctx, config)
 	if c != nil {
-		diags = p.validateProvider(ctx, c)
+		diags = append(diags, p.validateProvider(ctx, c)...)
 	}
 	return pointAt(body, diags)
+}
+
+// providerConfiguration returns nil with an error.
+func (p *Provider) providerConfiguration(ctx context.Context, config cty.Value) (*configuration, hcl.Diagnostics) {
+	loaded, diags := p.loadSchemas(ctx)
+	if loaded == nil {
+		return nil, diags
+	}
+	c, more := newConfiguration(loaded.config, config)
+	return c, append(diags, more...)
 }
 
 func (p *Provider) validateProvider(ctx context.Context, c *configuration) hcl.Diagnostics {
@@ -42,18 +53,19 @@ func (p *Provider) Configure(ctx context.Context, config cty.Value, body hcl.Bod
 }
 
 func (p *Provider) configure(ctx context.Context, config cty.Value) hcl.Diagnostics {
-	c, diags := newConfiguration(p.config, config)
+	c, diags := p.providerConfiguration(ctx, config)
 	if c == nil {
 		return diags
 	}
-	if diags = c.checkKnown(); diags != nil {
-		return diags
+	if unknown := c.checkKnown(); unknown != nil {
+		return append(diags, unknown...)
 	}
-	if diags = p.validateProvider(ctx, c); diags.HasErrors() {
+	diags = append(diags, p.validateProvider(ctx, c)...)
+	if diags.HasErrors() {
 		return diags
 	}
 	more, _ := p.call(ctx, wire.Configure, &wire.ConfigureRequest{
-		TerraformVersion:   p.opts.terraformVersion,
+		TerraformVersion:   p.opts.TerraformVersion,
 		Config:             c.encoded,
 		ClientCapabilities: &wire.ClientCapabilities{WriteOnlyAttributesAllowed: true},
 	}, &wire.DiagnosticsResponse{})
@@ -64,57 +76,62 @@ func (p *Provider) configure(ctx context.Context, config cty.Value) hcl.Diagnost
 // of its ephemeral resource types. The configuration may hold unknown values,
 // and the provider need not be configured. It opens nothing.
 func (p *Provider) ValidateEphemeralResource(ctx context.Context, typeName string, config cty.Value, body hcl.Body) hcl.Diagnostics {
-	return pointAt(body, p.validate(ctx, &p.ephemeralTypes, typeName, config))
+	return pointAt(body, p.validate(ctx, ephemeralTypes, typeName, config))
 }
 
 // ValidateDataSource is [Provider.ValidateEphemeralResource] for a data source.
 func (p *Provider) ValidateDataSource(ctx context.Context, typeName string, config cty.Value, body hcl.Body) hcl.Diagnostics {
-	return pointAt(body, p.validate(ctx, &p.dataSourceTypes, typeName, config))
+	return pointAt(body, p.validate(ctx, dataSourceTypes, typeName, config))
 }
 
-func (p *Provider) validate(ctx context.Context, types *catalog, typeName string, config cty.Value) hcl.Diagnostics {
-	c, diags := types.configuration(typeName, config)
-	if c == nil {
+func (p *Provider) validate(ctx context.Context, kind typeKind, typeName string, config cty.Value) hcl.Diagnostics {
+	declared, diags := p.lookUp(ctx, kind, typeName)
+	if diags.HasErrors() {
 		return diags
 	}
-	return p.validateType(ctx, types, typeName, c)
-}
-
-func (p *Provider) validateType(ctx context.Context, types *catalog, typeName string, c *configuration) hcl.Diagnostics {
-	diags, _ := p.call(ctx, types.validate, &wire.ConfigRequest{TypeName: typeName, Config: c.encoded}, &wire.DiagnosticsResponse{})
-	return diags
-}
-
-func (c *catalog) configuration(typeName string, config cty.Value) (*configuration, hcl.Diagnostics) {
-	schema, diags := c.schema(typeName)
-	if schema == nil {
-		return nil, diags
+	c, more := newConfiguration(declared.schema, config)
+	if c != nil {
+		more = p.validateType(ctx, declared, typeName, c)
 	}
-	return newConfiguration(schema, config)
+	return append(diags, more...)
+}
+
+func (p *Provider) validateType(ctx context.Context, declared declaredType, typeName string, c *configuration) hcl.Diagnostics {
+	diags, _ := p.call(ctx, declared.validate, &wire.ConfigRequest{TypeName: typeName, Config: c.encoded}, &wire.DiagnosticsResponse{})
+	return diags
 }
 
 // prepare makes every check that comes before an Open or a read. If one fails,
 // the configuration is nil.
-func (p *Provider) prepare(ctx context.Context, types *catalog, typeName string, config cty.Value) (*configuration, hcl.Diagnostics) {
+func (p *Provider) prepare(ctx context.Context, kind typeKind, typeName string, config cty.Value) (*configuration, hcl.Diagnostics) {
 	if !p.configured.Load() {
 		return nil, fault(ephemeral.FaultMisuse, "Provider is not configured", "Configure must succeed on %s before %s can be used.", p.name, typeName)
 	}
-	c, diags := types.configuration(typeName, config)
+	declared, diags := p.lookUp(ctx, kind, typeName) // Configure has read the schemas, so it gives no warning.
+	if diags != nil {
+		return nil, diags
+	}
+	c, diags := newConfiguration(declared.schema, config)
 	if c == nil {
 		return nil, diags
 	}
-	if diags = c.checkKnown(); diags != nil {
-		return nil, diags
+	if unknown := c.checkKnown(); unknown != nil {
+		return nil, unknown
+	}
+	if p.opts.ValidatingOpen && declared.validate == wire.ValidateEphemeral {
+		return c, nil
 	}
 	// The instances of a block are often alike, and then one validation serves them all.
 	digest := sha256.Sum256(c.encoded.GetMsgpack())
-	if last, _ := types.valid.Load(typeName); last == digest {
+	if last := declared.lastValid.Load(); last != nil && *last == digest {
 		return c, nil
 	}
-	if diags = p.validateType(ctx, types, typeName, c); diags.HasErrors() {
+	diags = p.validateType(ctx, declared, typeName, c)
+	if diags.HasErrors() {
 		return nil, diags
-	} else if diags == nil {
-		types.valid.Store(typeName, digest)
+	}
+	if diags == nil {
+		declared.lastValid.Store(&digest)
 	}
 	return c, diags
 }
@@ -124,7 +141,7 @@ func (p *Provider) prepare(ctx context.Context, types *catalog, typeName string,
 // schema says so. With an error it is [cty.DynamicVal].
 func (p *Provider) ReadDataSource(ctx context.Context, typeName string, config cty.Value, body hcl.Body) (cty.Value, hcl.Diagnostics) {
 	result := cty.DynamicVal
-	c, diags := p.prepare(ctx, &p.dataSourceTypes, typeName, config)
+	c, diags := p.prepare(ctx, dataSourceTypes, typeName, config)
 	if c != nil {
 		var more hcl.Diagnostics
 		result, more = p.read(ctx, typeName, c)
@@ -135,7 +152,7 @@ func (p *Provider) ReadDataSource(ctx context.Context, typeName string, config c
 
 func (p *Provider) read(ctx context.Context, typeName string, c *configuration) (cty.Value, hcl.Diagnostics) {
 	request := &wire.ReadRequest{TypeName: typeName, Config: c.encoded}
-	if p.hasMeta {
+	if p.schemas.loaded.Load().hasMeta {
 		request.ProviderMeta = &wire.DynamicValue{Msgpack: []byte{0xc0}} // null
 	}
 	var response wire.ReadResponse
@@ -150,6 +167,7 @@ func (p *Provider) read(ctx context.Context, typeName string, c *configuration) 
 	if err != nil {
 		return cty.DynamicVal, append(diags, p.invalidResult(typeName, err)...)
 	}
-	c.marks = append(c.marks, c.schema.sensitivePaths(result, nil)...)
+	diags = append(diags, p.checkObjectText(typeName, response.GetState())...)
+	c.marks = append(c.marks, schema.SensitivePaths(c.schema, result)...)
 	return c.restoreMarks(result), diags
 }

@@ -2,8 +2,9 @@ package provider
 
 import (
 	"context"
+	"errors"
+	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,61 +19,52 @@ import (
 )
 
 // Conn returns a gRPC connection to the plugin, for a caller with stubs of its
-// own. Only their own contexts and Stop bound its calls. The caller must not
-// close it.
+// own. The caller must not close it.
 //
-// Leases that are opened on it are guarded like any other, with no further
-// call: it sends Configure, Open, Renew and Close by way of the guardian, and
-// recognises a lease by its type and private data. Those four calls carry no
-// metadata. Since nothing is known of what such leases depend on, the guardian
-// and Stop close the last opened first. An Open that is cancelled runs on, and
-// its lease is closed when the provider answers.
+// No call on it hangs on a dead or frozen plugin, and none is cut short on a
+// healthy one, but for StopProvider, which the stop timeout bounds. A call that
+// meets a crash fails with the code Unavailable, the exit status and the panic
+// text. Later calls go to a fresh process, apart from StopProvider and streams.
+//
+// Leases that are opened on it are guarded like any other: it sends Configure,
+// Open, Renew and Close by way of the guardian, without their metadata. It knows
+// a lease by its type and private data, and always sends the provider the latest
+// private data. An Open that is cancelled runs on, and its lease is closed when
+// the provider answers. Unless [Provider.Adopt] says what such leases depend on,
+// the guardian and Stop close the last opened first.
 func (p *Provider) Conn() *grpc.ClientConn {
 	p.client.Conn.Connect() // Later, a cleaner of temporary files may have removed the socket.
 	return p.client.Conn
 }
 
-// A diverter sends some of the calls on [Provider.Conn] through the guardian.
-type diverter struct {
-	provider *Provider
-	handlers map[string]func(ctx context.Context, request []byte) ([]byte, error) // by method
-
-	mu     sync.Mutex
-	leases map[leaseKey][]*connLease // the oldest first
-}
-
-// A leaseKey is all that a Renew or Close says of its lease. Several leases may
-// have the same, and then any of them will do.
-type leaseKey struct{ typeName, private string }
-
-// A connLease is a lease that was opened on [Provider.Conn].
-type connLease struct {
-	entry *guardian.Lease
-
-	// A caller may go on with the private data from Open, as Terraform does for
-	// Close, or use the latest that it was given.
-	first, latest leaseKey
-
-	renewing int // how many calls are in flight
-	closing  bool
-}
-
-func newDiverter(p *Provider, version int) *diverter {
-	d := &diverter{provider: p, leases: make(map[leaseKey][]*connLease)}
-	d.handlers = map[string]func(context.Context, []byte) ([]byte, error){
-		wire.Configure.Path(version): d.configure,
-		wire.Open.Path(version):      d.open,
-		wire.Renew.Path(version):     d.renew,
-		wire.Close.Path(version):     d.close,
+// interceptCall sends a call either through the guardian, or straight to the
+// plugin's first process, which spares large messages the copying.
+func (p *Provider) interceptCall(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	var handle func(ctx context.Context, request []byte) ([]byte, error)
+	switch version := p.ProtocolVersion(); method {
+	case wire.Configure.Path(version):
+		handle = func(ctx context.Context, request []byte) ([]byte, error) {
+			return p.answerOf(ctx, p.plugin.Configure(request))
+		}
+	case wire.Open.Path(version):
+		handle = p.openOnConn
+	case wire.Renew.Path(version):
+		handle = p.renewOnConn
+	case wire.Close.Path(version):
+		handle = p.closeOnConn
+	case wire.Interrupt.Path(version):
+		ctx, cancel := context.WithTimeout(ctx, p.opts.StopTimeout)
+		defer cancel()
+		return p.callDirectly(ctx, func(ctx context.Context) error { return invoke(ctx, method, request, response, conn, opts...) })
+	default:
+		if !isClosed(p.Done()) {
+			return p.callDirectly(ctx, func(ctx context.Context) error { return invoke(ctx, method, request, response, conn, opts...) })
+		}
+		handle = func(ctx context.Context, request []byte) ([]byte, error) {
+			return p.answerOf(ctx, p.plugin.Call(method, request))
+		}
 	}
-	return d
-}
 
-func (d *diverter) intercept(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	handle := d.handlers[method]
-	if handle == nil {
-		return invoke(ctx, method, request, response, conn, opts...)
-	}
 	if ctx.Err() != nil {
 		return gaveUpStatus(ctx)
 	}
@@ -90,6 +82,95 @@ func (d *diverter) intercept(ctx context.Context, method string, request, respon
 	}
 	return nil
 }
+
+func (p *Provider) callDirectly(ctx context.Context, invoke func(context.Context) error) error {
+	untilEnd, cancel := p.untilDone(ctx)
+	defer cancel()
+	return p.explain(ctx, invoke(untilEnd))
+}
+
+// untilDone returns a context that also ends with the plugin's first process. The
+// connection may outlast that, and a call may be waiting for it to come back.
+func (p *Provider) untilDone(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// explain returns the end of the first process in place of the error that it gave a call.
+func (p *Provider) explain(ctx context.Context, err error) error {
+	code := status.Code(err)
+	if ctx.Err() != nil || code != codes.Unavailable && code != codes.Canceled {
+		return err
+	}
+	if code == codes.Unavailable && !p.attached {
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+		case <-time.After(guardian.CrashWait):
+		}
+	}
+	if first := p.plugin.Crashes().First; first != nil {
+		p.noteCrashReported()
+		return p.toStatus(first)
+	}
+	if isClosed(p.Done()) {
+		return status.Errorf(codes.Unavailable, "The provider %s has ended.", p.name)
+	}
+	return err
+}
+
+func (p *Provider) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	untilEnd, cancel := p.untilDone(ctx)
+	stream, err := open(untilEnd, desc, conn, method, append(slices.Clip(opts), grpc.OnFinish(func(error) { cancel() }))...)
+	if err != nil {
+		cancel()
+		return nil, p.explain(ctx, err)
+	}
+	return explainedStream{stream, func(err error) error { return p.explain(ctx, err) }}, nil
+}
+
+// An explainedStream fails with the cause of its plugin's crash.
+type explainedStream struct {
+	grpc.ClientStream
+	explain func(error) error
+}
+
+func (s explainedStream) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if errors.Is(err, io.EOF) {
+		return err
+	}
+	return s.explain(err)
+}
+
+// answerOf returns the answer to a call that is about no lease of ours.
+func (p *Provider) answerOf(ctx context.Context, call *guardian.Call) ([]byte, error) {
+	answer, ok := call.WaitOrCancel(ctx)
+	if !ok {
+		return nil, gaveUpStatus(ctx)
+	}
+	if isCrash(answer.Err) {
+		p.noteCrashReported()
+	}
+	return answer.Response, p.toStatus(answer.Err)
+}
+
+// toStatus makes the Err of a [guardian.Answer] a gRPC status.
+func (p *Provider) toStatus(err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	return status.Error(codes.Unavailable, p.unanswered("A call", err)[0].Detail)
+}
+
+func gaveUpStatus(ctx context.Context) error { return status.FromContextError(ctx.Err()).Err() }
 
 // codecOf returns the codec that gRPC would use for a call.
 func codecOf(opts []grpc.CallOption) encoding.Codec {
@@ -118,154 +199,4 @@ func (c bytesCodec) Marshal(message any) ([]byte, error) {
 
 func (c bytesCodec) Unmarshal(data []byte, message any) error {
 	return c.CodecV2.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, message)
-}
-
-func gaveUpStatus(ctx context.Context) error { return status.FromContextError(ctx.Err()).Err() }
-
-// outcome turns the result of a wait for a call into that of a handler.
-func outcome(ctx context.Context, answer guardian.Answer, ok bool) ([]byte, error) {
-	if !ok {
-		return nil, gaveUpStatus(ctx)
-	}
-	return answer.Response, answer.Err
-}
-
-func (d *diverter) configure(ctx context.Context, request []byte) ([]byte, error) {
-	answer, ok := d.provider.plugin.Configure(request).WaitOrCancel(ctx)
-	return outcome(ctx, answer, ok)
-}
-
-// passOn makes a call about a lease that is not on the books.
-func (d *diverter) passOn(ctx context.Context, m wire.Method, request []byte) ([]byte, error) {
-	p := d.provider
-	answer, ok := p.plugin.Call(m.Path(p.ProtocolVersion()), request).WaitOrCancel(ctx)
-	return outcome(ctx, answer, ok)
-}
-
-func (d *diverter) open(ctx context.Context, request []byte) ([]byte, error) {
-	p := d.provider
-	var decoded wire.ConfigRequest
-	if err := wire.Unmarshal(request, &decoded); err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "decoding the request: %v", err)
-	}
-	if !p.beginOpen() {
-		return nil, status.Errorf(codes.Unavailable, "Stop has been called on %s", p.name)
-	}
-	var subject guardian.Subject
-	subject.Addr.Resource.Resource.Type = decoded.GetTypeName()
-	deadline := time.Now().Add(p.opts.callTimeout)
-	call := p.plugin.Open(subject, request)
-	answer, ok := call.Wait(ctx)
-	if !ok {
-		closed := p.closeWhenOpened(call, deadline)
-		go func() {
-			defer p.opening.Done() // Stop gives it a moment.
-			<-closed
-		}()
-		return nil, gaveUpStatus(ctx)
-	}
-	defer p.opening.Done()
-	if answer.Opened != nil {
-		key := leaseKey{decoded.GetTypeName(), string(answer.Opened.Private())}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.leases[key] = append(d.leases[key], &connLease{entry: answer.Opened, first: key, latest: key})
-	}
-	return answer.Response, answer.Err
-}
-
-// claim finds the lease that a request is about, and lets begin mark it. It
-// prefers one with no call in flight, and returns nil if none is open.
-func (d *diverter) claim(request []byte, begin func(*connLease)) (found *connLease) {
-	var decoded wire.LeaseRequest
-	if wire.Unmarshal(request, &decoded) != nil {
-		return nil
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, l := range slices.Backward(d.leases[leaseKey{decoded.GetTypeName(), string(decoded.GetPrivate())}]) {
-		if !l.closing && (found == nil || l.renewing == 0) {
-			found = l
-		}
-		if found != nil && found.renewing == 0 {
-			break
-		}
-	}
-	if found != nil {
-		begin(found)
-	}
-	return found
-}
-
-// unlist is called with d.mu held.
-func (d *diverter) unlist(l *connLease, key leaseKey) {
-	list := d.leases[key]
-	for i, other := range slices.Backward(list) {
-		if other == l {
-			list = slices.Delete(list, i, i+1)
-			break
-		}
-	}
-	d.leases[key] = list
-	if len(list) == 0 {
-		delete(d.leases, key)
-	}
-}
-
-func (d *diverter) renew(ctx context.Context, request []byte) (response []byte, _ error) {
-	l := d.claim(request, func(l *connLease) { l.renewing++ })
-	if l == nil {
-		return d.passOn(ctx, wire.Renew, request)
-	}
-	defer func() { d.renewed(l, response != nil) }()
-	call := l.entry.Renew(request)
-	if call == nil {
-		return d.passOn(ctx, wire.Renew, request)
-	}
-	answer, ok := call.Wait(ctx)
-	if !ok { // The provider may rotate the private data regardless.
-		time.AfterFunc(d.provider.opts.callTimeout, call.Cancel)
-	}
-	return outcome(ctx, answer, ok)
-}
-
-// renewed lists a lease under the private data that it has after a Renew, if
-// the caller has been given the answer.
-func (d *diverter) renewed(l *connLease, answered bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	l.renewing--
-	key := leaseKey{l.first.typeName, string(l.entry.Private())}
-	if !answered || key == l.latest || l.entry.Closed() {
-		return
-	}
-	if l.latest != l.first {
-		d.unlist(l, l.latest)
-	}
-	l.latest = key
-	if key != l.first {
-		d.leases[key] = append(d.leases[key], l)
-	}
-}
-
-func (d *diverter) close(ctx context.Context, request []byte) ([]byte, error) {
-	l := d.claim(request, func(l *connLease) { l.closing = true })
-	if l == nil {
-		return d.passOn(ctx, wire.Close, request)
-	}
-	answer, ok := l.entry.Close(ctx, request)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	l.closing = false
-	closed := l.entry.Closed()
-	if closed {
-		d.unlist(l, l.first)
-		d.unlist(l, l.latest)
-	}
-	if answer.Fresh {
-		d.provider.closedAfresh.Store(true)
-		// Encoded messages that follow each other are decoded as one.
-		answer.Response = append(answer.Response, encode(&wire.DiagnosticsResponse{Diagnostics: d.provider.freshWarning(closed)})...)
-	}
-	return outcome(ctx, answer, ok)
 }

@@ -169,7 +169,7 @@ func TestGuardianCloses(t *testing.T) {
 			{Name: "login", Provider: 1, HCL: `close { delay = "50ms" }`, DependsOn: []string{"tunnel"}},
 			{Name: "loud", HCL: `on_close = "flood"`, DependsOn: []string{"login"}},
 			{Name: "loud", Provider: 1, DependsOn: []string{"login"}, Close: "untracked"},
-			{Name: "refused", HCL: "close {\noutcome = \"fail\"\nmessage = \"no\\u001b[2J\"\n}"},
+			{Name: "refused", HCL: "close {\noutcome = \"fail\"\nfinal = true\nmessage = \"no\\u001b[2J\"\n}"},
 			{Name: "underway", HCL: `close { delay = "1s" }`, Close: "begun"},
 		}}).ready(t)
 		guardian := h.guardian(t)
@@ -193,17 +193,16 @@ func TestGuardianCloses(t *testing.T) {
 // patience does, or before the default limit on one Close.
 func TestGuardianIsBounded(t *testing.T) {
 	t.Parallel()
-	const short = 500 * time.Millisecond
 	for name, plan := range map[string]hostPlan{
-		"one Close":  {Protocol: 5, Close: short, Shutdown: time.Hour},
-		"all Closes": {Protocol: 6, Close: time.Hour, Shutdown: 3 * short},
+		"one Close":  {Protocol: 5, Close: slack, Shutdown: time.Hour, NoRetries: true},
+		"all Closes": {Protocol: 6, Close: time.Hour, Shutdown: 5 * time.Second}, // The tunnel gets the second half.
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broken, stderr, err := os.Pipe()
 			must(0, err)
 			must(0, broken.Close())
-			plan.Providers, plan.Stop = 2, stopLimit
+			plan.Providers = 2
 			plan.Leases = []hostLease{
 				{Name: "tunnel"},
 				{Name: "cold", Provider: 1, HCL: `on_close = "freeze"`, DependsOn: []string{"tunnel"}},
@@ -249,7 +248,8 @@ func TestGuardianHoldsNoStdout(t *testing.T) {
 
 func TestGuardianEndsCommandFirst(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
-		const script = `trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; sleep 60 & %s; wait`
+		// A child that was forked after the trap could catch its SIGTERM, and lose it.
+		const script = `sleep 60 & trap 'kill $!; sleep 0.1; echo "exit command - pid=$$" >>"$0"; exit' TERM; %s; wait`
 		for name, test := range map[string]struct {
 			then string
 			kill bool
@@ -305,9 +305,15 @@ func TestUnguardedProviderDiesWithHost(t *testing.T) {
 
 func TestGuardianKilled(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
-		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db", HCL: `on_open = "setsid_child"`}}}).ready(t)
+		h := startHost(t, hostPlan{Protocol: protocol, Leases: []hostLease{{Name: "db", HCL: "portable = true\nrenew_after = \"50ms\"\non_open = \"setsid_child\""}}}).ready(t)
+		first := h.pids()
 		must(0, syscall.Kill(h.guardian(t), syscall.SIGKILL))
-		eventually(t, "only the host to be left", func() bool { return len(h.processes()) == 1 && len(must(os.ReadDir(h.tmp))) == 0 })
+		eventually(t, "a fresh process alone to renew", func() bool {
+			renewers := h.entries().Only("renewed").PIDs()
+			return !slices.ContainsFunc(first, proc.Alive) && slices.ContainsFunc(renewers, proc.Alive)
+		})
+		defer h.wantClean(t)
+		defer func() { wantPrivates(t, h.journal, "closed", "db", "private-0") }()
 		h.proceed()
 		if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "Guardian lost") || !strings.Contains(h.said(), "signal: killed") {
 			t.Errorf("the host ended with %v: %s", err, h.said())
@@ -318,29 +324,22 @@ func TestGuardianKilled(t *testing.T) {
 func TestGuardianFrozen(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		freeze := func(t *testing.T, lease hostLease) *host {
-			// The host has only the last eighth of the limit for its own kill.
 			h := startHost(t, hostPlan{Protocol: protocol, Stop: 8 * time.Second, Leases: []hostLease{lease}}).ready(t)
 			must(0, syscall.Kill(h.guardian(t), syscall.SIGSTOP))
 			h.proceed()
 			return h
 		}
-		t.Run("a call continues it", func(t *testing.T) {
-			t.Parallel()
-			h := freeze(t, hostLease{Name: "db"})
-			if err := h.cmd.Wait(); err != nil {
-				t.Errorf("the host ended with %v: %s", err, h.said())
-			}
-			h.wantClean(t)
-			wantPrivates(t, h.journal, "closed", "db", "private-0")
-		})
-		t.Run("Stop does without it", func(t *testing.T) {
-			t.Parallel()
-			h := freeze(t, hostLease{Name: "db", Close: "done"})
-			if err := h.cmd.Wait(); err == nil || !strings.Contains(h.said(), "not confirmed in time") {
-				t.Errorf("the host ended with %v: %s", err, h.said())
-			}
-			h.wantClean(t)
-		})
+		for name, lease := range map[string]hostLease{"a call continues it": {Name: "db"}, "so does Stop": {Name: "db", Close: "done"}} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				h := freeze(t, lease)
+				if err := h.cmd.Wait(); err != nil {
+					t.Errorf("the host ended with %v: %s", err, h.said())
+				}
+				h.wantClean(t)
+				wantPrivates(t, h.journal, "closed", "db", "private-0")
+			})
+		}
 	})
 }
 

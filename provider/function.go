@@ -21,11 +21,12 @@ import (
 // an argument that is not wholly known gives an unknown result with no call.
 //
 // Where the function itself fails, the error has the provider's text, which may
-// quote an argument. Any other failure, such as a crash, a timeout or an
-// invalid answer, is an error of type [hcl.Diagnostics].
+// quote an argument. Any other failure, such as a crash, a timeout, an invalid
+// answer or text that is not in NFC, is an error of type [hcl.Diagnostics].
 func (p *Provider) Functions(ctx context.Context) map[string]function.Function {
-	all := make(map[string]function.Function, len(p.functions))
-	for name, declared := range p.functions {
+	functions := p.schemasOrNone(ctx).functions
+	all := make(map[string]function.Function, len(functions))
+	for name, declared := range functions {
 		spec, err := decodeFunction(declared)
 		if err != nil {
 			spec = failingFunction(invalidSchema(p.name, "the function "+name, err))
@@ -113,6 +114,9 @@ func (p *Provider) callFunction(ctx context.Context, name string, spec *function
 	if err != nil {
 		return cty.NilVal, fault(ephemeral.FaultProvider, "Provider returned an invalid result",
 			"What %s returned for the function %s is not a known value of the declared type. This is a bug in the provider.", p.name, name)
+	}
+	if diags := p.checkFunctionText(name, response.GetResult()); diags != nil {
+		return cty.NilVal, diags
 	}
 	return result, nil
 }

@@ -74,6 +74,6 @@ func callFails(f function.Function) hcl.Diagnostics {
 
 func TestInvalidFunction(t *testing.T) {
 	p := new(Provider)
-	p.functions = map[string]*wire.Function{"f": {Return: &wire.Return{Type: []byte(`"string"`)}, Parameters: []*wire.Parameter{{Name: "p"}}}}
+	p.schemas.loaded.Store(&schemas{functions: map[string]*wire.Function{"f": {Return: &wire.Return{Type: []byte(`"string"`)}, Parameters: []*wire.Parameter{{Name: "p"}}}}})
 	wantError(t, callFails(p.Functions(t.Context())["f"]), ephemeral.FaultProvider, "invalid schema for the function f", `parameter "p"`)
 }

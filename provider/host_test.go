@@ -1,12 +1,16 @@
 package provider
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -15,6 +19,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/leaf/redact"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -30,9 +35,14 @@ type hostPlan struct {
 	Providers       int           // at least one is started
 	Close, Shutdown time.Duration // the guardian's limits
 	Stop            time.Duration
+	NoRetries       bool
 	Leases          []hostLease
 	Secret          bool              // keep a file in a private folder
 	Command         []string          // run this beside the leases, with the journal as its last argument
+	KillAfter       time.Duration     // of the command
+	Drain           bool              // give the command a pipe that only the guardian keeps open
+	Inner           *hostPlan         // the command is another host
+	Hidden          string            // a secret that only the host knows to be one
 	Vault           map[string]string // use the real Vault provider, and not the fake
 	Plugin          string            // the fake's path, if the host is to delete its own binary first
 	End             string
@@ -56,12 +66,21 @@ func (h hostPlan) run() {
 	if h.Busy {
 		h.runBusy(ctx)
 	}
+	if h.Hidden != "" {
+		secrets := new(redact.Secrets)
+		guardian.Mirror(secrets)
+		secrets.AddText(h.Hidden)
+	}
 	providers := make([]*Provider, max(h.Providers, 1))
 	if h.Vault != nil {
 		providers = []*Provider{openVaultLease(ctx, h.Vault)}
 	} else {
 		for i := range providers {
-			providers[i] = mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithCloseTimeout(h.Close), WithShutdownTimeout(h.Shutdown), WithStopTimeout(h.Stop)))
+			opts := []Option{fakeEnv(h.Protocol, h.Journal), WithCloseTimeout(h.Close), WithShutdownTimeout(h.Shutdown), WithStopTimeout(h.Stop)}
+			if h.NoRetries {
+				opts = append(opts, WithCloseRetries(0))
+			}
+			providers[i] = mustPass(Start(ctx, self, opts...))
 			mustPass(0, providers[i].Configure(ctx, cty.NilVal, nil))
 		}
 	}
@@ -87,10 +106,25 @@ func (h hostPlan) run() {
 		must(0, os.WriteFile(filepath.Join(must(guardian.MkdirPrivate("")).Path, "key"), []byte("secret"), 0o600))
 	}
 	if h.Command != nil {
-		_, _, err := guardian.StartCommand(exec.Command(h.Command[0], append(h.Command[1:], string(h.Journal))...), patience)
-		must(0, err)
+		cmd := exec.Command(h.Command[0], append(h.Command[1:], string(h.Journal))...)
+		if h.Inner != nil {
+			cmd.Env = append(os.Environ(), hostEnv+"="+string(must(json.Marshal(h.Inner))))
+			must(cmd.StdinPipe())
+		}
+		if h.Drain {
+			r, w, err := os.Pipe()
+			must(0, err)
+			must(guardian.Drain(r))
+			cmd.Stdout = w
+		}
+		must(StartChild(cmd, cmp.Or(h.KillAfter, patience)))
 	}
 	fmt.Println("ready")
+	if h.End == "never" {
+		signal.Ignore(syscall.SIGTERM)
+		must(0, os.WriteFile("stubborn", nil, 0o600))
+		time.Sleep(2 * patience)
+	}
 	_, _ = fmt.Scanln()
 
 	switch h.End {
@@ -103,7 +137,8 @@ func (h hostPlan) run() {
 		new(sync.Mutex).Unlock()
 	}
 	diags := tracker.Close(ctx)
-	if diags = append(diags, StopAll(providers...)...); diags != nil {
+	diags = append(diags, StopAll(providers...)...)
+	if diags != nil {
 		fmt.Fprintln(os.Stderr, render(diags))
 		os.Exit(1)
 	}
@@ -118,8 +153,8 @@ func (h hostPlan) runBusy(ctx context.Context) {
 		}
 		return !diags.HasErrors()
 	}
-	p := mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithFreshProcess(), WithCloseRetries(3), WithStopTimeout(patience)))
-	tracker := ephemeral.NewResources(ephemeral.WithMinRenewInterval(time.Millisecond), ephemeral.WithRenewGrace(patience), ephemeral.WithCloseRetries(3))
+	p := mustPass(Start(ctx, self, fakeEnv(h.Protocol, h.Journal), WithStopTimeout(patience)))
+	tracker := ephemeral.NewResources(ephemeral.WithMinRenewInterval(time.Millisecond), ephemeral.WithRenewGrace(patience))
 	if show(p.Configure(ctx, cty.NilVal, nil)) {
 		var opening sync.WaitGroup
 		for _, l := range h.Leases {

@@ -56,6 +56,18 @@ func TestKillsInFlight(t *testing.T) { killInFlight(t, 3) }
 // journal, and a delay after it.
 func killInFlight(t *testing.T, kills int) {
 	t.Parallel()
+	// The third Renew asks for no other soon. On a busy machine its time would be
+	// the third to have passed on arrival, and the host would warn of that.
+	var renewals string
+	for _, next := range []string{"5ms", "5ms", "1h"} {
+		renewals += fmt.Sprintf(`
+			renew {
+				delay          = "10ms"
+				ignore_context = true
+				rotate         = true
+				renew_after    = %q
+			}`, next)
+	}
 	var leases []hostLease
 	for i := range 6 {
 		// The first leases are renewed while the last are opened. Each closes before the one two before it.
@@ -66,12 +78,7 @@ func killInFlight(t *testing.T, kills int) {
 				delay          = "%dms"
 				ignore_context = true
 			}
-			renew {
-				delay          = "10ms"
-				ignore_context = true
-				rotate         = true
-			}
-			close { delay = "10ms" }`, 5+9*i)}
+			close { delay = "10ms" }`, 5+9*i) + renewals}
 		if i >= 2 {
 			l.DependsOn = []string{fmt.Sprint("l", i-2)}
 		}

@@ -25,30 +25,33 @@ func (p *Provider) launch(ctx context.Context, how guardian.Launch) (err error) 
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	var log func(string)
-	if p.opts.logger != nil {
-		p.logs = newLogQueue(p.life, p.opts.logger.With("provider", p.name))
-		log = p.logs.add
-	}
-	how.Fresh, how.Limits = p.opts.freshProcess, p.opts.limits()
-	if p.plugin, err = guardian.StartPlugin(how, log); err != nil {
+	how.Limits = p.opts.Limits
+	p.plugin, err = guardian.StartPlugin(how, p.startOutput())
+	if err != nil {
 		return err
 	}
 	endpoint, err := p.plugin.Ready(ctx)
 	if err != nil {
 		return err
 	}
-	p.client, err = wire.Dial(endpoint, p.opts.dial, grpc.WithUnaryInterceptor(newDiverter(p, endpoint.Version).intercept))
+	p.client, err = wire.Dial(endpoint, p.opts.Dial, grpc.WithUnaryInterceptor(p.interceptCall), grpc.WithStreamInterceptor(p.interceptStream))
+	if err == nil && p.attached {
+		err = p.client.Ping(ctx) // No handshake has shown that it is there.
+	}
 	return err
 }
 
 // spec checks what can be known without running anything, since the system
 // reports most of these mistakes alike.
 func (p *Provider) spec(path string) (spec proc.Spec, err error) {
-	if spec.Path, err = filepath.Abs(path); err != nil {
+	spec.Path, err = filepath.Abs(path)
+	if err != nil {
 		return spec, err
 	}
+	self, _ := os.Executable() // If that is not known, the path is an ordinary one.
+	spec.Self = spec.Path == self
 	switch info, err := os.Stat(spec.Path); {
+	case spec.Replaced():
 	case path == "" || errors.Is(err, fs.ErrNotExist):
 		return spec, errors.New("the file does not exist")
 	case err != nil:
@@ -58,7 +61,8 @@ func (p *Provider) spec(path string) (spec proc.Spec, err error) {
 	case runtime.GOOS != "windows" && info.Mode()&0o111 == 0:
 		return spec, errors.New("the file is not executable")
 	}
-	if spec.Dir, err = filepath.Abs(p.opts.dir); err != nil {
+	spec.Dir, err = filepath.Abs(p.opts.Dir)
+	if err != nil {
 		return spec, err
 	}
 	if info, err := os.Stat(spec.Dir); err != nil {
@@ -67,7 +71,7 @@ func (p *Provider) spec(path string) (spec proc.Spec, err error) {
 		return spec, fmt.Errorf("its working directory %s is not a directory", spec.Dir)
 	}
 	// Of two entries with one name, the later counts.
-	spec.Env = slices.Concat(logEnv(p.life, p.opts.logger, p.name), os.Environ(), p.opts.env)
+	spec.Env = slices.Concat(logEnv(p.life, p.opts.Logger, p.name), os.Environ(), p.opts.Env)
 	spec.Env = slices.DeleteFunc(spec.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		// A host that is itself a plugin may have been told to multiplex, or

@@ -2,7 +2,7 @@ package provider
 
 import (
 	"context"
-	"time"
+	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -29,60 +29,53 @@ func (l lease) Backend() string { return l.entry.Backend() }
 // Process implements [guardian.Hosted].
 func (l lease) Process() (root proc.ID, marker string) { return l.entry.Process() }
 
-// Renew leaves its call running when ctx ends, until the lease's next call or
-// the call timeout. A provider may rotate the private data regardless, and only
-// its answer says to what.
+// bounded adds the call timeout to a context that could never end.
+func (l lease) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Done() != nil {
+		return ctx, func() {}
+	}
+	return l.provider.limited(ctx)
+}
+
+// Renew leaves its call running when ctx ends, until the lease's next call. A
+// provider may rotate the private data regardless, and only its answer says to what.
 func (l lease) Renew(ctx context.Context, _ renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 	p := l.provider
-	if ctx.Err() != nil {
-		return nil, l.renewGivenUp(ctx)
-	}
-	call := l.entry.Renew(nil)
-	if call == nil {
-		return nil, fault(ephemeral.FaultMisuse, "Instance is closed", "It was closed, or its provider stopped, before this renewal.")
-	}
-	deadline := time.Now().Add(p.opts.callTimeout)
-	limited, cancel := p.limited(ctx)
+	ctx, cancel := l.bounded(ctx)
 	defer cancel()
-	answer, ok := call.Wait(limited)
-	switch {
-	case ctx.Err() != nil && (!ok || answer.Err != nil):
-		time.AfterFunc(time.Until(deadline), call.Cancel)
-		return nil, l.renewGivenUp(ctx)
-	case !ok:
-		call.Cancel()
-		return nil, p.gaveUp(limited, wire.Renew)
+	if ctx.Err() != nil {
+		return nil, p.gaveUp(ctx, wire.Renew)
+	}
+	call := l.entry.Renew()
+	if call == nil {
+		return nil, final(fault(ephemeral.FaultMisuse, "Instance is closed", "It was closed before this renewal."))
+	}
+	answer, ok := call.Wait(ctx)
+	if !ok || ctx.Err() != nil && answer.Err != nil {
+		return nil, p.gaveUp(ctx, wire.Renew)
 	}
 	var response wire.RenewResponse
-	diags, _ := p.decode(limited, wire.Renew, answer, &response)
+	diags, _ := p.decode(wire.Renew, answer, &response)
 	if diags.HasErrors() {
 		return nil, diags
 	}
-	expiresAt, warnings := p.expiry(l.entry.Private())
-	return &renewal.Request{RenewAt: response.GetRenewAt().Time(), ExpiresAt: expiresAt, Private: response.GetPrivate()}, append(diags, warnings...)
+	terms, warnings := p.terms(l.entry.State().Private)
+	return &renewal.Request{RenewAt: response.GetRenewAt().Time(), ExpiresAt: terms.ExpiresAt, Private: response.GetPrivate()}, append(diags, warnings...)
 }
 
-// renewGivenUp has the context's cause as its whole detail. A tracker reports
-// its own cancellation, and leaves out an error that only repeats the cause.
-func (l lease) renewGivenUp(ctx context.Context) hcl.Diagnostics {
-	diags := l.provider.gaveUp(ctx, wire.Renew)
-	diags[0].Detail = context.Cause(ctx).Error()
-	return diags
-}
-
-// Close sends nothing if ctx has already ended, so Stop can still close the lease.
+// Close sends nothing if ctx has already ended.
 func (l lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
-	p := l.provider
-	ctx, cancel := p.limited(ctx)
+	ctx, cancel := l.bounded(ctx)
 	defer cancel()
-	answer, ok := l.entry.Close(ctx, nil)
+	answer, ok := l.entry.Close(ctx)
 	if !ok {
-		return p.gaveUp(ctx, wire.Close)
+		return l.provider.gaveUp(ctx, wire.Close)
 	}
-	diags, answered := p.decode(ctx, wire.Close, answer, &wire.DiagnosticsResponse{})
-	if answer.Fresh {
-		p.closedAfresh.Store(true)
-	}
+	return l.provider.closeDiagnostics(answer)
+}
+
+func (p *Provider) closeDiagnostics(answer guardian.Answer) hcl.Diagnostics {
+	diags, answered := p.decode(wire.Close, answer, &wire.DiagnosticsResponse{})
 	if answer.Fresh && answered {
 		diags = append(diags, wire.Diagnostics(p.freshWarning(!diags.HasErrors()), providerFault)...)
 	}
@@ -91,35 +84,14 @@ func (l lease) Close(ctx context.Context, _ []byte) hcl.Diagnostics {
 
 // freshWarning goes with the answer of a fresh process to a Close.
 func (p *Provider) freshWarning(succeeded bool) []*wire.Diagnostic {
-	warning := &wire.Diagnostic{
-		Severity: wire.Diagnostic_WARNING,
-		Summary:  "Closed through a fresh process",
-		Detail:   p.name + " had ended, so a new process of it was sent the Close, and accepted it. Not every provider can close a lease that another process opened: check that it is gone.",
-	}
+	summary, did, advice := "Closed through a fresh process", ", and accepted it", ": check that it is gone"
 	if !succeeded {
-		warning.Summary = "Close sent to a fresh process"
-		warning.Detail = p.name + " had ended, so a new process of it was sent the Close. Not every provider can close a lease that another process opened."
+		summary, did, advice = "Close sent to a fresh process", "", ""
 	}
-	return []*wire.Diagnostic{warning}
+	return []*wire.Diagnostic{{
+		Severity: wire.Diagnostic_WARNING,
+		Summary:  summary,
+		Detail: fmt.Sprintf("The provider %s had ended, so a new process of it was sent the Close%s. Not every provider can close a lease that another process opened%s.",
+			p.name, did, advice),
+	}}
 }
-
-// discard closes a lease that no caller will get, even if ctx has ended. It has
-// the retries that the guardian would have, within one close timeout.
-func (l lease) discard(ctx context.Context) hcl.Diagnostics {
-	limit := l.provider.opts.closeTimeout
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), limit, timeout(limit))
-	defer cancel()
-	diags := l.Close(ctx, nil)
-	for retry := 0; retry < l.provider.opts.closeRetries && diags.HasErrors(); retry++ {
-		select {
-		case <-ctx.Done():
-			return diags
-		case <-time.After(discardBackoff << min(retry, 10)):
-		}
-		diags = l.Close(ctx, nil)
-	}
-	return diags
-}
-
-// discardBackoff is the wait before the first retry of discard. It then doubles.
-const discardBackoff = 100 * time.Millisecond

@@ -3,12 +3,17 @@ package provider
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/tflease/tflease/internal/host/guardian"
 )
 
 const (
@@ -42,38 +47,51 @@ func logEnv(ctx context.Context, logger *slog.Logger, binary string) []string {
 	return env
 }
 
-// A logQueue stands between a provider and a logger that may be slow.
-type logQueue struct {
-	lines   chan string
-	dropped atomic.Int64
-	done    chan struct{} // closed once ctx has ended and the backlog is written
+// startOutput starts the queues for the provider's logs and notices.
+func (p *Provider) startOutput() (output guardian.Output) {
+	if p.opts.Logger != nil {
+		logger, ctx := p.opts.Logger.With("provider", p.name), context.WithoutCancel(p.life)
+		output.Log = p.startQueue(func(line string) {
+			level, message, attrs := parseLogLine(line)
+			logger.LogAttrs(ctx, level, message, attrs...)
+		}, func(dropped int64) { logger.WarnContext(ctx, "provider log lines dropped", "count", dropped) })
+	}
+	if notify := p.opts.Notices; notify != nil {
+		output.Notice = p.startQueue(notify, func(dropped int64) { notify(fmt.Sprintf("(%d lines were dropped)", dropped)) })
+	}
+	return output
 }
 
-func newLogQueue(ctx context.Context, logger *slog.Logger) *logQueue {
-	q := &logQueue{lines: make(chan string, logBacklog), done: make(chan struct{})}
+// A lineQueue stands between a provider and a reader of its lines that may be slow.
+type lineQueue struct {
+	lines   chan string
+	dropped atomic.Int64
+	done    chan struct{} // closed once the provider's life has ended and the backlog is written
+}
+
+// startQueue returns a function that queues a line for write, and never blocks.
+func (p *Provider) startQueue(write func(line string), tellDropped func(count int64)) (add func(line string)) {
+	q := &lineQueue{lines: make(chan string, logBacklog), done: make(chan struct{})}
+	p.output = append(p.output, q)
 	go func() {
 		defer close(q.done)
-		logCtx := context.WithoutCancel(ctx)
-		for ctx.Err() == nil || len(q.lines) > 0 {
+		for p.life.Err() == nil || len(q.lines) > 0 {
 			select {
 			case line := <-q.lines:
-				level, message, attrs := parseLogLine(line)
-				logger.LogAttrs(logCtx, level, message, attrs...)
-			case <-ctx.Done():
+				write(line)
+			case <-p.life.Done():
 			}
 			if len(q.lines) == 0 && q.dropped.Load() > 0 {
-				logger.WarnContext(logCtx, "provider log lines dropped", "count", q.dropped.Swap(0))
+				tellDropped(q.dropped.Swap(0))
 			}
 		}
 	}()
-	return q
-}
-
-func (q *logQueue) add(line string) {
-	select {
-	case q.lines <- line:
-	default:
-		q.dropped.Add(1)
+	return func(line string) {
+		select {
+		case q.lines <- line:
+		default:
+			q.dropped.Add(1)
+		}
 	}
 }
 
@@ -106,3 +124,37 @@ func parseLevel(name string) slog.Level {
 	}
 	return slog.LevelDebug
 }
+
+// An hclogHandler passes records on to an hclog logger.
+type hclogHandler struct{ logger hclog.Logger }
+
+func hclogLevel(level slog.Level) hclog.Level {
+	for _, l := range levels {
+		if level <= l.level {
+			return hclog.LevelFromString(l.name)
+		}
+	}
+	return hclog.Error
+}
+
+func (h hclogHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return hclogLevel(level) >= h.logger.GetLevel()
+}
+
+func (h hclogHandler) Handle(_ context.Context, r slog.Record) error {
+	var args []any
+	for attr := range r.Attrs {
+		args = append(args, attr.Key, attr.Value.Any())
+	}
+	h.logger.Log(hclogLevel(r.Level), r.Message, args...)
+	return nil
+}
+
+func (h hclogHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	for _, attr := range attrs {
+		h.logger = h.logger.With(attr.Key, attr.Value.Any())
+	}
+	return h
+}
+
+func (h hclogHandler) WithGroup(name string) slog.Handler { return hclogHandler{h.logger.Named(name)} }

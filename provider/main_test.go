@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,6 +27,9 @@ import (
 
 // patience bounds the waits that only a failing test sits out.
 const patience = 30 * time.Second
+
+// slack is a time limit that a test sits out, and that a healthy call must beat on a busy machine.
+const slack = 3 * time.Second
 
 // self is the test binary. It is also the fake plugin, which links it beside
 // terraform-plugin-go, and the guardian, and the hosts that tests kill.
@@ -115,6 +119,24 @@ func (j journal) privates(call, name string) (privates []string) {
 func (j journal) await(t testing.TB, call, name string) {
 	t.Helper()
 	eventually(t, call+" "+name, func() bool { return j.privates(call, name) != nil })
+}
+
+func (j journal) openGate(name string) { must(0, fakeprovider.OpenGate(string(j), name)) }
+
+// cancelAtGate returns a context that is cancelled once a call waits at the named
+// lease's gate. The call then goes on.
+func (j journal) cancelAtGate(t *testing.T, name string) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	var watching sync.WaitGroup
+	t.Cleanup(watching.Wait)
+	watching.Go(func() {
+		for ctx.Err() == nil && j.privates("gated", name) == nil {
+			time.Sleep(time.Millisecond)
+		}
+		cancel()
+		j.openGate(name)
+	})
+	return ctx
 }
 
 func eventually(t testing.TB, what string, done func() bool) {

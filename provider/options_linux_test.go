@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/ephemeral"
@@ -49,7 +51,7 @@ func TestAttach(t *testing.T) {
 	}
 
 	_, diags := Attach(t.Context(), "fake", "unix", filepath.Join(t.TempDir(), "none"), 6)
-	wantError(t, diags, ephemeral.FaultProvider, "of fake failed", "no such file")
+	wantError(t, diags, ephemeral.FaultProvider, "Cannot start provider", "no such file")
 	_, diags = Attach(t.Context(), "fake", addr.Network, addr.String, 4)
 	wantError(t, diags, ephemeral.FaultMisuse, "protocol 4")
 }
@@ -74,5 +76,30 @@ func TestLogsReachTheLogger(t *testing.T) {
 		if text := string(must(os.ReadFile(log.Name()))); strings.Contains(text, "tf_rpc=ConfigureProvider") != want {
 			t.Errorf("at level %v the log is: %s", level, text)
 		}
+	}
+}
+
+func TestLogsReachHCLog(t *testing.T) {
+	t.Parallel()
+	for level, want := range map[hclog.Level]bool{hclog.Trace: true, hclog.Info: false} {
+		log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+		f := startFake(t, 6, WithStopTimeout(patience), WithHCLog(hclog.New(&hclog.LoggerOptions{Level: level, Output: log})))
+		wantNone(t, f.Stop())
+		must(0, log.Close())
+		if text := must(os.ReadFile(log.Name())); regexp.MustCompile(`\[TRACE\] Received request: .*tf_rpc=ConfigureProvider`).Match(text) != want {
+			t.Errorf("at level %v the log is: %s", level, text)
+		}
+	}
+}
+
+func TestNotices(t *testing.T) {
+	t.Parallel()
+	notices := make(chan string, 1)
+	f := startFake(t, 6, WithNotices(func(text string) { notices <- text }))
+	name := strings.Repeat("long", 1000) // more than one piece of the stream
+	f.lease(t, name, `on_open = "notice"`)
+	eventually(t, "the notice", func() bool { return len(notices) > 0 })
+	if got := <-notices; got != name {
+		t.Errorf("the notice is %q", got)
 	}
 }

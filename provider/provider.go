@@ -12,47 +12,49 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/host/settings"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // A Provider is a running plugin. It is safe for concurrent use.
 //
-// A method that takes a context blocks until the provider answers or dies, the
-// context ends, or the call timeout passes; any but the first is an error.
+// A method that takes a context blocks until the provider answers. It fails if the
+// provider dies, the context ends or the call timeout passes first.
+//
+// The death of the plugin's process is an outage. The calls in flight fail with
+// its cause, and the next call starts a fresh process, configured alike. A
+// process that answers no health check for a minute counts as dead.
 type Provider struct {
 	name     string // for messages
 	attached bool
-	opts     options
+	opts     settings.Provider
 	plugin   *guardian.Plugin
 	client   *wire.Client // for Conn; our own calls go through the guardian
-	logs     *logQueue    // nil without a logger
+	onConn   connLeases
+	output   []*lineQueue
 
-	schemas
+	schemas schemaLoader
 
-	// life ends once Stop has no more calls to make.
+	// life ends once the plugin has been stopped.
 	life    context.Context
 	endLife context.CancelFunc
 
 	configuring atomic.Bool // a Configure is under way, or has succeeded
 	configured  atomic.Bool
 
-	exitRequested atomic.Bool           // Stop found the process running
-	endReported   atomic.Bool           // someone has been given the cause of its end
-	closedAfresh  atomic.Bool           // a Close was meant for a fresh process
-	leftRunning   atomic.Bool           // Stop has left it to answer an Open
-	survivors     atomic.Pointer[[]int] // the processes that Stop could not end
+	crashesReported atomic.Int64 // how many there had been when a failed call last told of one
 
-	mu        sync.Mutex
-	opening   sync.WaitGroup              // added to under mu, and not once stopping
-	lateOpens map[*guardian.Call]lateOpen // those that their callers gave up on
-	stopping  chan struct{}               // closed under mu
-	stopped   chan struct{}
+	mu       sync.Mutex
+	opening  sync.WaitGroup // added to under mu, and not once stopping
+	stopping chan struct{}  // closed under mu
+	stopped  chan struct{}  // closed when the first Stop has its result
 }
 
-// Start runs the plugin binary at path, and reads its schema. It blocks until
-// that is done, ctx ends or the start timeout passes; ctx has no effect
-// afterwards. On an error it returns nil, and leaves nothing running. Otherwise
-// the caller must call [Provider.Stop].
+// Start runs the plugin binary at path. It blocks until the plugin's handshake,
+// the end of ctx or the start timeout; ctx has no effect afterwards. On an error
+// it returns nil, and leaves nothing running. Otherwise the caller must call
+// [Provider.Stop]. The schema is not read until it is needed: see
+// [Provider.LoadSchema].
 //
 // The plugin gets no stdin and none of the terminal's signals. It inherits the
 // environment, apart from TF_LOG_SDK_PROTO_DATA_DIR, which would make it write
@@ -63,7 +65,10 @@ func Start(ctx context.Context, path string, opts ...Option) (*Provider, hcl.Dia
 	if err != nil {
 		return nil, append(fault(ephemeral.FaultProvider, "Cannot start provider", "%s: %v.", path, err), p.Stop()...)
 	}
-	return p.start(ctx, guardian.Launch{Spec: spec}, path, p.lookUpSchema(path))
+	if !spec.Replaced() {
+		p.schemas.cached = p.lookUpSchema(spec.Path)
+	}
+	return p.start(ctx, guardian.Launch{Spec: spec}, path)
 }
 
 // Attach is [Start] for a plugin that someone else runs, such as one in a
@@ -71,8 +76,8 @@ func Start(ctx context.Context, path string, opts ...Option) (*Provider, hcl.Dia
 // network, the address and the protocol's version; name is only for messages.
 //
 // The connection has no TLS, since such a plugin offers none. Its leases are
-// guarded like any other, but neither Stop nor the guardian ever ends it, and
-// [Provider.Done] does not tell of its death.
+// guarded like any other, but it gets no health checks, is never ended or started
+// afresh, and [Provider.Done] does not tell of its death.
 func Attach(ctx context.Context, name, network, address string, protocolVersion int, opts ...Option) (*Provider, hcl.Diagnostics) {
 	if protocolVersion != 5 && protocolVersion != 6 {
 		return nil, fault(ephemeral.FaultMisuse, "Cannot start provider", "%s speaks plugin protocol %d, and not 5 or 6.", name, protocolVersion)
@@ -80,80 +85,88 @@ func Attach(ctx context.Context, name, network, address string, protocolVersion 
 	p := newProvider(ctx, name, opts)
 	p.attached = true
 	running := wire.Endpoint{Network: network, Address: address, Version: protocolVersion, Attached: true}
-	return p.start(ctx, guardian.Launch{Running: running}, name, nil)
+	return p.start(ctx, guardian.Launch{Running: running}, name)
 }
 
 func newProvider(ctx context.Context, name string, opts []Option) *Provider {
 	p := &Provider{
-		name:      name,
-		opts:      newOptions(opts),
-		lateOpens: make(map[*guardian.Call]lateOpen),
-		stopping:  make(chan struct{}),
-		stopped:   make(chan struct{}),
+		name:     name,
+		opts:     newSettings(opts),
+		schemas:  schemaLoader{turn: make(chan struct{}, 1)},
+		stopping: make(chan struct{}),
+		stopped:  make(chan struct{}),
 	}
 	p.life, p.endLife = context.WithCancel(context.WithoutCancel(ctx))
 	return p
 }
 
-// start launches the plugin and reads its schema. An error calls the plugin by label.
-func (p *Provider) start(ctx context.Context, how guardian.Launch, label string, cached *cachedSchema) (*Provider, hcl.Diagnostics) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.startTimeout, timeout(p.opts.startTimeout))
+// start launches the plugin. An error calls it by label.
+func (p *Provider) start(ctx context.Context, how guardian.Launch, label string) (*Provider, hcl.Diagnostics) {
+	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.Limits.Start, timeout(p.opts.Limits.Start))
 	defer cancel()
-
-	var diags hcl.Diagnostics
-	if err := p.launch(ctx, how); err != nil {
-		kind := ephemeral.FaultProvider
-		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-			kind = endedBy(ctx)
-		}
-		p.endReported.Store(true)
-		diags = fault(kind, "Cannot start provider", "%s: %v.", label, err)
-	} else {
-		diags = p.readSchema(ctx, cached)
+	err := p.launch(ctx, how)
+	if err == nil {
+		return p, nil
 	}
-	if diags.HasErrors() {
-		return nil, append(diags, p.Stop()...)
+	kind := ephemeral.FaultProvider
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		kind = endedBy(ctx)
 	}
-	return p, diags
+	p.noteCrashReported()
+	return nil, append(fault(kind, "Cannot start provider", "%s: %v.", label, err), p.Stop()...)
 }
 
 // ProtocolVersion returns the major version that the plugin chose: 5 or 6.
 func (p *Provider) ProtocolVersion() int { return p.client.Version }
 
-// Done returns a channel that is closed once the plugin's process has ended,
-// for any reason.
+// Done returns a channel that is closed once the plugin's first process has
+// ended, by a crash or by Stop. After a crash, a fresh process serves the Provider.
 func (p *Provider) Done() <-chan struct{} { return p.plugin.Done() }
 
-// Err says why the plugin ended without being asked to: it crashed, with this
-// exit status and panic text, or the guardian was killed. It does not block,
-// and returns nil while the plugin runs and after an ordinary Stop. Once Err
-// has given the cause, Stop does not repeat it, unless leases were closed as
-// [WithFreshProcess] says.
+// Err returns the plugin's first crash, with its exit status and panic text, or
+// nil if there has been none. It does not block, and changes nothing: Stop
+// returns the crash too. An end by a SIGTERM that the guardian also got, as a
+// service manager sends it to all processes of a service, is no crash.
 func (p *Provider) Err() hcl.Diagnostics {
-	if !isClosed(p.Done()) {
-		return nil
+	if first := p.plugin.Crashes().First; first != nil {
+		return p.crashed(first)
 	}
-	exit, err := p.plugin.Exit()
-	var diags hcl.Diagnostics
+	return nil
+}
+
+func (p *Provider) crashed(crash *guardian.Crash) hcl.Diagnostics {
+	summary := "Provider crashed"
 	switch {
-	case errors.Is(err, guardian.ErrLost) && p.attached:
-		diags = fault(ephemeral.FaultProvider, "Guardian lost", "The connection to %s was lost because %v.", p.name, err)
-	case errors.Is(err, guardian.ErrLost):
-		impossible := "renewed or closed"
-		if p.opts.freshProcess {
-			impossible = "renewed"
-		}
-		diags = fault(ephemeral.FaultProvider, "Guardian lost",
-			"%s was killed because %v. Its leases can no longer be %s.", p.name, err, impossible)
-	case p.exitRequested.Load():
-		return nil
-	default:
-		diags = fault(ephemeral.FaultProvider, "Provider crashed", "%s ended unexpectedly (%s).", p.name, exit.Status)
-		if exit.LastWords != "" {
-			diags[0].Detail += "\n\n" + exit.LastWords
-		}
+	case crash.GuardianLost:
+		summary = "Guardian lost"
+	case crash.Shutdown:
+		summary = "Provider terminated"
 	}
-	p.endReported.Store(true)
+	diags := fault(ephemeral.FaultProvider, summary, "The provider %s %s.", p.name, crash.What)
+	if crash.LastWords != "" {
+		diags[0].Detail += "\n\n" + crash.LastWords
+	}
+	return diags
+}
+
+// noteCrashReported keeps Stop from repeating the crashes so far.
+func (p *Provider) noteCrashReported() {
+	if p.plugin != nil {
+		p.crashesReported.Store(int64(p.plugin.Crashes().Count))
+	}
+}
+
+// unreportedCrash returns one error for the crashes that no call has told of.
+func (p *Provider) unreportedCrash() hcl.Diagnostics {
+	crashes, reported := p.plugin.Crashes(), int(p.crashesReported.Load())
+	if crashes.Count == reported {
+		return nil
+	}
+	diags := p.crashed(crashes.First)
+	if reported > 0 {
+		diags = p.crashed(crashes.Last)
+	}
+	extra(diags[0]).Count = crashes.Count - reported
 	return diags
 }
 
@@ -174,4 +187,11 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// warning returns one warning.
+func warning(kind ephemeral.FaultKind, summary, format string, args ...any) hcl.Diagnostics {
+	diags := fault(kind, summary, format, args...)
+	diags[0].Severity = hcl.DiagWarning
+	return diags
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/wire"
+	"github.com/tflease/tflease/internal/leaf/schema"
 )
 
 // maxValueDepth is far beyond the nesting of any real value.
@@ -30,13 +31,13 @@ var (
 )
 
 // decodeObject returns a known, non-null object of s.
-func (s *Schema) decodeObject(from *wire.DynamicValue) (cty.Value, error) {
+func decodeObject(s *Schema, from *wire.DynamicValue) (cty.Value, error) {
 	object, err := decodeValue(from, s.ImpliedType())
 	switch {
 	case errors.Is(err, errNull) || errors.Is(err, errUnknown):
 		return cty.NilVal, err
 	case err != nil:
-		return cty.NilVal, s.pathOf(err).NewError(errMismatch)
+		return cty.NilVal, schema.PathOf(s, err).NewError(errMismatch)
 	case object.IsNull():
 		return cty.NilVal, errNull
 	}
@@ -45,7 +46,7 @@ func (s *Schema) decodeObject(from *wire.DynamicValue) (cty.Value, error) {
 
 // decodeResult returns the known, non-null object that answers c.
 func (c *configuration) decodeResult(from *wire.DynamicValue) (cty.Value, error) {
-	return c.schema.decodeObject(from)
+	return decodeObject(c.schema, from)
 }
 
 // decodeValue returns a known value of type ty. Its error may quote the value.
@@ -164,7 +165,7 @@ func isKeyed(ty cty.Type) bool { return ty.IsMapType() || ty.IsObjectType() }
 func (c *configuration) restoreMarks(result cty.Value) cty.Value {
 	var marks []cty.PathValueMarks
 	for _, m := range c.marks {
-		for _, err := m.Path.Apply(result); err != nil; _, err = m.Path.Apply(result) {
+		for !leadsInto(m.Path, result) {
 			m.Path = m.Path[:len(m.Path)-1]
 		}
 		if i := slices.IndexFunc(marks, func(o cty.PathValueMarks) bool { return o.Path.Equals(m.Path) }); i >= 0 {
@@ -179,44 +180,9 @@ func (c *configuration) restoreMarks(result cty.Value) cty.Value {
 	return result.MarkWithPaths(marks)
 }
 
-// sensitivePaths finds the sensitive attributes in an object of s. A set that
-// holds one counts as a whole, because its elements cannot carry marks.
-func (s *Schema) sensitivePaths(object cty.Value, path cty.Path) (found []cty.PathValueMarks) {
-	if object.IsNull() || !object.Type().IsObjectType() {
-		return nil
-	}
-	for name, member := range object.AsValueMap() {
-		attr, nested := s.Attributes[name], s.Blocks[name]
-		if attr != nil {
-			nested = attr.Nested
-		}
-		var within []cty.PathValueMarks
-		if nested != nil {
-			within = nested.sensitivePaths(member, path.GetAttr(name))
-		}
-		if attr != nil && attr.Sensitive || within != nil && member.Type().IsSetType() {
-			within = []cty.PathValueMarks{{Path: path.GetAttr(name), Marks: cty.NewValueMarks(Sensitive)}}
-		}
-		found = append(found, within...)
-	}
-	return found
-}
-
-func (n *Nested) sensitivePaths(v cty.Value, path cty.Path) (found []cty.PathValueMarks) {
-	if n.Nesting == NestingSingle || n.Nesting == NestingGroup {
-		return n.Schema.sensitivePaths(v, path)
-	}
-	if v.IsNull() || !v.CanIterateElements() {
-		return nil
-	}
-	for key, object := range v.Elements() {
-		at := path.Index(key)
-		if v.Type().IsObjectType() {
-			at = path.GetAttr(key.AsString())
-		}
-		found = append(found, n.Schema.sensitivePaths(object, at)...)
-	}
-	return found
+func leadsInto(path cty.Path, v cty.Value) bool {
+	_, err := path.Apply(v)
+	return err == nil
 }
 
 func (p *Provider) invalidResult(typeName string, err error) hcl.Diagnostics {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tflease/tflease/internal/host/wire"
+	leafschema "github.com/tflease/tflease/internal/leaf/schema"
 )
 
 func evaluate(src string) cty.Value {
@@ -76,7 +77,7 @@ func TestMarksOnResult(t *testing.T) {
 	})))
 	result := must(c.decodeResult(&wire.DynamicValue{Json: []byte(`{"any": {"type": "bool", "value": true},
 		"map": {"k": {"key": "m"}}, "list": [{"key": "l"}], "set": [{"key": "s"}], "group": {"key": "g"}}`)}))
-	c.marks = append(c.marks, schema.sensitivePaths(result, nil)...)
+	c.marks = append(c.marks, leafschema.SensitivePaths(schema, result)...)
 	keyed := func(v cty.Value) cty.Value { return cty.ObjectVal(members{"key": v}) }
 	want := cty.ObjectVal(members{
 		"any":   cty.True.Mark("moved"),
@@ -193,7 +194,7 @@ func FuzzSchema(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		if schema, err := decodeSchema(encoded); err == nil {
-			checkSchema(t, schema)
+			checkSchema(t, schema.schema)
 		}
 	})
 }
@@ -240,7 +241,7 @@ func FuzzReply(f *testing.F) {
 		}
 		_ = c.checkKept(result)
 		marked := *c
-		marked.marks = slices.Concat(c.marks, c.schema.sensitivePaths(result, nil))
+		marked.marks = slices.Concat(c.marks, leafschema.SensitivePaths(c.schema, result))
 		if !marked.restoreMarks(result).GetAttr("any").HasMark("mine") {
 			t.Errorf("the mark is lost on %#v", result)
 		}
@@ -252,7 +253,7 @@ func TestLogs(t *testing.T) {
 		var logs bytes.Buffer
 		f := startFake(t, protocol, WithStopTimeout(patience), WithLogger(slog.New(slog.NewTextHandler(&logs, &slog.HandlerOptions{Level: levelTrace}))))
 		wantNone(t, f.Stop())
-		<-f.logs.done
+		<-f.output[0].done
 		for _, want := range []string{`level=DEBUG-4 msg="Received request" provider=`, "tf_rpc=Configure"} {
 			if !strings.Contains(logs.String(), want) {
 				t.Errorf("no %q in:\n%s", want, &logs)

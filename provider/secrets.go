@@ -4,14 +4,16 @@ import (
 	"slices"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/leaf/schema"
 )
 
 // secrets returns the strings and numbers of a configuration that are marked,
 // or that the schema calls sensitive. The guardian keeps them out of its output.
 func (c *configuration) secrets() (texts []string) {
 	paths := c.marks
-	if c.schema.hasSensitiveArgument() {
-		paths = slices.Concat(paths, c.schema.sensitivePaths(c.value, nil))
+	if schema.HasSensitiveArgument(c.schema) {
+		paths = slices.Concat(paths, schema.SensitivePaths(c.schema, c.value))
 	}
 	for _, at := range paths {
 		part, err := at.Path.Apply(c.value)
@@ -34,19 +36,4 @@ func appendTexts(texts []string, value cty.Value) []string {
 		}
 	}
 	return texts
-}
-
-// hasSensitiveArgument spares most types a search of each configuration.
-func (s *Schema) hasSensitiveArgument() bool {
-	for _, a := range s.Attributes {
-		if a.Sensitive && (a.Required || a.Optional) || a.Nested != nil && a.Nested.Schema.hasSensitiveArgument() {
-			return true
-		}
-	}
-	for _, block := range s.Blocks {
-		if block.Schema.hasSensitiveArgument() {
-			return true
-		}
-	}
-	return false
 }

@@ -116,8 +116,12 @@ func TestStartGivesUpOnSilence(t *testing.T) {
 }
 
 func TestPluginRefusesAnotherClient(t *testing.T) {
-	process := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, nil))
-	defer process.Stop(t.Context(), 0)
+	stop := func(p *guardian.Plugin) {
+		guardian.Stop([]*guardian.Plugin{p}, patience, 0)
+		must(p.AwaitExit(t.Context()))
+	}
+	process := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, guardian.Output{}))
+	defer stop(process)
 	endpoint := must(process.Ready(t.Context()))
 	call := func() error {
 		client := must(wire.Dial(endpoint, new(net.Dialer).DialContext))
@@ -127,8 +131,8 @@ func TestPluginRefusesAnotherClient(t *testing.T) {
 	if err := call(); err != nil {
 		t.Errorf("with our certificate: %v", err)
 	}
-	other := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, nil))
-	defer other.Stop(t.Context(), 0)
+	other := must(guardian.StartPlugin(guardian.Launch{Spec: proc.Spec{Path: self}}, guardian.Output{}))
+	defer stop(other)
 	theirs := must(other.Ready(t.Context()))
 	endpoint.ClientCert, endpoint.ClientKey = theirs.ClientCert, theirs.ClientKey
 	if call() == nil {

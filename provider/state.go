@@ -9,6 +9,7 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/wire"
+	"github.com/tflease/tflease/internal/leaf/schema"
 	"github.com/tflease/tflease/internal/leaf/stored"
 )
 
@@ -21,37 +22,41 @@ import (
 // upgrades them. Most providers can do that without being configured. The
 // diagnostics quote nothing that the provider said, since that may hold values.
 func (p *Provider) DecodeState(ctx context.Context, typeName string, schemaVersion int64, attributes []byte) (cty.Value, hcl.Diagnostics) {
-	schema, diags := p.resourceTypes.schema(typeName)
-	if schema == nil {
+	declared, diags := p.lookUp(ctx, resourceTypes, typeName)
+	if diags.HasErrors() {
 		return cty.DynamicVal, diags
 	}
 	var object cty.Value
 	switch {
-	case schemaVersion > schema.version:
+	case schemaVersion > declared.version:
 		diags = fault(ephemeral.FaultMisuse, "State is newer than the provider",
 			"The state has version %d of %s, and %s knows only version %d. Install the version of the provider that wrote the state.",
-			schemaVersion, typeName, p.name, schema.version)
-	case schemaVersion < schema.version:
-		object, diags = p.upgradeState(ctx, typeName, schema, schemaVersion, attributes)
+			schemaVersion, typeName, p.name, declared.version)
+	case schemaVersion < declared.version:
+		object, diags = p.upgradeState(ctx, typeName, declared, schemaVersion, attributes)
 	default:
-		object, diags = p.readState(typeName, schema, attributes)
+		object, diags = p.readState(typeName, declared.schema, attributes)
 	}
 	if diags.HasErrors() {
 		return cty.DynamicVal, diags
 	}
+	if p.opts.OriginalText == nil { // whoever sets that has read the state's text itself
+		diags = p.checkObjectText(typeName, &wire.DynamicValue{Json: attributes})
+	}
 	var paths []cty.Path
-	for _, found := range schema.sensitivePaths(object, nil) {
+	for _, found := range schema.SensitivePaths(declared.schema, object) {
 		paths = append(paths, found.Path)
 	}
-	return stored.Mark(object, paths, Sensitive), nil
+	return stored.Mark(object, paths, Sensitive), diags
 }
 
-func (p *Provider) readState(typeName string, schema *Schema, attributes []byte) (cty.Value, hcl.Diagnostics) {
-	object, err := stored.Decode(attributes, schema.ImpliedType())
+func (p *Provider) readState(typeName string, s *Schema, attributes []byte) (cty.Value, hcl.Diagnostics) {
+	object, err := stored.Decode(attributes, s.ImpliedType())
 	if err == nil {
 		// A block type that is newer than the state has no blocks, and is not null.
-		if object, err = schema.complete(object, nil); err != nil {
-			err = schema.pathOf(err).NewError(errMismatch)
+		object, err = schema.Complete(s, object)
+		if err != nil {
+			err = schema.PathOf(s, err).NewError(errMismatch)
 		}
 	}
 	if err == nil {
@@ -63,7 +68,7 @@ func (p *Provider) readState(typeName string, schema *Schema, attributes []byte)
 		typeName, describe(at.Path, "the object"), err, p.name)
 }
 
-func (p *Provider) upgradeState(ctx context.Context, typeName string, schema *Schema, version int64, attributes []byte) (cty.Value, hcl.Diagnostics) {
+func (p *Provider) upgradeState(ctx context.Context, typeName string, declared declaredType, version int64, attributes []byte) (cty.Value, hcl.Diagnostics) {
 	var response wire.UpgradeStateResponse
 	diags, answered := p.call(ctx, wire.UpgradeState,
 		&wire.UpgradeStateRequest{TypeName: typeName, Version: version, RawState: &wire.RawState{Json: attributes}}, &response)
@@ -73,9 +78,9 @@ func (p *Provider) upgradeState(ctx context.Context, typeName string, schema *Sc
 		}
 		return cty.NilVal, fault(ephemeral.FaultProvider, "Cannot upgrade the state",
 			"%s failed to upgrade a stored %s from version %d to %d. What it said is not shown, since it may quote the state. "+
-				"`terraform apply -refresh-only` upgrades the state for good, or shows the cause.", p.name, typeName, version, schema.version)
+				"`terraform apply -refresh-only` upgrades the state for good, or shows the cause.", p.name, typeName, version, declared.version)
 	}
-	object, err := schema.decodeObject(response.GetUpgradedState())
+	object, err := decodeObject(declared.schema, response.GetUpgradedState())
 	if err != nil {
 		return cty.NilVal, p.invalidResult(typeName, err)
 	}

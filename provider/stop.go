@@ -2,28 +2,32 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/guardian"
 )
 
-// Stop ends the plugin and every process that it started, and removes its
-// socket. It blocks at most for the stop timeout, whatever the plugin does: it
-// asks, waits up to a fifth of that time, and kills.
+// Stop closes the leases that are still open, ends the plugin and every process
+// that it started, and removes its socket. It blocks at most for the stop
+// timeout, whatever the plugin does. Close the tracker first.
 //
-// Close the tracker first. Stop does close the leases that are still open,
-// dependents first, but has only half of its time for that. See
-// [WithBackgroundClose] for an Open that is still unanswered.
+// The guardian closes those leases as it would after the host's death. If it is
+// still retrying a Close or awaiting an Open when half of the stop timeout has
+// passed, Stop returns, and the guardian goes on within its own limits and ends
+// the plugin then. It does so after the host has exited, if [Guard] was called.
 //
-// It returns the diagnostics of those closes, the cause of a crash that no call
-// has reported, and an error if a process could not be ended. A second call
-// waits for the first and returns nothing, as does a call on nil.
+// Stop returns an error for each lease that may still be open, unless a Close of
+// the caller's has already failed on it; for a crash, unless a failed call has
+// reported it; and for a process that could not be ended. A second call waits
+// for the first and returns nothing, as does a call on nil.
 func (p *Provider) Stop() hcl.Diagnostics { return StopAll(p) }
 
 // StopAll stops providers together, as [Provider.Stop] stops one, within the
@@ -33,28 +37,31 @@ func StopAll(providers ...*Provider) hcl.Diagnostics {
 	var ours []*Provider
 	var limit time.Duration
 	for _, p := range providers {
-		limit = max(limit, p.opts.stopTimeout)
+		limit = max(limit, p.opts.StopTimeout)
 		if p.beginStop() {
 			ours = append(ours, p)
 		}
 	}
-
 	plan := newStopPlan(limit)
 	await(plan.opensBy, func() {
 		for _, p := range ours {
 			p.opening.Wait()
 		}
 	})
-	diags := closeLeftovers(ours, time.Until(plan.closesBy))
-	for _, p := range ours {
+	diags, goesOn := closeLeftovers(ours, plan)
+
+	ended := make([]chan hcl.Diagnostics, len(ours))
+	for i, p := range ours {
+		ended[i] = make(chan hcl.Diagnostics, 1)
+		if goesOn {
+			ended[i] <- nil
+			close(p.stopped)
+			go p.endAfterSweep()
+			continue
+		}
 		go func() {
-			defer close(p.stopped)
-			if opens := p.awaitedOpens(); len(opens) > 0 {
-				p.leftRunning.Store(true)
-				go p.endAfter(opens)
-			} else {
-				p.end(plan)
-			}
+			ended[i] <- p.end(plan.reapBy, plan.flushBy)
+			close(p.stopped)
 		}()
 	}
 	await(plan.returnBy, func() {
@@ -62,8 +69,17 @@ func StopAll(providers ...*Provider) hcl.Diagnostics {
 			<-p.stopped
 		}
 	})
-	for _, p := range ours {
-		diags = append(diags, p.checkEnded()...)
+	for i, p := range ours {
+		if p.plugin != nil {
+			diags = append(diags, p.unreportedCrash()...)
+		}
+		diags = append(diags, p.schemas.unreported()...)
+		select {
+		case more := <-ended[i]:
+			diags = append(diags, more...)
+		default:
+			diags = append(diags, fault(ephemeral.FaultTimeout, "Provider did not stop", "%s was still running when the time to stop it ran out.", p.name)...)
+		}
 	}
 	return diags
 }
@@ -73,8 +89,8 @@ func StopAll(providers ...*Provider) hcl.Diagnostics {
 type stopPlan struct {
 	opensBy  time.Time // the calls of Open have returned
 	closesBy time.Time // the leases that were left are closed
-	exitBy   time.Time // the plugin has exited by itself
-	reapBy   time.Time // it has been killed and reaped
+	sweptBy  time.Time // the guardian has said so
+	reapBy   time.Time // the plugin has exited, or has been killed and reaped
 	flushBy  time.Time // its connection is closed, and its logs are written
 	returnBy time.Time
 
@@ -85,7 +101,7 @@ func newStopPlan(limit time.Duration) stopPlan {
 	start := time.Now()
 	after := func(percent time.Duration) time.Time { return start.Add(limit / 100 * percent) }
 	return stopPlan{
-		opensBy: after(25), closesBy: after(50), exitBy: after(60), reapBy: after(85), flushBy: after(93), returnBy: after(98),
+		opensBy: after(25), closesBy: after(50), sweptBy: after(60), reapBy: after(85), flushBy: after(93), returnBy: after(98),
 		exitGrace: exitGrace(limit),
 	}
 }
@@ -116,95 +132,84 @@ func (p *Provider) beginStop() bool {
 	return true
 }
 
-// closeLeftovers closes the leases on which nobody has finished a Close.
-func closeLeftovers(providers []*Provider, limit time.Duration) (diags hcl.Diagnostics) {
-	var leases []*guardian.Lease
-	var limits guardian.Limits
-	owners := make(map[*guardian.Lease]*Provider)
+// closeLeftovers has the guardian begin its sweep, and returns what that has
+// found in time. With goesOn, the sweep has not ended.
+func closeLeftovers(providers []*Provider, plan stopPlan) (diags hcl.Diagnostics, goesOn bool) {
+	owners := make(map[*guardian.Plugin]*Provider)
+	var plugins []*guardian.Plugin
 	for _, p := range providers {
-		if p.plugin == nil {
-			continue
-		}
-		limits = limits.Merge(p.opts.limits())
-		for _, l := range p.plugin.Unclosed() {
-			leases, owners[l] = append(leases, l), p
+		if p.plugin != nil {
+			plugins, owners[p.plugin] = append(plugins, p.plugin), p
 		}
 	}
-	slices.SortFunc(leases, func(a, b *guardian.Lease) int { return a.Addr().Compare(b.Addr()) })
-	limit = max(limit.Round(time.Millisecond), time.Millisecond)
-	limits.Close, limits.Shutdown = limit, limit
+	ctx, cancel := context.WithDeadline(context.Background(), plan.sweptBy)
+	defer cancel()
+	closeTime := max(time.Until(plan.closesBy).Round(time.Millisecond), time.Millisecond)
+	leftovers, goesOn := guardian.Stop(plugins, closeTime, plan.exitGrace).Wait(ctx)
 
-	errs := guardian.CloseLeases(leases, limits, func(ctx context.Context, l *guardian.Lease, stale bool) error {
-		diags := lease{owners[l], l}.Close(ctx, nil)
-		if stale {
-			warning := fault(ephemeral.FaultTimeout, "Renewal still running at close", "Renew had not returned when its grace ended, so Close may have been given stale private data.")
-			warning[0].Severity = hcl.DiagWarning
-			diags = append(diags, warning...)
+	for _, l := range leftovers {
+		for _, d := range owners[l.Plugin].describeLeftover(l, goesOn) {
+			extra(d).Addr, extra(d).Detail = l.Lease.State().Addr, d.Detail
+			d.Detail = l.Lease.String() + ": " + d.Detail
+			diags = append(diags, d)
 		}
-		if diags != nil {
-			return diags
-		}
+	}
+	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return extra(a).Addr.Compare(extra(b).Addr) })
+	return diags, goesOn
+}
+
+func (p *Provider) describeLeftover(l guardian.Leftover, goesOn bool) (diags hcl.Diagnostics) {
+	switch {
+	case l.Reported && l.Closed:
+		return warning(ephemeral.FaultProvider, "Lease closed in the end", "An earlier Close had not succeeded, but one that was sent as the provider stopped did.")
+	case l.Reported:
 		return nil
-	})
-	for i, err := range errs {
-		own, ok := errors.AsType[hcl.Diagnostics](err)
-		if !ok && err != nil {
-			own = fault(ephemeral.FaultTimeout, "Close timed out", "The lease may still be open: %v.", err)
-		}
-		for _, d := range own {
-			extra(d).Addr, extra(d).Detail = leases[i].Addr(), d.Detail
-			d.Detail = leases[i].String() + ": " + d.Detail
-		}
-		diags = append(diags, own...)
+	case !l.Answered || status.Code(l.Answer.Err) == codes.Canceled:
+		diags = fault(ephemeral.FaultTimeout, "Close timed out", "The lease may still be open: its Close was not answered in time.")
+	default:
+		diags = p.closeDiagnostics(l.Answer)
+	}
+	if l.Answer.Stale {
+		diags = append(diags, warning(ephemeral.FaultTimeout, "Renewal still running at close",
+			"Renew had not returned when its grace ended, so Close may have been given stale private data.")...)
+	}
+	if goesOn && !l.Closed && len(diags) > 0 {
+		diags[0].Detail = strings.TrimSpace(diags[0].Detail + "\n\nThe guardian goes on trying until the shutdown timeout.")
 	}
 	return diags
 }
 
-// end ends the process first. Closing a connection can block on its peer, and a
-// logger on anything.
-func (p *Provider) end(plan stopPlan) {
+// endAfterSweep waits as long as a sweep can take: for an Open, and for the
+// closes before and after its answer. No caller is left to return an error to.
+func (p *Provider) endAfterSweep() {
+	reapBy := time.Now().Add(p.opts.Limits.Open + 2*p.opts.Limits.Shutdown + p.opts.StopTimeout)
+	_ = p.end(reapBy, reapBy)
+}
+
+// end waits for the end of the process first. Closing a connection can block on
+// its peer, and a logger on anything.
+func (p *Provider) end(reapBy, flushBy time.Time) (diags hcl.Diagnostics) {
 	if p.plugin != nil {
-		ctx, cancel := context.WithDeadline(context.Background(), plan.reapBy)
+		ctx, cancel := context.WithDeadline(context.Background(), reapBy)
 		defer cancel()
-		p.exitRequested.Store(!isClosed(p.Done()))
-		p.survivors.Store(new(p.plugin.Stop(ctx, min(plan.exitGrace, time.Until(plan.exitBy)))))
+		if survivors, err := p.plugin.AwaitExit(ctx); len(survivors) > 0 {
+			diags = fault(ephemeral.FaultProvider, "Provider did not stop", "These processes of %s could not be ended: %v.", p.name, survivors)
+		} else if err != nil {
+			diags = fault(ephemeral.FaultTimeout, "Provider may not have stopped", "%s: %v.", p.name, err)
+		}
 	}
 	p.endLife()
 
-	flushBy := plan.flushBy
-	if soon := time.Now().Add(exitGrace(p.opts.stopTimeout)); soon.Before(flushBy) {
+	if soon := time.Now().Add(exitGrace(p.opts.StopTimeout)); soon.Before(flushBy) {
 		flushBy = soon
 	}
 	var flushing sync.WaitGroup
 	if p.client != nil {
 		flushing.Go(func() { _ = p.client.Conn.Close() }) // It fails only if already closed.
 	}
-	if p.logs != nil {
-		flushing.Go(func() { <-p.logs.done })
+	for _, queue := range p.output {
+		flushing.Go(func() { <-queue.done })
 	}
 	await(flushBy, flushing.Wait)
-}
-
-// checkEnded returns what the caller of Stop does not yet know.
-func (p *Provider) checkEnded() (diags hcl.Diagnostics) {
-	if p.plugin == nil || p.leftRunning.Load() {
-		return nil
-	}
-	if !isClosed(p.Done()) {
-		return fault(ephemeral.FaultTimeout, "Provider did not stop", "%s was still running when the time to stop it ran out.", p.name)
-	}
-	if !p.endReported.Load() || p.closedAfresh.Load() {
-		diags = p.Err()
-	}
-	exit, err := p.plugin.Exit()
-	if survivors := p.survivors.Load(); survivors != nil {
-		exit.Survivors = *survivors // With those of a fresh process.
-	}
-	switch {
-	case len(exit.Survivors) > 0:
-		diags = append(diags, fault(ephemeral.FaultProvider, "Provider did not stop", "These processes of %s could not be ended: %v.", p.name, exit.Survivors)...)
-	case errors.Is(err, guardian.ErrNotReaped):
-		diags = append(diags, fault(ephemeral.FaultTimeout, "Provider may not have stopped", "%s: %v.", p.name, err)...)
-	}
 	return diags
 }

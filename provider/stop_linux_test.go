@@ -15,10 +15,11 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/settings"
 )
 
-// stopLimit is short, since a stubborn provider takes a fifth of it.
-const stopLimit = 2500 * time.Millisecond
+// stopLimit leaves each step of a Stop its slack. A stubborn provider takes a fifth of it.
+const stopLimit = 8 * time.Second
 
 // pids returns the providers and their children.
 func (j journal) pids() []int { return j.entries().PIDs() }
@@ -68,8 +69,8 @@ func (w stuckWriter) Write(data []byte) (int, error) {
 
 func TestStopWithStuckConnection(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
-		f := startFake(t, protocol, WithStopTimeout(stopLimit), func(o *options) {
-			o.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		f := startFake(t, protocol, WithStopTimeout(stopLimit), func(o *settings.Provider) {
+			o.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 				conn, err := new(net.Dialer).DialContext(ctx, network, address)
 				return stuckConn{conn, t.Context().Done()}, err
 			}
@@ -82,6 +83,9 @@ func TestStopWithStuckConnection(t *testing.T) {
 func TestStopWithStuckLogger(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol, WithStopTimeout(stopLimit), WithLogger(slog.New(slog.NewTextHandler(stuckWriter{t.Context().Done()}, nil))))
+		t.Cleanup(func() { // The logger is no longer stuck, and gets its backlog.
+			eventually(t, "the backlog to be written", func() bool { return isClosed(f.output[0].done) })
+		})
 		wantNone(t, f.lease(t, "loud", `on_close = "flood"`).Impl.Close(t.Context(), nil))
 		wantStopped(t, f)
 	})
@@ -102,13 +106,16 @@ func TestStopManyStubbornProviders(t *testing.T) {
 
 func TestStopFrozenWithLeaseOpen(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
-		f := startFake(t, protocol, WithStopTimeout(stopLimit))
-		f.lease(t, "cold", `on_close = "freeze"`)
+		f := startFake(t, protocol, WithStopTimeout(stopLimit), withSilence(12*time.Second), WithShutdownTimeout(2*stopLimit))
+		f.lease(t, "cold", "portable = true\non_close = \"freeze\"")
 		start := time.Now()
 		wantError(t, f.Stop(), ephemeral.FaultTimeout, "ephemeral.fake_lease.cold")
-		if took := time.Since(start); took > stopLimit {
+		if took := time.Since(start); took < stopLimit/2 || took > stopLimit {
 			t.Errorf("stopping took %v", took)
 		}
+		// The guardian gives up on the frozen process in time for a fresh one.
+		<-f.life.Done()
+		wantPrivates(t, f.journal, "closed", "cold", "private-0")
 		wantStopped(t, f)
 	})
 }

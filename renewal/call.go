@@ -1,31 +1,38 @@
 package renewal
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/tflease/tflease/internal/core/confine"
+	"github.com/tflease/tflease/internal/core/fault"
 	"github.com/tflease/tflease/internal/core/tally"
 )
 
-// A call is one Renew in flight. A worker uses the same one for each of its calls.
+// A call is one Renew in flight.
 type call struct {
-	lease *Lease
-	ctx   *callContext
-	req   Request
-	next  Request
-	reply reply
-	ended atomic.Bool   // set before the lock is taken, so that waiting for the lock cannot time it out
-	taken atomic.Bool   // by the worker as it calls Renew, or before that by Stop, which prevents the call
-	idle  chan struct{} // made by the first to wait for the call, and closed when it ends
+	lease  *Lease
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	req    Request
+	reply  reply
+
+	ended    atomic.Bool   // set before the lock is taken, so that waiting for the lock cannot time it out
+	taken    atomic.Bool   // by the worker as it calls Renew, or before that by Stop, which prevents the call
+	released bool          // its reply was delivered, or is no longer wanted
+	idle     chan struct{} // closed when it is released
 }
 
-func (c *call) begin(l *Lease) {
-	*c = call{lease: l, req: l.req, ctx: &callContext{lease: l}}
-	l.call = c
+// newCall prepares the call that l's machine has just started. Its context has
+// the values of the lease's but not the cancellation, which the machine decides on.
+func newCall(l *Lease) *call {
+	c := &call{lease: l, req: l.req, reply: reply{number: l.calls, startedAt: l.startedAt}, idle: make(chan struct{})}
+	// By these two keys, the tracker and Halt recognise a call from within Renew.
+	ctx := context.WithValue(context.WithoutCancel(l.ctx), confine.CallerKey[Supervisor]{Owner: l.supervisor}, l.renewer)
+	c.ctx, c.cancel = context.WithCancelCause(context.WithValue(ctx, c, true))
+	return c
 }
 
 // run makes the call and fills in the reply. If Renew ends the goroutine, run
@@ -45,24 +52,33 @@ func (c *call) renew() {
 		return
 	}
 	next, diags := c.lease.renewer.Renew(c.ctx, req)
-	c.reply.diags = adopt(diags)
-	c.reply.failed = slices.ContainsFunc(c.reply.diags, func(d tally.Item) bool { return d.Severity == hcl.DiagError })
+	c.reply.diags = tally.Items(fault.Adopt(diags)...)
 	if next != nil {
-		c.next = Request{next.RenewAt, next.ExpiresAt, slices.Clone(next.Private)}
-		c.reply.next = &c.next
+		c.reply.next = Request{next.RenewAt, next.ExpiresAt, slices.Clone(next.Private)}
 	}
 }
 
 func (c *call) end(crash *confine.Crash) {
 	if crash != nil {
-		var ok bool
-		if crash.Text, ok = new(confine.Redactor).Redact(crash.Text, slices.Values([][]byte{c.req.Private})); !ok {
-			crash.Text = confine.Withheld
+		text, ok := new(confine.Redactor).Redact(crash.Text, slices.Values([][]byte{c.req.Private}))
+		if !ok {
+			text = confine.Withheld
 		}
-		d := fault(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash))
-		d.Extra.(*DiagnosticExtra).Wrapped = crash // for the tracker, which has more secrets to remove
-		c.reply = reply{diags: tally.Items(d), failed: true, crashed: true}
+		crash.Text = text
+		d := fault.Error(FaultPanic, "Renewal crashed", fmt.Sprintf("Renew %v.", crash))
+		fault.ExtraOf(d).Wrapped = crash // for the tracker, which has more secrets to remove
+		c.reply.diags, c.reply.crashed = tally.Items(d), true
 	}
-	c.reply.cause = c.ctx.end()
+	c.reply.cause = context.Cause(c.ctx)
+	c.cancel(nil)
 	c.ended.Store(true)
+}
+
+// release wakes whoever waits for the call. It needs the lock.
+func (c *call) release() {
+	c.released = true
+	close(c.idle)
+	if c.lease.call == c {
+		c.lease.call = nil
+	}
 }

@@ -15,7 +15,8 @@ type token struct{}
 
 func (token) Renew(_ context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 	if string(req.Private) == "second" {
-		return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Token revoked"}}
+		// Without Final, Renew would be tried again.
+		return nil, hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Token revoked", Extra: &renewal.DiagnosticExtra{Final: true}}}
 	}
 	return &renewal.Request{RenewAt: time.Now(), Private: []byte("second")}, nil
 }

@@ -5,13 +5,14 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/tflease/tflease/internal/core/fault"
 	"github.com/tflease/tflease/internal/core/tally"
 )
 
 // history is what has gone wrong with a lease. A healthy lease has none.
 type history struct {
 	tally.Log
-	lapse *hcl.Diagnostic // the expiry or cancellation
+	lapse *hcl.Diagnostic // why the lease was lost, unless a failed call says so
 
 	streak       int           // failures since the last success
 	failingSince time.Duration // when the first of those happened
@@ -21,44 +22,30 @@ type history struct {
 	warnedPast bool
 }
 
-var reportFormat = tally.Format{
-	MadeGood: "The lease was renewed afterwards.",
-	Omitted:  "Further renewal diagnostics",
-	Extra: func(original any, count int) any {
-		var extra DiagnosticExtra
-		if original != nil {
-			extra = *original.(*DiagnosticExtra) // a copy, since events share the original
-		}
-		extra.Count = count
-		return &extra
-	},
-}
+// madeGood turns the failures so far into warnings.
+func (h *history) madeGood() { h.Excuse("The lease was renewed afterwards.") }
 
-func (h *history) report() hcl.Diagnostics {
+// report returns the diagnostics. Only a lease that was lost has errors.
+func (h *history) report(lost bool) hcl.Diagnostics {
 	if h == nil {
 		return nil
 	}
-	diags := h.Report(reportFormat)
+	if !lost {
+		h.Excuse("The lease was still valid when it was no longer needed.")
+	}
+	diags := h.Report("Further renewal diagnostics")
 	if h.lapse != nil {
 		diags = append(diags, h.lapse)
 	}
 	return diags
 }
 
-// fault returns an error of this package's own.
-func fault(kind FaultKind, summary, detail string) *hcl.Diagnostic {
-	return &hcl.Diagnostic{Severity: hcl.DiagError, Summary: summary, Detail: detail, Extra: &DiagnosticExtra{Kind: kind, Count: 1}}
+func isFinal(d tally.Item) bool { return fault.IsFinal(d.Diagnostic) }
+
+// isInterruption reports whether an adopted diagnostic only says that its call was cut short.
+func isInterruption(d tally.Item) bool {
+	kind := fault.ExtraOf(d.Diagnostic).Kind
+	return isError(d) && (kind == FaultCancelled || kind == FaultTimeout)
 }
 
-// adopt copies a Renewer's diagnostics, which it may share between leases.
-func adopt(diags hcl.Diagnostics) []tally.Item {
-	var own hcl.Diagnostics
-	for _, d := range diags {
-		if d != nil {
-			c := *d
-			c.Extra = &DiagnosticExtra{Count: 1, Wrapped: d.Extra}
-			own = append(own, &c)
-		}
-	}
-	return tally.Items(own...)
-}
+func isError(d tally.Item) bool { return d.Severity == hcl.DiagError }

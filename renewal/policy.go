@@ -1,7 +1,7 @@
 package renewal
 
 import (
-	"math/rand/v2"
+	"cmp"
 	"time"
 
 	"github.com/tflease/tflease/internal/core/pacing"
@@ -10,14 +10,11 @@ import (
 // policy is a Config with its defaults filled in.
 type policy struct {
 	pacing.Policy
-	retries int
+	retries int // as Config.Retries
 	outage  time.Duration
 }
 
 func newPolicy(cfg Config) policy {
-	p := pacing.Policy{Timeout: cfg.Timeout, MinInterval: cfg.MinInterval, Backoff: cfg.Backoff, MaxBackoff: cfg.MaxBackoff, Seed: rand.Uint64()}
-	if cfg.Jitter != nil {
-		p.Seed = cfg.Jitter.Uint64()
-	}
-	return policy{p.WithDefaults(), cfg.Retries, cfg.Outage}
+	p := pacing.Policy{Timeout: cfg.Timeout, MinInterval: cfg.MinInterval, Backoff: cfg.Backoff, MaxBackoff: cfg.MaxBackoff, Seed: pacing.Seed(cfg.Jitter, cfg.Clock)}
+	return policy{p.WithDefaults(), cfg.Retries, cmp.Or(max(cfg.Outage, 0), 5*time.Minute)}
 }

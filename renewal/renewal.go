@@ -7,9 +7,10 @@
 // occupies a goroutine. A Supervisor whose leases are all stopped holds
 // neither, so it needs no closing.
 //
-// A lease is lost when a renewal fails with no retry left, when its ExpiresAt
-// passes, or when its context is cancelled while a renewal is pending. A lost
-// lease stays lost. [Lease.Stop] says why.
+// A renewal that fails is tried again until the lease's ExpiresAt, or for five
+// minutes if it has none. The lease is lost then, or at an error that is marked
+// Final in its [DiagnosticExtra], or when its context is cancelled while a
+// renewal is pending. A lost lease stays lost. [Lease.Stop] says why.
 package renewal
 
 import (
@@ -29,6 +30,9 @@ type Request struct {
 	// past. Zero means never.
 	RenewAt time.Time
 	// ExpiresAt, unless zero, is when the lease is lost if not renewed by then.
+	// If this process was suspended through both RenewAt and ExpiresAt, another
+	// process may have renewed the lease meanwhile. Renew is then called once more,
+	// and the lease is lost only if that fails.
 	ExpiresAt time.Time
 	// Private is the lease's own data. It is copied, and never printed. From
 	// Renew, nil means unchanged.
@@ -40,10 +44,12 @@ type Renewer interface {
 	// Renew gets the request that the last successful call returned, and
 	// returns the next. Nil ends renewal and leaves the lease live. An error
 	// diagnostic, a timeout, a panic or runtime.Goexit is a failure, and next
-	// is then ignored. Two calls for one lease never overlap.
+	// is then ignored.
 	//
 	// ctx has the values of the lease's context. It has no deadline: a timeout
-	// cancels it with a cause that wraps context.DeadlineExceeded.
+	// cancels it with a cause that wraps context.DeadlineExceeded. Only a call
+	// that goes on after that can overlap the next. Its success still counts,
+	// unless a later call has succeeded.
 	Renew(ctx context.Context, req Request) (next *Request, diags hcl.Diagnostics)
 }
 
@@ -51,18 +57,19 @@ type Renewer interface {
 type Config struct {
 	// Clock is the source of all time, timeouts included. Nil is the real one.
 	Clock clock.Clock
-	// Timeout bounds one Renew call. Zero is 1 minute; negative is no bound.
+	// Timeout bounds one Renew call. Zero is 1 minute; negative is no bound. To
+	// leave time for another, a call also gets only half the time until ExpiresAt,
+	// but at least a second, and a quarter more than the slowest success took.
 	Timeout time.Duration
 	// MinInterval is the least time between the starts of one lease's
-	// renewals. Zero is 100 ms; negative is none.
+	// renewals. Zero is 100 ms; negative is none. If Renew keeps returning a
+	// RenewAt in the past, the interval doubles up to MaxBackoff, with one warning.
 	MinInterval time.Duration
-	// Retries is how many failures in a row are tried again.
+	// Retries caps how many failures in a row are tried again. Zero is no cap, so
+	// that only time ends them; negative is one call.
 	Retries int
-	// Outage, if positive, allows retries beyond that number: until ExpiresAt
-	// or, for a lease without one, for this long after the first failure. It
-	// also slows down a Renewer that keeps returning a RenewAt in the past: the
-	// interval doubles up to MaxBackoff, and there is one warning. If
-	// negative, it does only the latter.
+	// Outage is how long after the first failure a lease with no ExpiresAt is
+	// still tried again. Unless positive, it is 5 minutes.
 	Outage time.Duration
 	// Backoff is the wait before the first retry, and doubles for each further
 	// one up to MaxBackoff. Jitter takes up to half off each wait, and none is
@@ -71,62 +78,10 @@ type Config struct {
 	Backoff, MaxBackoff time.Duration
 	// Jitter seeds the jitter. It is read once, by NewSupervisor; a lease's
 	// waits then depend only on how many leases were started before it. Nil
-	// is a random seed.
+	// is the time on Clock, so equal runs on a fake clock are equal.
 	Jitter rand.Source
 	// Notify, if set, is told of each event as it happens, in order. It runs
 	// with the Supervisor locked, so it must only hand the event on: it must
 	// not block, panic or call the Supervisor or its leases.
 	Notify func(Event)
 }
-
-// An Event is a step in a lease's life.
-type Event struct {
-	Kind EventKind
-	// Renewer is the one given to [Supervisor.Start].
-	Renewer Renewer
-	Time    time.Time
-	// Elapsed is how long the Renew call took, if the event is its outcome.
-	Elapsed time.Duration
-	// RenewAt is the time of the next attempt, for EventRenewed and EventRetrying.
-	RenewAt time.Time
-	// ExpiresAt is the lease's expiry, if known, for EventRenewed and EventRetrying.
-	ExpiresAt time.Time
-	// Diagnostics belong to this step. [Lease.Stop] returns them too.
-	Diagnostics hcl.Diagnostics
-}
-
-// EventKind says what happened in an [Event].
-type EventKind uint8
-
-// The kinds of event.
-const (
-	EventRenewing EventKind = iota + 1 // a Renew call starts
-	EventRenewed                       // it succeeded
-	EventRetrying                      // it failed, and will be tried again
-	EventLost                          // the lease is lost; this comes once, and last
-)
-
-// DiagnosticExtra is, as a pointer, the Extra of every diagnostic that this
-// package returns.
-type DiagnosticExtra struct {
-	Kind FaultKind
-	// Count is how many occurrences the diagnostic stands for.
-	Count int
-	// Wrapped is the Extra that Renew gave.
-	Wrapped any
-}
-
-// UnwrapDiagnosticExtra returns Wrapped, for [hcl.DiagnosticExtra].
-func (e *DiagnosticExtra) UnwrapDiagnosticExtra() any { return e.Wrapped }
-
-// FaultKind says where a diagnostic came from.
-type FaultKind uint8
-
-// The kinds of fault.
-const (
-	FaultProvider  FaultKind = iota // Renew returned it
-	FaultTimeout                    // Renew overran
-	FaultPanic                      // Renew panicked or called runtime.Goexit
-	FaultCancelled                  // the lease's context was cancelled
-	FaultExpired                    // ExpiresAt passed
-)

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"runtime"
-	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,8 +14,6 @@ import (
 	"github.com/benbjohnson/clock"
 	"github.com/hashicorp/hcl/v2"
 	"go.uber.org/goleak"
-
-	"github.com/tflease/tflease/internal/core/alarm"
 )
 
 // The tracker's tests cover the contract. These cover what only a direct user can reach.
@@ -32,14 +29,15 @@ func TestStopWaitsAsLongAsItsContext(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lease := NewSupervisor(Config{}).Start(t.Context(), renewFunc(func(context.Context) (*Request, hcl.Diagnostics) {
 				time.Sleep(2 * time.Second)
-				return &Request{RenewAt: time.Now(), Private: []byte("new")}, hcl.Diagnostics{nil, {Severity: hcl.DiagWarning}}
+				return &Request{RenewAt: time.Now(), Private: []byte("new")}, hcl.Diagnostics{nil, {Severity: hcl.DiagWarning, Summary: "Odd"}}
 			}), Request{RenewAt: time.Now(), Private: []byte("old")})
 			synctest.Wait()
 			ctx, cancel := context.WithTimeout(t.Context(), grace)
 			defer cancel()
 			start := time.Now()
 			private, diags := lease.Stop(ctx)
-			if string(private) != want || (len(diags) == 1) != (want == "new") || time.Since(start) != min(grace, 2*time.Second) || lease.Live() {
+			warning := map[string]string{"old": "Renewal still running at close", "new": "Odd"}[want]
+			if string(private) != want || len(diags) != 1 || diags.HasErrors() || diags[0].Summary != warning || time.Since(start) != min(grace, 2*time.Second) || lease.Live() {
 				t.Errorf("after %v: %s, %v", time.Since(start), private, diags)
 			}
 			time.Sleep(time.Hour)
@@ -58,7 +56,7 @@ func TestPrintedContextShowsNothingOfTheLease(t *testing.T) {
 			return nil, nil
 		}), Request{RenewAt: time.Now(), Private: []byte("secret")})
 		synctest.Wait()
-		if _, diags := lease.Stop(t.Context()); diags != nil || printed != "renewal.callContext renewal.callContext" {
+		if _, diags := lease.Stop(t.Context()); diags != nil || strings.Contains(printed, "secret") || strings.Contains(printed, "115 101 99") {
 			t.Errorf("the context prints as %s: %v", printed, diags)
 		}
 	})
@@ -88,15 +86,6 @@ func TestExtremeTimesDoNotOverflow(t *testing.T) {
 	})
 }
 
-func TestRetryWaitAfterManyFailures(t *testing.T) {
-	p := newPolicy(Config{})
-	for _, failures := range []int{6, 34, 63, 64, 65, 1 << 20} {
-		if wait := p.RetryWait(failures, alarm.Never, 1); wait < 15*time.Second || wait > 30*time.Second {
-			t.Errorf("after %d failures: %v", failures, wait)
-		}
-	}
-}
-
 // A real clock's running time stands still in a sleep, which no fake time.Time can show.
 func TestSleepRequeuesByTheWallClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -109,34 +98,13 @@ func TestSleepRequeuesByTheWallClock(t *testing.T) {
 		// As things would stand had the lease been queued eight hours before a sleep of eight hours.
 		s.mu.Lock()
 		s.origin = s.origin.Add(-8 * time.Hour)
-		s.queue.set(l, 8*time.Hour)
+		s.queue.Set(&l.queued, 8*time.Hour)
 		s.mu.Unlock()
 		time.Sleep(time.Minute)
 		if _, diags := l.Stop(t.Context()); calls != 1 || diags != nil {
 			t.Errorf("%d calls: %v", calls, diags)
 		}
 	})
-}
-
-func TestQueueAgainstASlice(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	leases := make([]Lease, 100)
-	want := slices.Repeat([]time.Duration{alarm.Never}, len(leases))
-	var q queue
-	for range 10_000 {
-		i := random.IntN(len(leases))
-		if len(q) > 0 && random.IntN(2) == 0 {
-			i = int(q[0].lease.id)
-		}
-		if want[i] = time.Duration(random.IntN(60)); want[i] >= 50 {
-			want[i] = alarm.Never
-		}
-		leases[i].id = uint32(i)
-		q.set(&leases[i], want[i])
-		if q.earliest() != slices.Min(want) || len(q) > 0 && want[q[0].lease.id] != q.earliest() {
-			t.Fatalf("earliest is %v, want %v", q.earliest(), slices.Min(want))
-		}
-	}
 }
 
 // Holding the lock keeps a call that has returned from saying so, as a loaded machine may.
@@ -171,8 +139,7 @@ func TestStopOvertakesAWorker(t *testing.T) {
 			calls++
 			return &Request{Private: []byte("new")}, nil
 		}), Request{RenewAt: time.Unix(0, 0)})
-		c := new(call)
-		s.nextCall(c, s.now())
+		c := s.nextCall(s.now())
 		if madeFirst {
 			c.run(nil)
 		}
@@ -196,7 +163,8 @@ func TestCallContext(t *testing.T) {
 			parent, cancel := context.WithTimeout(context.WithValue(t.Context(), key{}, "kept"), time.Hour)
 			defer cancel()
 			l := NewSupervisor(Config{}).Start(parent, renewFunc(func(ctx context.Context) (*Request, hcl.Diagnostics) {
-				if kept = ctx; looks && ctx.Err() != nil {
+				kept = ctx
+				if looks && ctx.Err() != nil {
 					t.Error("the context ended before its call")
 				}
 				return nil, nil

@@ -9,8 +9,8 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/tflease/tflease/internal/core/alarm"
-	"github.com/tflease/tflease/internal/core/handover"
 	"github.com/tflease/tflease/internal/core/pacing"
+	"github.com/tflease/tflease/internal/core/prio"
 	"github.com/tflease/tflease/internal/core/tally"
 )
 
@@ -25,20 +25,19 @@ type Supervisor struct {
 
 	mu      sync.Mutex // never held during Renew
 	alarm   *alarm.Alarm
-	origin  time.Time // the wall time at zero elapsed time, when the queue was last ordered
-	queue   queue
+	origin  time.Time                         // the wall time at zero elapsed time, when the queue was last ordered
+	queue   prio.Queue[time.Duration, *Lease] // the leases that have a deadline
 	watches map[<-chan struct{}]*watch
-	spare   bool  // a worker has been started, and has not yet taken the lock
-	unused  *call // kept for the next worker, to save an allocation
+	spare   bool // a worker has been started, and has not yet taken the lock
 	started uint32
 }
 
 // NewSupervisor returns a Supervisor with no leases. It starts nothing.
 func NewSupervisor(cfg Config) *Supervisor {
-	s := &Supervisor{policy: newPolicy(cfg), clock: cfg.Clock, notify: cfg.Notify, watches: map[<-chan struct{}]*watch{}}
-	if s.clock == nil {
-		s.clock = clock.New()
+	if cfg.Clock == nil {
+		cfg.Clock = clock.New()
 	}
+	s := &Supervisor{policy: newPolicy(cfg), clock: cfg.Clock, notify: cfg.Notify, watches: map[<-chan struct{}]*watch{}}
 	s.alarm = alarm.New(s.clock, &s.mu, s.work)
 	return s
 }
@@ -47,22 +46,23 @@ func NewSupervisor(cfg Config) *Supervisor {
 // ctx ends. It does not block or fail. The caller must call [Lease.Stop]. r
 // may be nil if first has no RenewAt.
 func (s *Supervisor) Start(ctx context.Context, r Renewer, first Request) *Lease {
-	if _, given := r.(handover.PrivateGiver); !given {
-		first.Private = slices.Clone(first.Private)
-	}
-	l := &Lease{supervisor: s, ctx: ctx, renewer: r, machine: machine{req: first}}
+	first.Private = slices.Clone(first.Private)
+	l := &Lease{supervisor: s, ctx: ctx, renewer: r}
+	l.queued.Value = l
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := s.now()
 	s.started++
 	l.id = s.started
-	if l.pending() || l.expiring() {
-		if l.pending() {
-			s.watch(l)
+	l.take(now, first)
+	if l.pending() {
+		if keyed, ok := r.(pacing.Keyed); ok {
+			l.id = keyed.JitterKey()
 		}
-		now := s.now()
-		s.reschedule(l, now)
-		s.arm(now)
+		s.watch(l)
 	}
+	s.reschedule(l, now)
+	s.arm(now)
 	return l
 }
 
@@ -72,8 +72,9 @@ func (s *Supervisor) now() alarm.Instant {
 	now := s.alarm.Now()
 	if origin := now.Wall.Add(-now.Elapsed); origin.Sub(s.origin).Abs() > jumpThreshold {
 		s.origin = origin
-		for _, e := range slices.Clone(s.queue) {
-			s.queue.set(e.lease, e.lease.deadline(&s.policy, now))
+		for _, e := range s.queue.Entries() {
+			e.Value.jumped(now)
+			s.queue.Set(e, e.Value.deadline(now))
 		}
 	}
 	return now
@@ -86,20 +87,13 @@ func (s *Supervisor) now() alarm.Instant {
 // deadline. So a call that blocks delays no other, while quick calls that are
 // due together share a few goroutines.
 func (s *Supervisor) work() {
-	c, now := s.unused, s.now()
-	if s.unused = nil; c == nil {
-		c = new(call)
-	}
-	for {
-		due := s.nextCall(c, now)
+	for now := s.now(); ; {
+		c := s.nextCall(now)
 		s.arm(now)
-		if !due {
-			*c = call{} // keeps no private data
-			s.unused = c
-			s.mu.Unlock()
+		s.mu.Unlock()
+		if c == nil {
 			return
 		}
-		s.mu.Unlock()
 		c.run(func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -110,27 +104,33 @@ func (s *Supervisor) work() {
 	}
 }
 
-// nextCall handles the deadlines that have come, up to one that starts a call.
-// It reports whether there was one, which is then in c.
-func (s *Supervisor) nextCall(c *call, now alarm.Instant) bool {
-	for s.queue.earliest() <= now.Elapsed {
-		l := s.queue[0].lease
+// earliest returns the first deadline, or alarm.Never.
+func (s *Supervisor) earliest() time.Duration {
+	if e := s.queue.First(); e != nil {
+		return e.Priority()
+	}
+	return alarm.Never
+}
+
+// nextCall handles the deadlines that have come, up to one that starts a call,
+// and returns that call or nil.
+func (s *Supervisor) nextCall(now alarm.Instant) *call {
+	for s.earliest() <= now.Elapsed {
+		l := s.queue.First().Value
 		s.lapse(l, now)
 		if l.call != nil && l.call.ended.Load() {
 			s.deliver(l.call, now)
 			continue
 		}
 		e := l.tick(&s.policy, now)
-		if e.event == EventRenewing {
-			c.begin(l)
-		}
 		s.apply(l, now, e)
 		s.reschedule(l, now)
 		if e.event == EventRenewing {
-			return true
+			l.call = newCall(l)
+			return l.call
 		}
 	}
-	return false
+	return nil
 }
 
 // finish takes the reply of a call that has ended, and returns the time.
@@ -143,11 +143,11 @@ func (s *Supervisor) finish(c *call) alarm.Instant {
 // deliver gives a call's reply to its lease, unless it was delivered before or the lease has stopped.
 func (s *Supervisor) deliver(c *call, now alarm.Instant) {
 	l := c.lease
-	if l.call != c {
+	if c.released || l.stopped {
 		return
 	}
 	s.lapse(l, now)
-	l.release()
+	c.release()
 	s.apply(l, now, l.returned(&s.policy, now, c.reply))
 	s.reschedule(l, now)
 }
@@ -165,9 +165,9 @@ func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
 		l.publish() // Live must be false by the time the event is seen
 	}
 	if e.cancel != nil {
-		l.call.ctx.cancel(e.cancel)
+		l.call.cancel(e.cancel)
 	}
-	if e.event != 0 && s.notify != nil {
+	if e.event != noEvent && s.notify != nil {
 		event := Event{Kind: e.event, Renewer: l.renewer, Time: now.Wall, Elapsed: e.elapsed, RenewAt: e.next, Diagnostics: tally.Diagnostics(e.diags)}
 		if e.event == EventRenewed || e.event == EventRetrying {
 			event.ExpiresAt = l.req.ExpiresAt
@@ -179,7 +179,11 @@ func (s *Supervisor) apply(l *Lease, now alarm.Instant, e effect) {
 // reschedule updates l's status, queue entry and watch after its machine has changed.
 func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
 	l.publish()
-	s.queue.set(l, l.deadline(&s.policy, now))
+	if at := l.deadline(now); at == alarm.Never {
+		s.queue.Remove(&l.queued)
+	} else {
+		s.queue.Set(&l.queued, at)
+	}
 	if l.watch != nil && !l.cancellable() {
 		s.unwatch(l)
 	}
@@ -187,7 +191,7 @@ func (s *Supervisor) reschedule(l *Lease, now alarm.Instant) {
 
 // arm sets the timer for the earliest deadline, or starts a worker if that has come.
 func (s *Supervisor) arm(now alarm.Instant) {
-	switch at := s.queue.earliest(); {
+	switch at := s.earliest(); {
 	case at == alarm.Never:
 		s.alarm.Stop()
 	case s.spare:

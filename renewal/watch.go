@@ -3,12 +3,11 @@ package renewal
 import "context"
 
 // A watch waits for one context on behalf of all the leases that share it. A
-// context.AfterFunc for each would add half again to a lease's memory, and
-// container/list a tenth, so the leases themselves are the list's elements.
+// context.AfterFunc for each would add half again to an idle lease's memory.
 type watch struct {
-	done  <-chan struct{}
-	stop  func() bool
-	first *Lease // of a list through prev and next
+	done   <-chan struct{}
+	stop   func() bool
+	leases map[*Lease]struct{}
 }
 
 // watch arranges for l to be looked at when its context ends.
@@ -19,28 +18,18 @@ func (s *Supervisor) watch(l *Lease) {
 	}
 	w := s.watches[done]
 	if w == nil {
-		w = &watch{done: done}
+		w = &watch{done: done, leases: map[*Lease]struct{}{}}
 		w.stop = context.AfterFunc(l.ctx, func() { s.cancelled(w) })
 		s.watches[done] = w
 	}
-	if w.first != nil {
-		w.first.prev = l
-	}
-	l.watch, l.next, w.first = w, w.first, l
+	l.watch, w.leases[l] = w, struct{}{}
 }
 
 func (s *Supervisor) unwatch(l *Lease) {
 	w := l.watch
-	if l.next != nil {
-		l.next.prev = l.prev
-	}
-	if l.prev != nil {
-		l.prev.next = l.next
-	} else {
-		w.first = l.next
-	}
-	l.watch, l.prev, l.next = nil, nil, nil
-	if w.first == nil {
+	l.watch = nil
+	delete(w.leases, l)
+	if len(w.leases) == 0 {
 		w.stop()
 		delete(s.watches, w.done)
 	}
@@ -50,11 +39,9 @@ func (s *Supervisor) cancelled(w *watch) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.now()
-	for l := w.first; l != nil; {
-		next := l.next
+	for l := range w.leases {
 		s.lapse(l, now)
 		s.reschedule(l, now)
-		l = next
 	}
 	s.arm(now)
 }

@@ -46,6 +46,9 @@ func cmdSignalRun(ts *testscript.TestScript, args []string) {
 	}
 	for _, pid := range pids {
 		_ = unix.Kill(pid, unix.SignalNum("SIG"+args[0])) // An earlier signal may have ended it.
+		if args[0] == "STOP" {
+			awaitStopped(ts, pid)
+		}
 	}
 }
 

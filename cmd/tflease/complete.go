@@ -10,7 +10,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/cli"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 )
 
 // completionScripts make each shell run "tflease completion" with the line so
@@ -36,7 +36,7 @@ complete -c tflease -n '__tflease_complete >/dev/null' -f -a '(__tflease_complet
 }
 
 func printCompletionScript(line *commandLine) int {
-	script, ok := completionScripts[line.operand]
+	script, ok := completionScripts[line.operand()]
 	if !ok {
 		return cli.Fail(line.opts, "Invalid command line", "Name a shell: bash, zsh or fish.")
 	}
@@ -59,7 +59,8 @@ func completeLine(args []string) bool {
 func (c command) completion() complete.Command {
 	values := map[string]complete.Predictor{
 		"on-lost":    complete.PredictSet("continue", "stop"),
-		"on-replace": complete.PredictSet("restart", "none", "SIGHUP", "SIGUSR1", "SIGUSR2"),
+		"on-replace": complete.PredictSet("restart", "none", "never", "SIGHUP", "SIGUSR1", "SIGUSR2"),
+		"name":       complete.PredictFunc(func(complete.Args) []string { return cli.HolderNames() }),
 		"target":     complete.PredictFunc(predictBlocks),
 		"expires":    complete.PredictFunc(predictBlocks),
 		"env-from":   complete.PredictFunc(predictReferences),
@@ -86,11 +87,11 @@ func (c command) completion() complete.Command {
 
 func (c command) predictOperand(a complete.Args) []string {
 	// The library has split the word being typed at each "=", as in -env NAME=EXPR.
-	if n := len(a.Completed); n >= 2 && (a.Completed[n-2] == "-env" || a.Completed[n-2] == "-file") && !strings.Contains(a.LastCompleted, "=") {
+	if n := len(a.Completed); n >= 2 && slices.Contains([]string{"-env", "-file", "-file-base64"}, a.Completed[n-2]) && !strings.Contains(a.LastCompleted, "=") {
 		return predictReferences(a)
 	}
 	switch c.name {
-	case "check":
+	case "check", "rotate":
 		return predictBlocks(a)
 	case "completion":
 		return []string{"bash", "fish", "zsh"}
@@ -113,9 +114,7 @@ func predictBlocks(complete.Args) []string {
 func predictReferences(complete.Args) []string {
 	var found []string
 	for _, block := range blocks() {
-		if block.Module.IsRoot() {
-			found = append(found, block.String(), block.String()+".")
-		}
+		found = append(found, block.String(), block.String()+".")
 	}
 	return found
 }
@@ -123,12 +122,12 @@ func predictReferences(complete.Args) []string {
 // blocks lists the ephemeral blocks of the configuration that the line is about.
 // It starts no provider.
 func blocks() []addrs.ConfigResource {
-	var req engine.Request
+	var req run.Request
 	words := strings.Fields(strings.ReplaceAll(os.Getenv("COMP_LINE"), "-chdir=", "-chdir "))
 	if i := slices.IndexFunc(words, func(w string) bool { return w == "-chdir" || w == "--chdir" }); i >= 0 && i+1 < len(words) {
 		req.Dir = strings.Trim(words[i+1], `'"`)
 	}
 	req.Environ = os.Environ()
-	loaded, _ := engine.Load(req) // a configuration with errors still has blocks
+	loaded, _ := run.Load(req) // a configuration with errors still has blocks
 	return loaded.Blocks()
 }

@@ -12,9 +12,10 @@ import (
 
 	"github.com/tflease/tflease/internal/cli"
 	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/core/bound"
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 )
 
 // A flagGroup defines flags that store into o. No error of theirs quotes the
@@ -23,11 +24,8 @@ type flagGroup func(fs *flag.FlagSet, o *cli.Options)
 
 func defaults() cli.Options {
 	return cli.Options{
-		Request:          engine.Request{Parallelism: engine.DefaultParallelism},
-		Retries:          3,
+		Request:          run.Request{Parallelism: run.DefaultParallelism},
 		KillAfter:        10 * time.Second,
-		Drain:            30 * time.Second,
-		CloseRetries:     3,
 		CloseParallelism: 256,
 		StartTimeout:     time.Minute,
 		CallTimeout:      5 * time.Minute,
@@ -53,13 +51,16 @@ func valueFlags(fs *flag.FlagSet, o *cli.Options) {
 		r.Vars = append(r.Vars, config.VarArg{Text: path, File: true})
 	})
 	pairFlag(fs, "env", "NAME=EXPR", "Give the command a value in an environment variable", func(name, expr string) {
-		r.Exports = append(r.Exports, engine.Export{Name: name, Expr: expr})
+		r.Exports = append(r.Exports, run.Export{Name: name, Expr: expr})
 	})
 	pairFlag(fs, "file", "NAME=EXPR", "Write a value to a private file and set the variable to its path", func(name, expr string) {
-		r.Exports = append(r.Exports, engine.Export{Name: name, Expr: expr, File: true})
+		r.Exports = append(r.Exports, run.Export{Name: name, Expr: expr, File: true})
+	})
+	pairFlag(fs, "file-base64", "NAME=EXPR", "Like -file, but decode the value from base64", func(name, expr string) {
+		r.Exports = append(r.Exports, run.Export{Name: name, Expr: expr, File: true, Base64: true})
 	})
 	textFlag(fs, "env-from", "Set a variable for each element of the map or object `EXPR`. Repeatable.", func(expr string) {
-		r.Exports = append(r.Exports, engine.Export{Expr: expr, Spread: true})
+		r.Exports = append(r.Exports, run.Export{Expr: expr, Spread: true})
 	})
 	globFlag(fs, &r.Outputs, "output", "Use only the ephemeral outputs whose names match `GLOB`. Repeatable.")
 	textFlag(fs, "state", "Read managed resources from the state in `FILE`, not from the backend.", func(path string) { r.State = path })
@@ -67,9 +68,9 @@ func valueFlags(fs *flag.FlagSet, o *cli.Options) {
 
 func blockFlags(fs *flag.FlagSet, o *cli.Options) {
 	r := &o.Request
-	textFlag(fs, "target", "Open the block `ADDR` even if no value needs it. Repeatable.", func(addr string) { r.Targets = append(r.Targets, addr) })
+	textFlag(fs, "target", "Open the block or instance `ADDR` even if no value needs it. Repeatable.", func(addr string) { r.Targets = append(r.Targets, addr) })
 	pairFlag(fs, "expires", "ADDR=EXPR", "Give the expiry of a block whose provider tells none", func(addr, expr string) {
-		r.Expires = append(r.Expires, engine.Expiry{Addr: addr, Expr: expr})
+		r.Expires = append(r.Expires, run.Expiry{Addr: addr, Expr: expr})
 	})
 }
 
@@ -91,8 +92,23 @@ func commandFlags(fs *flag.FlagSet, o *cli.Options) {
 		o.FileNames[name] = base
 		return nil
 	})
+	textFlag(fs, "file-dir", "Put the files in `DIR`, and not in a new private folder. Name them with -file-name.", func(dir string) { o.FileDir = dir })
+	fs.Func("file-mode", "Give the files the permissions `MODE`, in octal. Default: 0600.", func(text string) (err error) {
+		o.FileMode, err = environ.ParseMode(text)
+		if err != nil {
+			return errors.New("must be permissions in octal that let someone read, such as 0640")
+		}
+		return nil
+	})
+	fs.Func("file-owner", "Give the files to `USER[:GROUP]`, by name or number.", func(text string) (err error) {
+		o.FileOwner, err = environ.ParseOwner(text)
+		if err != nil {
+			return fmt.Errorf("must be a user or group of this system: %w", err)
+		}
+		return nil
+	})
 	fs.BoolVar(&o.FileArgs, "file-args", false, "Replace {{NAME}} in the command's arguments with the path of the -file NAME.")
-	globFlag(fs, &o.Unset, "unset", "Keep inherited variables whose names match `GLOB` from the command, but not from the providers. Repeatable.")
+	unsetFlag(fs, o)
 }
 
 func colorFlag(fs *flag.FlagSet, o *cli.Options) {
@@ -119,36 +135,75 @@ func leaseFlags(fs *flag.FlagSet, o *cli.Options) {
 }
 
 func seedFlag(fs *flag.FlagSet, o *cli.Options) {
-	fs.Func("seed", "Replay the run that printed the seed `N`.", func(text string) (err error) {
-		if o.Seed, err = strconv.ParseUint(text, 10, 64); err != nil || o.Seed == 0 {
+	fs.Func("seed", "Replay the run that printed the seed `N`.", func(text string) error {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if err != nil || seed == 0 {
 			return errors.New("must be a whole number, at least 1")
 		}
+		o.Seed = seed
 		return nil
 	})
 }
 
-func runFlags(fs *flag.FlagSet, o *cli.Options) {
-	fs.BoolVar(&o.Mask, "mask", false, "Replace secrets in the command's stdout and stderr, unless they are a terminal.")
-	countFlag(fs, &o.Retries, 0, "retries", "Give up a failed renewal after `N` retries. Without this flag, retries go on until the lease expires, or for 5m if that time is unknown; the default applies only with -on-lost=stop.")
-	countFlag(fs, &o.CloseRetries, 0, "close-retries", "Retry a failed Close `N` times.")
-	countFlag(fs, &o.CloseParallelism, 1, "close-parallelism", "Close at most `N` leases at once.")
-	durationFlag(fs, &o.Drain, "drain", "for a command that is not restarted to stop using a replaced lease, then close it")
-	fs.Func("on-replace", "Replace leases before they expire, and tell the command by `restart|SIGNAL|none`. With a signal, such as SIGHUP, or with none, it keeps running and each -file is rewritten. By default nothing is replaced.", func(text string) error {
-		sig, isSignal := child.ParseSignal(text)
-		if !isSignal && text != "restart" && text != "none" {
-			return errors.New(`must be "restart", "none" or the name of a signal, such as SIGHUP`)
-		}
-		o.Request.Replace, o.Restart, o.ReplaceSignal = true, text == "restart", sig
-		return nil
-	})
-	countFlag(fs, &o.Request.Parallelism, 1, "parallelism", "Open at most `N` instances at once.")
-	fs.Func("on-lost", "What the command does when a lease is lost, `continue|stop`. Default: continue.", func(text string) error {
+// jobFlags are what run and hold share.
+func jobFlags(fs *flag.FlagSet, o *cli.Options) {
+	maskFlag(fs, o)
+	nameFlag(fs, o, "Let other commands find this one by `NAME`, and not only by its folder.")
+	capFlag(fs, &o.Retries, "retries", "Retry a failed renewal at most `N` times. By default retries go on until the lease expires, or for 5m if that time is unknown.")
+	capFlag(fs, &o.CloseRetries, "close-retries", "Retry a failed Close at most `N` times. By default retries go on until -shutdown-timeout.")
+	countFlag(fs, &o.Request.Parallelism, "parallelism", "Open at most `N` instances at once.")
+	countFlag(fs, &o.CloseParallelism, "close-parallelism", "Close at most `N` leases at once.")
+	fs.Func("drain", "Close a replaced lease `DURATION` after the files have its successor. By default that is 30s if a program was told to reload, and otherwise when the lease expires.", setDuration(&o.Drain))
+	fs.Func("on-lost", "Whether to go on when a lease is lost, `continue|stop`. Default: continue.", func(text string) error {
 		if text != "continue" && text != "stop" {
 			return errors.New(`must be "continue" or "stop"`)
 		}
 		o.StopOnLost = text == "stop"
 		return nil
 	})
+}
+
+func runFlags(fs *flag.FlagSet, o *cli.Options) {
+	fs.Func("on-replace", "Replace every lease before it expires, and tell the command by `restart|SIGNAL|none|never`. With a signal, such as SIGHUP, or with none, it keeps running and each -file is rewritten. With never, nothing is replaced. By default, the leases that only files need are replaced.", func(text string) error {
+		action, named := map[string]cli.OnReplace{"restart": cli.Restart, "none": cli.Rewrite, "never": cli.Never}[text]
+		sig, isSignal := child.ParseSignal(text)
+		switch {
+		case isSignal:
+			action = cli.Rewrite
+		case !named:
+			return errors.New(`must be "restart", "none", "never" or the name of a signal, such as SIGHUP`)
+		}
+		o.OnReplace, o.ReplaceSignal = action, sig
+		return nil
+	})
+}
+
+func holdFlags(fs *flag.FlagSet, o *cli.Options) {
+	fs.BoolVar(&o.Detach, "detach", false, "Return once the leases are open, and go on in the background. Needs -for.")
+	fs.Func("for", "Close the leases and end after `DURATION`.", setDuration(&o.For))
+}
+
+// clientFlags find a hold or a run.
+func clientFlags(fs *flag.FlagSet, o *cli.Options) {
+	textFlag(fs, "chdir", "Ask the holder of the configuration in `DIR`.", func(dir string) { o.Request.Dir = dir })
+	nameFlag(fs, o, "Ask the holder that has this `NAME`, or this process ID.")
+}
+
+func statusFlags(fs *flag.FlagSet, o *cli.Options) {
+	colorFlag(fs, o)
+	fs.BoolVar(&o.JSON, "json", false, "Write one JSON object.")
+}
+
+func maskFlag(fs *flag.FlagSet, o *cli.Options) {
+	fs.BoolVar(&o.Mask, "mask", false, "Replace secrets in the command's stdout and stderr, unless they are a terminal.")
+}
+
+func unsetFlag(fs *flag.FlagSet, o *cli.Options) {
+	globFlag(fs, &o.Unset, "unset", "Keep inherited variables whose names match `GLOB` from the command, but not from the providers. Repeatable.")
+}
+
+func nameFlag(fs *flag.FlagSet, o *cli.Options, usage string) {
+	textFlag(fs, "name", usage, func(name string) { o.Name = strings.ToValidUTF8(name, "\uFFFD") })
 }
 
 func textFlag(fs *flag.FlagSet, name, usage string, set func(string)) {
@@ -184,19 +239,40 @@ func pairFlag(fs *flag.FlagSet, name, form, usage string, set func(key, value st
 
 func durationFlag(fs *flag.FlagSet, p *time.Duration, name, purpose string) {
 	initial := strings.Replace(p.String(), "m0s", "m", 1)
-	fs.Func(name, fmt.Sprintf("Wait at most `DURATION` %s. Default: %s.", purpose, initial), func(text string) (err error) {
-		if *p, err = time.ParseDuration(text); err != nil || *p <= 0 {
+	fs.Func(name, fmt.Sprintf("Wait at most `DURATION` %s. Default: %s.", purpose, initial), setDuration(p))
+}
+
+func setDuration(p *time.Duration) func(string) error {
+	return func(text string) error {
+		d, err := time.ParseDuration(text)
+		if err != nil || d <= 0 {
 			return errors.New("must be a positive duration, such as 30s or 2m")
 		}
+		*p = d
 		return nil
+	}
+}
+
+func countFlag(fs *flag.FlagSet, p *int, name, usage string) {
+	fs.Func(name, fmt.Sprintf("%s Default: %d.", usage, *p), func(text string) (err error) {
+		*p, err = parseCount(text, 1)
+		return err
 	})
 }
 
-func countFlag(fs *flag.FlagSet, p *int, least int, name, usage string) {
-	fs.Func(name, fmt.Sprintf("%s Default: %d.", usage, *p), func(text string) (err error) {
-		if *p, err = strconv.Atoi(text); err != nil || *p < least {
-			return fmt.Errorf("must be a whole number, at least %d", least)
-		}
-		return nil
+// capFlag leaves *p nil unless the flag is given.
+func capFlag(fs *flag.FlagSet, p **int, name, usage string) {
+	fs.Func(name, usage, func(text string) error {
+		n, err := parseCount(text, 0)
+		*p = &n
+		return err
 	})
+}
+
+func parseCount(text string, least int) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least {
+		return 0, fmt.Errorf("must be a whole number, at least %d", least)
+	}
+	return n, nil
 }

@@ -22,24 +22,39 @@ func TestIntegrationGenerations(t *testing.T) {
 	params := scripts(t, "generations")
 	// flat FROM TO compares what tflease and its guardian hold at two generations.
 	params.Cmds["flat"] = positive(2, func(ts *testscript.TestScript, args []string) {
-		before, after := usageAt(ts, args[0]), usageAt(ts, args[1])
-		for name, was := range before {
-			is := after[name]
-			ts.Logf("%s: %d KiB and %d descriptors, then %d KiB and %d", name, was.kibibytes, was.descriptors, is.kibibytes, is.descriptors)
-			// Keeping one copy of each generation's 32 KiB would take three times this.
-			if is.kibibytes > was.kibibytes+8<<10 || is.descriptors > was.descriptors+4 {
-				ts.Fatalf("%s has grown", name)
+		// One reading could fall just after the collector has given memory back.
+		peak := map[string]int{}
+		awaitGeneration(ts, args[0], func() {
+			for name, is := range usageNow(ts) {
+				peak[name] = max(peak[name], is.kibibytes)
 			}
+		})
+		before := usageNow(ts)
+		awaitGeneration(ts, args[1], func() {})
+		for name, was := range before {
+			was.kibibytes = max(was.kibibytes, peak[name])
+			var report string
+			eventually(ts, func() string { // The last replacement holds more until it has ended.
+				is := usageNow(ts)[name]
+				report = fmt.Sprintf("%s: %d KiB and %d descriptors, then %d KiB and %d", name, was.kibibytes, was.descriptors, is.kibibytes, is.descriptors)
+				// Keeping one copy of each generation's 32 KiB would take three times this.
+				if is.kibibytes > was.kibibytes+8<<10 || is.descriptors > was.descriptors+4 {
+					return "it has grown: " + report
+				}
+				return ""
+			})
+			ts.Logf("%s", report)
 		}
 	})
 	testscript.Run(t, params)
 }
 
-// usageAt waits for a generation, and measures the job and its provider's parent.
-func usageAt(ts *testscript.TestScript, generation string) map[string]usage {
+// awaitGeneration waits for a generation, and calls meanwhile from time to time.
+func awaitGeneration(ts *testscript.TestScript, generation string, meanwhile func()) {
 	want, err := strconv.Atoi(generation)
 	ts.Check(err)
 	for opened := 0; opened < want; opened = len(journal(ts).Only("open")) {
+		meanwhile()
 		time.Sleep(200 * time.Millisecond) // reading the journal is not free
 		eventually(ts, func() string {
 			if len(journal(ts).Only("open")) == opened {
@@ -48,6 +63,10 @@ func usageAt(ts *testscript.TestScript, generation string) map[string]usage {
 			return ""
 		})
 	}
+}
+
+// usageNow measures the job and its provider's parent.
+func usageNow(ts *testscript.TestScript) map[string]usage {
 	field := func(pid int, name string) int {
 		match := regexp.MustCompile(name + `:\s*(\d+)`).FindStringSubmatch(ts.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
 		n, err := strconv.Atoi(match[1])

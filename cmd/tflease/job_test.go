@@ -20,6 +20,8 @@ import (
 	"github.com/creack/pty"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
+
+	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // job is the program that a script has spawned, in a session of its own.
@@ -211,7 +213,22 @@ func cmdSignal(ts *testscript.TestScript, args []string) {
 			ts.Check(err)
 		}
 		ts.Check(unix.Kill(pid, sig))
+		if sig == unix.SIGSTOP {
+			awaitStopped(ts, pid)
+		}
 	}
+}
+
+// awaitStopped waits for a SIGSTOP to take effect. Until the thread that has it
+// gets to run, the others go on.
+func awaitStopped(ts *testscript.TestScript, pid int) {
+	id := proc.Identify(pid)
+	eventually(ts, func() string {
+		if id.Running() && !id.Suspended() {
+			return fmt.Sprintf("process %d has not stopped", pid)
+		}
+		return ""
+	})
 }
 
 // hangup closes the job's terminal, or its input.

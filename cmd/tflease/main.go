@@ -1,13 +1,14 @@
 // Tflease runs a command with ephemeral resources, from any Terraform provider,
 // that live exactly as long as it does.
 //
-//	tflease run -env PGPASSWORD=ephemeral.vault_kv_secret_v2.db.data.password -- psql -h db.internal
+//	tflease run -env PGPASSWORD=ephemeral.tflease_vault_secret.db.data.password -- ./migrate.sh
 //
 // Run "tflease help" for the commands and flags.
 package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ type command struct {
 	summary        string
 	about          string // the rest of its help, with examples
 	flags          []flagGroup
-	takesOperand   bool
+	maxOperands    int
 	// takesCommand says that a command line follows "--", or if there can be no
 	// operand, begins at the first word that is not a flag.
 	takesCommand bool
@@ -46,7 +47,7 @@ func commands() []command {
 		{
 			name: "run", operands: "-- COMMAND [ARG...]", takesCommand: true,
 			summary: "Run a command with ephemeral resources, and close them when it ends", about: aboutRun,
-			flags: []flagGroup{locationFlags, valueFlags, blockFlags, commandFlags, outputFlags, providerFlags, leaseFlags, runFlags},
+			flags: []flagGroup{locationFlags, valueFlags, blockFlags, commandFlags, outputFlags, providerFlags, leaseFlags, jobFlags, runFlags},
 			run: func(line *commandLine) int {
 				if len(line.command) == 0 {
 					return cli.Fail(line.opts, "No command to run", "Put the command after the flags:\n\n  tflease run -env NAME=EXPR -- COMMAND")
@@ -55,30 +56,70 @@ func commands() []command {
 			},
 		},
 		{
+			name: "hold", operands: "[-- COMMAND [ARG...]]", takesCommand: true,
+			summary: "Keep leases alive for a service, or for a job of several steps", about: aboutHold,
+			flags: []flagGroup{locationFlags, valueFlags, blockFlags, commandFlags, outputFlags, providerFlags, leaseFlags, jobFlags, holdFlags},
+			run: func(line *commandLine) int {
+				if line.opts.Detach && line.opts.For == 0 {
+					return cli.Fail(line.opts, "No end to the hold", "-detach needs -for, so that a forgotten holder ends:\n\n  tflease hold -detach -for=1h")
+				}
+				return cli.Hold(line.opts, line.command)
+			},
+		},
+		{
+			name: "exec", operands: "-- COMMAND [ARG...]", takesCommand: true,
+			summary: "Run a command with a holder's current values", about: aboutExec,
+			flags: []flagGroup{clientFlags, outputFlags, maskFlag, unsetFlag},
+			run: func(line *commandLine) int {
+				if len(line.command) == 0 {
+					return cli.Fail(line.opts, "No command to run", "Put the command after the flags:\n\n  tflease exec -- COMMAND")
+				}
+				return cli.Exec(line.opts, line.command)
+			},
+		},
+		{
+			name:    "status",
+			summary: "List the leases of a hold or a run, and say whether all are live", about: aboutStatus,
+			flags: []flagGroup{clientFlags, statusFlags},
+			run:   func(line *commandLine) int { return cli.Status(line.opts) },
+		},
+		{
+			name: "rotate", operands: "[ADDR...]", maxOperands: math.MaxInt,
+			summary: "Replace leases of a hold or a run now", about: aboutRotate,
+			flags: []flagGroup{clientFlags, outputFlags},
+			run:   func(line *commandLine) int { return cli.Rotate(line.opts, line.operands) },
+		},
+		{
+			name:    "release",
+			summary: "Close a holder's leases, and end it", about: aboutRelease,
+			flags: []flagGroup{clientFlags, outputFlags},
+			run:   func(line *commandLine) int { return cli.Release(line.opts) },
+		},
+		{
 			name:    "validate",
 			summary: "Check the configuration against the providers' schemas", about: aboutValidate,
 			flags: []flagGroup{locationFlags, valueFlags, blockFlags, outputFlags, providerFlags},
 			run:   func(line *commandLine) int { return cli.Validate(line.opts) },
 		},
 		{
-			name: "check", operands: "ADDR [-- COMMAND [ARG...]]", takesOperand: true, takesCommand: true,
+			name: "check", operands: "ADDR [-- COMMAND [ARG...]]", maxOperands: 1, takesCommand: true,
 			summary: "Find out whether a block's lease really renews and really dies", about: aboutCheck,
 			flags: []flagGroup{locationFlags, valueFlags, commandFlags, outputFlags, providerFlags, leaseFlags, seedFlag},
 			run: func(line *commandLine) int {
-				if line.operand == "" {
+				if line.operand() == "" {
 					return cli.Fail(line.opts, "No block to check", "Put its address after the flags:\n\n  tflease check ephemeral.TYPE.NAME")
 				}
-				return cli.Check(line.opts, line.operand, line.command)
+				return cli.Check(line.opts, line.operand(), line.command)
 			},
 		},
 		{
-			name: "schema", operands: "[TYPE]", takesOperand: true,
+			name: "schema", operands: "[TYPE]", maxOperands: 1,
 			summary: "List the providers' ephemeral types, or one type's attributes", about: aboutSchema,
 			flags: []flagGroup{locationFlags, colorFlag, providerFlags},
-			run:   func(line *commandLine) int { return cli.Schema(line.opts, line.operand) },
+			run:   func(line *commandLine) int { return cli.Schema(line.opts, line.operand()) },
 		},
 		{
-			name: "completion", operands: "bash|zsh|fish", takesOperand: true,
+			name: "completion", operands: "bash|zsh|fish", maxOperands: 1,
 			summary: "Print a script that makes a shell complete flags and blocks", about: aboutCompletion,
 			run: printCompletionScript,
 		},
@@ -88,13 +129,13 @@ func commands() []command {
 			run:     func(line *commandLine) int { return cli.Print(line.opts, versionText()) },
 		},
 		{
-			name: "help", operands: "[COMMAND]", takesOperand: true,
+			name: "help", operands: "[COMMAND]", maxOperands: 1,
 			summary: "Show a command's flags and examples",
 			run: func(line *commandLine) int {
-				if line.operand == "" {
+				if line.operand() == "" {
 					return cli.Print(line.opts, overview())
 				}
-				return dispatch([]string{line.operand, "-help"})
+				return dispatch([]string{line.operand(), "-help"})
 			},
 		},
 	}

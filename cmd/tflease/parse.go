@@ -12,11 +12,19 @@ import (
 
 // commandLine is what a command was given.
 type commandLine struct {
-	opts    cli.Options
-	operand string
-	command []string // the user's, with its arguments
-	help    bool
-	problem string // the first mistake
+	opts     cli.Options
+	operands []string
+	command  []string // the user's, with its arguments
+	help     bool
+	problem  string // the first mistake
+}
+
+// operand returns the first operand, or nothing.
+func (line *commandLine) operand() string {
+	if len(line.operands) == 0 {
+		return ""
+	}
+	return line.operands[0]
 }
 
 func (c command) flagSet(opts *cli.Options) *flag.FlagSet {
@@ -32,26 +40,22 @@ func (c command) flagSet(opts *cli.Options) *flag.FlagSet {
 func (c command) parse(args []string) *commandLine {
 	line := &commandLine{opts: defaults()}
 	fs := c.flagSet(&line.opts)
-	var operands []string
 	for len(args) > 0 {
 		isOperand := len(args[0]) < 2 || args[0][0] != '-'
 		switch {
 		case args[0] == "--" && c.takesCommand:
 			line.command, args = args[1:], nil
 		case args[0] == "--":
-			operands, args = append(operands, args[1:]...), nil
-		case isOperand && c.takesCommand && !c.takesOperand:
+			line.operands, args = append(line.operands, args[1:]...), nil
+		case isOperand && c.takesCommand && c.maxOperands == 0:
 			line.command, args = args, nil
 		case isOperand:
-			operands, args = append(operands, args[0]), args[1:]
+			line.operands, args = append(line.operands, args[0]), args[1:]
 		default:
 			args = line.takeFlag(fs, args)
 		}
 	}
-	if len(operands) > 0 && c.takesOperand {
-		line.operand, operands = operands[0], operands[1:]
-	}
-	if len(operands) > 0 {
+	if len(line.operands) > c.maxOperands {
 		line.fail("Too many arguments. Usage: %s", c.usage())
 	}
 	return line
@@ -86,7 +90,6 @@ func (line *commandLine) takeFlag(fs *flag.FlagSet, args []string) []string {
 		if err := f.Value.Set(value); err != nil {
 			line.fail("The value of -%s %v.", name, err)
 		}
-		line.opts.RetriesGiven = line.opts.RetriesGiven || name == "retries"
 	}
 	return args
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tflease/tflease/internal/lang/config"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 )
 
 func parseLine(t *testing.T, text string) *commandLine {
@@ -28,9 +28,8 @@ func TestParse(t *testing.T) {
 	want := defaults()
 	want.Request.Dir = "d"
 	want.Request.Vars = []config.VarArg{{Text: "a=1=2"}, {Text: "f", File: true}}
-	want.Request.Exports = []engine.Export{{Name: "F", Expr: "y", File: true}, {Name: "E", Expr: "x"}}
-	want.RetriesGiven = true
-	want.Quiet, want.StopOnLost, want.Retries, want.CloseTimeout = true, true, 0, 2*time.Minute
+	want.Request.Exports = []run.Export{{Name: "F", Expr: "y", File: true}, {Name: "E", Expr: "x"}}
+	want.Quiet, want.StopOnLost, want.Retries, want.CloseTimeout = true, true, new(0), 2*time.Minute
 	if diff := cmp.Diff(want, line.opts); diff != "" || line.problem != "" {
 		t.Errorf("problem %q, options (-want +got):\n%s", line.problem, diff)
 	}
@@ -60,6 +59,10 @@ func TestParseMistakes(t *testing.T) {
 		"validate -var a=1 hunter2":         "Too many arguments",
 		"check a hunter2":                   "Too many arguments",
 		"check -seed=0 a":                   "at least 1",
+		"hold -for=0s":                      "positive",
+		"hold -on-replace=none":             `"tflease hold" has no flag "-on-replace"`,
+		"status hunter2":                    "Too many arguments",
+		"run -file-mode=hunter2":            "in octal",
 		"schema a b":                        "Too many arguments",
 	} {
 		if got := parseLine(t, text).problem; !strings.Contains(got, want) || strings.Contains(got, "hunter2") {

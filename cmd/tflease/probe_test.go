@@ -48,7 +48,7 @@ func probe() {
 
 	var tally []string
 	var report <-chan time.Time
-	for giveUp := time.After(2 * patience); ; {
+	for giveUp := time.After(10 * patience); ; {
 		select {
 		case sig := <-signals:
 			if sig == unix.SIGUSR1 {

@@ -49,15 +49,12 @@ resource "terraform_data" "printer" {
 //	refuse PATTERN       init or apply fails, and tflease with that error
 //	expand FILE...       replaces $WORK in the files
 //	pack DIR             makes a packed mirror with the provider zipped/fake
+//	database             makes a database for this script alone, at $PG_URL
 func TestIntegrationRoots(t *testing.T) {
 	t.Parallel()
 	cliConfig, pg := mirrorProviders(t), testbed.StartPostgres(t)
 	states := httptest.NewServer(&httpBackend{states: map[string][]byte{}})
 	t.Cleanup(states.Close)
-	pgURL := url.URL{
-		Scheme: "postgres", User: url.UserPassword(pg.User, pg.Password),
-		Host: net.JoinHostPort(pg.Host, strconv.Itoa(pg.Port)), Path: pg.Database, RawQuery: "sslmode=disable",
-	}
 	bin := t.TempDir()
 	for _, tool := range []string{"terraform", "tofu"} {
 		if err := os.Symlink(testbed.Tool(t, tool), filepath.Join(bin, tool)); err != nil {
@@ -78,7 +75,6 @@ func TestIntegrationRoots(t *testing.T) {
 					"TF_CLI_CONFIG_FILE":  cliConfig,
 					"TF_PLUGIN_CACHE_DIR": "",
 					"CHECKPOINT_DISABLE":  "1",
-					"PG_URL":              pgURL.String(),
 					"HTTP_URL":            states.URL + "/" + tool,
 				} {
 					env.Setenv(name, value)
@@ -97,6 +93,7 @@ func TestIntegrationRoots(t *testing.T) {
 			params.Cmds["refuse"] = positive(1, cmdRefuse)
 			params.Cmds["expand"] = positive(1, cmdExpand)
 			params.Cmds["pack"] = positive(1, cmdPack)
+			params.Cmds["database"] = positive(0, func(ts *testscript.TestScript, _ []string) { cmdDatabase(ts, pg) })
 			params.Cmds["agree"] = positive(1, func(ts *testscript.TestScript, args []string) {
 				cmdInit(ts, nil)
 				cmdApply(ts, args)
@@ -172,6 +169,19 @@ func cmdExpand(ts *testscript.TestScript, args []string) {
 	for _, name := range args {
 		ts.Check(os.WriteFile(ts.MkAbs(name), []byte(strings.ReplaceAll(ts.ReadFile(name), "$WORK", ts.Getenv("WORK"))), 0o600))
 	}
+}
+
+// cmdDatabase keeps scripts apart. The pg backend's locks cover a whole database,
+// whatever the schema, and a tool that finds one taken fails.
+func cmdDatabase(ts *testscript.TestScript, pg *testbed.Postgres) {
+	name := ts.Name() + "_" + ts.Getenv("TOOL")
+	_, err := pg.Query(pg.User, pg.Password, "CREATE DATABASE "+name)
+	ts.Check(err)
+	address := url.URL{
+		Scheme: "postgres", User: url.UserPassword(pg.User, pg.Password),
+		Host: net.JoinHostPort(pg.Host, strconv.Itoa(pg.Port)), Path: name, RawQuery: "sslmode=disable",
+	}
+	ts.Setenv("PG_URL", address.String())
 }
 
 // cmdPack zips a script that runs the fake provider, which is quicker than

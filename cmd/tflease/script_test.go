@@ -13,12 +13,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/tflease/tflease/internal/fakeprovider"
+	"github.com/tflease/tflease/internal/host/proc"
 )
 
 // patience bounds every wait for something that should happen.
@@ -58,6 +60,8 @@ func scripts(t *testing.T, dir string) testscript.Params {
 			"calls":  positive(1, cmdCalls),
 			"await":  positive(2, cmdAwait),
 			"clean":  positive(0, cmdClean),
+			"frozen": positive(0, func(ts *testscript.TestScript, _ []string) { awaitFrozen(ts) }),
+			"thaw":   positive(0, cmdThaw),
 			"spawn":  positive(1, cmdSpawn),
 			"expect": positive(1, cmdExpect),
 			"send":   positive(1, cmdSend),
@@ -159,6 +163,24 @@ func cmdAwait(ts *testscript.TestScript, args []string) {
 		return ""
 	})
 }
+
+// frozen waits for a provider that has suspended itself, as on_open = "freeze" makes
+// it. Unlike a delay, that holds a call up for as long as the script needs.
+func awaitFrozen(ts *testscript.TestScript) (provider proc.ID) {
+	eventually(ts, func() string {
+		for _, e := range journal(ts) {
+			provider = proc.Identify(e.PID)
+			if provider.Suspended() {
+				return ""
+			}
+		}
+		return "no provider is frozen"
+	})
+	return provider
+}
+
+// thaw waits as frozen does, and lets the call go on.
+func cmdThaw(ts *testscript.TestScript, _ []string) { awaitFrozen(ts).Signal(syscall.SIGCONT) }
 
 // clean [-timeouts] [NAME...] waits until no process of the script is left, and
 // checks that every lease but those named was closed, and none twice. With

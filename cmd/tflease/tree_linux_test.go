@@ -26,8 +26,8 @@ func TestProcessTree(t *testing.T) {
 	params.Cmds["contain"] = positive(1, func(ts *testscript.TestScript, args []string) {
 		cmdSpawn(ts, append(strings.Fields("unshare "+container), args...))
 		eventually(ts, func() string {
-			children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", jobOf(ts).cmd.Process.Pid))
-			if len(children) == 0 {
+			children, err := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", jobOf(ts).cmd.Process.Pid))
+			if err == nil && len(children) == 0 { // After an error, it has ended already.
 				return "process 1 has not started"
 			}
 			ts.Setenv("INIT", strings.TrimSpace(string(children)))

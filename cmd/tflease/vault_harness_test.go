@@ -20,17 +20,19 @@ import (
 
 // worker logs in to PostgreSQL five times a second, and writes each answer to
 // the file logins. It ends $1 seconds after its first start, however often it is
-// restarted. With $LOGIN, it reads "USER PASSWORD" from that file each time.
+// restarted, but on a slow machine not before $1 answers. With $LOGIN, it reads
+// "USER PASSWORD" from that file each time. A psql that is stopped has no answer.
 const worker = `
 trap 'exit 0' TERM
 trap 'echo >>signals' HUP
 echo >>starts
+: >>logins
 test -e end || echo $(($(date +%s) + $1 + 1)) >end
 read -r end <end
-while test "$(date +%s)" -lt "$end"; do
+while test "$(date +%s)" -lt "$end" || test "$(wc -l <logins)" -lt "$1"; do
 	test -z "$LOGIN" || read -r PGUSER PGPASSWORD <"$LOGIN"
 	answer=$(PGUSER=$PGUSER PGPASSWORD=$PGPASSWORD "$PSQL" -X -w -Atc 'select current_user' 2>&1)
-	echo "$answer" >>logins
+	test $? -gt 128 || echo "$answer" >>logins
 	sleep 0.2
 done
 `
@@ -58,6 +60,19 @@ func startVaultServers(t *testing.T) vaultServers {
 	s := vaultServers{vault: testbed.StartVault(t), pg: testbed.StartPostgres(t)}
 	s.vault.MountDatabase(t, s.pg, "app", time.Hour)
 	s.audit = s.vault.StartAudit(t)
+	for _, write := range []struct {
+		path string
+		body testbed.Object
+	}{
+		{"sys/auth/approle", testbed.Object{"type": "approle"}},
+		{"sys/mounts/kv", testbed.Object{"type": "kv"}},
+		{"sys/mounts/pki", testbed.Object{"type": "pki"}},
+		{"pki/root/generate/internal", testbed.Object{"common_name": "root", "key_type": "ec", "ttl": "48h"}},
+		{"sys/mounts/ssh", testbed.Object{"type": "ssh"}},
+		{"ssh/config/ca", testbed.Object{"key_type": "ed25519"}},
+	} {
+		s.vault.Must(t, http.MethodPut, write.path, write.body)
+	}
 	return s
 }
 
@@ -129,6 +144,67 @@ func (r *vaultRoot) logInThroughAppRole(ttl, maxTTL time.Duration) (loginPath st
 	return mount + "/login"
 }
 
+// put writes to Vault as root. It replaces @role in the path.
+func (r *vaultRoot) put(path string, body testbed.Object) testbed.Reply {
+	r.t.Helper()
+	return r.vault.Must(r.t, http.MethodPut, strings.ReplaceAll(path, "@role", r.role), body)
+}
+
+// appRole makes an AppRole with these settings, and a policy that allows the paths.
+func (r *vaultRoot) appRole(settings testbed.Object, paths ...string) (roleID, secretID string) {
+	r.t.Helper()
+	policy := "# for " + r.role
+	for _, path := range paths {
+		policy += fmt.Sprintf("\npath %q { capabilities = [\"read\", \"update\"] }", strings.ReplaceAll(path, "@role", r.role))
+	}
+	r.put("sys/policies/acl/@role", testbed.Object{"policy": policy})
+	settings["token_policies"] = r.role
+	r.put("auth/approle/role/@role", settings)
+	return r.vault.Must(r.t, http.MethodGet, "auth/approle/role/"+r.role+"/role-id", nil).Data["role_id"].(string), r.newSecretID()
+}
+
+func (r *vaultRoot) newSecretID() string {
+	r.t.Helper()
+	return r.put("auth/approle/role/@role/secret-id", testbed.Object{}).Data["secret_id"].(string)
+}
+
+// beUser replaces the root token by that of an AppRole. The route is "direct",
+// or "agent" for a caching Agent that holds the token. It returns the token.
+func (r *vaultRoot) beUser(route string, settings testbed.Object, paths ...string) string {
+	r.t.Helper()
+	roleID, secretID := r.appRole(settings, paths...)
+	if route == "agent" {
+		return r.useAgent(r.vault.StartAgent(r.t, "auth/approle", roleID, secretID, testbed.IfNoneIsSent))
+	}
+	token := r.put("auth/approle/login", testbed.Object{"role_id": roleID, "secret_id": secretID}).Auth["client_token"].(string)
+	r.env = append(r.env, "VAULT_TOKEN="+token)
+	return token
+}
+
+func (r *vaultRoot) useAgent(agent *testbed.Agent) (token string) {
+	r.t.Helper()
+	r.env = append(r.env, "VAULT_TOKEN=", "VAULT_AGENT_ADDR="+agent.Addr)
+	r.await("the Agent's token", func() bool {
+		text, _ := os.ReadFile(agent.Sink) // It may not be written yet.
+		token = string(text)
+		return token != ""
+	})
+	return token
+}
+
+func (r *vaultRoot) tokenWorks(token string) bool {
+	reply, err := r.vault.Request(http.MethodPut, "auth/token/lookup", testbed.Object{"token": token})
+	return err == nil && reply.Status == http.StatusOK
+}
+
+// succeeds waits for a program that start has started.
+func (r *vaultRoot) succeeds(cmd *exec.Cmd) {
+	r.t.Helper()
+	if err := cmd.Wait(); err != nil {
+		r.t.Fatalf("%v:\n%s", err, r.read("output"))
+	}
+}
+
 // start starts a program here. Its stdout and stderr go to the file output.
 func (r *vaultRoot) start(program string, args ...string) *exec.Cmd {
 	r.t.Helper()
@@ -183,7 +259,7 @@ func (r *vaultRoot) awaitGuardian() {
 	r.await("the guardian to finish", func() bool { return len(r.processes().Members()) == 0 })
 }
 
-// everyLoginWorked requires at least one login a second, and returns how many
+// everyLoginWorked requires a login for each second of the job, and returns how many
 // different users PostgreSQL saw.
 func (r *vaultRoot) everyLoginWorked(seconds int) (users int) {
 	r.t.Helper()

@@ -8,15 +8,13 @@ package builtin
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/datasource"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
-	"github.com/hashicorp/terraform-plugin-framework/provider"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
 )
 
 const (
@@ -25,6 +23,14 @@ const (
 
 	// Env is the entry of the environment that makes [Main] serve the provider.
 	Env = "TFLEASE_SERVE_PROVIDER=1"
+
+	// maxRequest is what other providers accept.
+	maxRequest = 256 << 20
+	// window is fixed, which spares each call a ping that measures the bandwidth.
+	window = 1 << 20
+	// workers keep their stacks, which a new goroutine would have to grow for each
+	// call. When all are busy, a call gets a goroutine of its own.
+	workers = 16
 )
 
 // Main serves the provider and exits if the environment has [Env]. Otherwise it
@@ -40,42 +46,31 @@ func Main() {
 
 // Serve serves the provider until its host shuts it down, and then exits.
 func Serve() {
-	if err := providerserver.Serve(context.Background(), newProvider, providerserver.ServeOpts{Address: Source}); err != nil {
-		fmt.Fprintln(os.Stderr, "terraform-provider-tflease:", err)
-		os.Exit(1)
-	}
+	plugin.Serve(&plugin.ServeConfig{
+		HandshakeConfig: plugin.HandshakeConfig{
+			ProtocolVersion:  protocolVersion,
+			MagicCookieKey:   "TF_PLUGIN_MAGIC_COOKIE",
+			MagicCookieValue: "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
+		},
+		Plugins: plugin.PluginSet{"provider": providerPlugin{}},
+		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
+			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxRequest), grpc.NumStreamWorkers(workers),
+				grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window))...)
+		},
+		Logger: hclog.New(&hclog.LoggerOptions{Level: hclog.Error, JSONFormat: true}),
+	})
 	os.Exit(0)
 }
 
-// tfleaseProvider has no arguments. Each block says where its lease comes from,
-// which lets one block log in for another without a provider alias.
-type tfleaseProvider struct {
-	vault   leaseResource[vaultLease]
-	command leaseResource[commandLease]
+// providerPlugin is the provider as go-plugin wants it.
+type providerPlugin struct{ plugin.NetRPCUnsupportedPlugin }
+
+func (providerPlugin) GRPCServer(_ *plugin.GRPCBroker, to *grpc.Server) error {
+	// By the time of a call, go-plugin has diverted os.Stderr to the host.
+	newServer(func(line string) { _, _ = os.Stderr.WriteString(line) }).register(to)
+	return nil
 }
 
-func newProvider() provider.Provider {
-	return &tfleaseProvider{
-		vault:   leaseResource[vaultLease]{leaseType: vaultType{}},
-		command: leaseResource[commandLease]{leaseType: commandType{}},
-	}
+func (providerPlugin) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+	return nil, errors.ErrUnsupported
 }
-
-func (*tfleaseProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
-	resp.TypeName = "tflease"
-}
-
-func (p *tfleaseProvider) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
-	return []func() ephemeral.EphemeralResource{
-		func() ephemeral.EphemeralResource { return &p.vault },
-		func() ephemeral.EphemeralResource { return &p.command },
-	}
-}
-
-func (*tfleaseProvider) Schema(context.Context, provider.SchemaRequest, *provider.SchemaResponse) {}
-
-func (*tfleaseProvider) Configure(context.Context, provider.ConfigureRequest, *provider.ConfigureResponse) {
-}
-
-func (*tfleaseProvider) DataSources(context.Context) []func() datasource.DataSource { return nil }
-func (*tfleaseProvider) Resources(context.Context) []func() resource.Resource       { return nil }

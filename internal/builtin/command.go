@@ -2,140 +2,46 @@ package builtin
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral/schema"
-	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
-	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 const defaultCommandTimeout = time.Minute
 
+var commandSchema = schema{
+	"A lease that programs of your choice open, renew and close. No shell reads their arguments.",
+	[]attribute{
+		{"open", cty.List(cty.String), required, "The program that prints the value, and its arguments."},
+		{"renew", cty.List(cty.String), optional, "The program that renews the lease. It gets the state on stdin."},
+		{"close", cty.List(cty.String), optional, "The program that ends the lease. It gets the state on stdin."},
+
+		{"format", cty.String, optional, `What open prints: "text", the default, or "json" for an object with value, and optionally state and expires_in or expires_at.`},
+		{"ttl", cty.String, optional, `How long the lease lasts after an open or a renew that prints no expiry, such as "15m".`},
+		{"stdin", cty.String, optional | sensitive, "What open gets on stdin."},
+		{"env", cty.Map(cty.String), optional | sensitive, "Variables to add to the programs' environment. A null one is removed."},
+		{"dir", cty.String, optional, "The programs' working directory. Default: the configuration's."},
+		{"timeout", cty.String, optional, `How long a program may run before it is stopped with its children. Default: "1m".`},
+
+		{"value", cty.DynamicPseudoType, computed | sensitive, "The text that open printed, less its last newline, or the value in its JSON."},
+	},
+}
+
 // commandType is tflease_command.
-type commandType struct{}
+type commandType struct {
+	inherited []string // the provider's environment
+	stderr    func(line string)
 
-type commandBlock struct {
-	Open    types.List   `tfsdk:"open"`
-	Renew   types.List   `tfsdk:"renew"`
-	Close   types.List   `tfsdk:"close"`
-	Format  types.String `tfsdk:"format"`
-	Stdin   types.String `tfsdk:"stdin"`
-	Env     types.Map    `tfsdk:"env"`
-	Dir     types.String `tfsdk:"dir"`
-	Timeout types.String `tfsdk:"timeout"`
-	TTL     types.String `tfsdk:"ttl"`
-
-	Value types.Dynamic `tfsdk:"value"`
-}
-
-func (commandType) Metadata(_ context.Context, _ ephemeral.MetadataRequest, resp *ephemeral.MetadataResponse) {
-	resp.TypeName = "tflease_command"
-}
-
-func (commandType) Schema(_ context.Context, _ ephemeral.SchemaRequest, resp *ephemeral.SchemaResponse) {
-	resp.Schema = schema.Schema{
-		Description: "A lease that programs of your choice open, renew and close. No shell reads their arguments.",
-		Attributes: map[string]schema.Attribute{
-			"open":  schema.ListAttribute{ElementType: types.StringType, Required: true, Description: "The program that prints the value, and its arguments."},
-			"renew": schema.ListAttribute{ElementType: types.StringType, Optional: true, Description: "The program that renews the lease. It gets the state on stdin."},
-			"close": schema.ListAttribute{ElementType: types.StringType, Optional: true, Description: "The program that ends the lease. It gets the state on stdin."},
-
-			"format":  schema.StringAttribute{Optional: true, Description: `What open prints: "text", the default, or "json" for an object with value, and optionally state and expires_in or expires_at.`},
-			"ttl":     schema.StringAttribute{Optional: true, Description: `How long the lease lasts after an open or a renew that prints no expiry, such as "15m".`},
-			"stdin":   schema.StringAttribute{Optional: true, Sensitive: true, Description: "What open gets on stdin."},
-			"env":     schema.MapAttribute{ElementType: types.StringType, Optional: true, Sensitive: true, Description: "Variables to add to the programs' environment. A null one is removed."},
-			"dir":     schema.StringAttribute{Optional: true, Description: "The programs' working directory. Default: the configuration's."},
-			"timeout": schema.StringAttribute{Optional: true, Description: `How long a program may run before it is killed with its children. Default: "1m".`},
-
-			"value": schema.DynamicAttribute{Computed: true, Sensitive: true, Description: "The text that open printed, less its last newline, or the value in its JSON."},
-		},
-	}
-}
-
-func (commandType) ValidateConfig(ctx context.Context, req ephemeral.ValidateConfigRequest, resp *ephemeral.ValidateConfigResponse) {
-	var block commandBlock
-	if resp.Diagnostics = req.Config.Get(ctx, &block); !resp.Diagnostics.HasError() {
-		_, _, resp.Diagnostics = block.read()
-	}
-}
-
-// read checks the arguments, and gives open's and a lease that has no state
-// yet. It passes over what is unknown, which during an Open nothing is.
-func (b *commandBlock) read() (open []string, l *commandLease, diags diag.Diagnostics) {
-	r := new(argumentReader)
-	open = r.arguments("open", b.Open)
-	l = &commandLease{
-		Renew: r.arguments("renew", b.Renew),
-		Close: r.arguments("close", b.Close),
-		JSON:  b.Format.ValueString() == "json",
-		TTL:   r.duration("ttl", b.TTL, 0),
-		Runner: runner{
-			Env:     r.variables("env", b.Env),
-			Dir:     b.Dir.ValueString(),
-			Timeout: r.duration("timeout", b.Timeout, defaultCommandTimeout),
-		},
-	}
-	if isSet(b.Format) && !l.JSON && b.Format.ValueString() != "text" {
-		r.reject("format", `It must be "text" or "json".`)
-	}
-	if l.Renew != nil && b.TTL.IsNull() && !l.JSON && !b.Format.IsUnknown() {
-		r.reject("renew", `Nothing says when to run it. Set ttl, or set format = "json" and print an expiry.`)
-	}
-	return open, l, r.diags
-}
-
-// An argumentReader gathers what is wrong with the arguments that it reads.
-type argumentReader struct{ diags diag.Diagnostics }
-
-func (r *argumentReader) reject(name, detail string) {
-	r.diags.AddAttributeError(path.Root(name), "Invalid "+name, detail)
-}
-
-func (r *argumentReader) arguments(name string, list types.List) (args []string) {
-	if list.IsNull() || list.IsUnknown() {
-		return nil
-	}
-	elements := list.Elements()
-	if len(elements) == 0 || elements[0].Equal(types.StringValue("")) {
-		r.reject(name, `It must begin with a program, as in ["vault", "token", "create"].`)
-	}
-	for i, element := range elements {
-		text := element.(types.String).ValueString()
-		if element.IsNull() || strings.ContainsRune(text, 0) {
-			r.reject(name, fmt.Sprintf("Element %d is null or holds a NUL character.", i))
-		}
-		args = append(args, text)
-	}
-	return args
-}
-
-func (r *argumentReader) duration(name string, text types.String, fallback time.Duration) time.Duration {
-	if !isSet(text) {
-		return fallback
-	}
-	d, err := time.ParseDuration(text.ValueString())
-	if err != nil || d <= 0 {
-		r.reject(name, `It must be a positive duration, such as "30s" or "15m".`)
-	}
-	return d
-}
-
-func (r *argumentReader) variables(name string, m types.Map) map[string]*string {
-	variables := map[string]*string{}
-	for key, element := range m.Elements() {
-		value := element.(types.String)
-		if key == "" || strings.ContainsAny(key, "=\x00") || strings.ContainsRune(value.ValueString(), 0) {
-			r.reject(name, `A name is empty or holds "=", or a variable holds a NUL character.`)
-		}
-		variables[key] = value.ValueStringPointer()
-	}
-	return variables
+	// states has, by record, the last state that a renew printed. Terraform gives
+	// Close the private data from Open, and no host keeps that of a failed Renew.
+	states recent[string, []byte]
 }
 
 // A commandLease is what open has left for renew and close.
@@ -149,40 +55,93 @@ type commandLease struct {
 	Term         term
 }
 
-func (l commandLease) times() term { return l.Term }
-
-// input is the state as renew and close get it. A shell's read needs the newline.
-func (l *commandLease) input() []byte { return slices.Concat(l.State, []byte("\n")) }
-
-func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.EphemeralResultData) (*commandLease, diag.Diagnostics) {
-	var block commandBlock
-	if diags := config.Get(ctx, &block); diags.HasError() {
-		return nil, diags
+func (l commandLease) status() status {
+	closer, _ := json.Marshal(commandLease{Runner: l.Runner, Close: l.Close}) // Strings and numbers always encode.
+	return status{
+		renewAt: l.Term.RenewAt, expiresAt: l.Term.ExpiresAt,
+		identity: string(l.State), issuer: fmt.Sprintf("%q %q %q", l.Runner.Dir, l.Renew, l.Close), closer: string(closer),
 	}
-	args, l, diags := block.read()
-	if diags.HasError() {
-		return nil, diags
+}
+
+func (*commandType) validate(b *block) { readCommand(b) }
+
+// readCommand checks the arguments, and gives open's and a lease that has no state yet.
+func readCommand(b *block) (open []string, l *commandLease) {
+	format := valueOr(b.text("format"), "text")
+	open = b.commandLine("open")
+	l = &commandLease{
+		Renew: b.commandLine("renew"),
+		Close: b.commandLine("close"),
+		JSON:  format == "json",
+		TTL:   b.duration("ttl", 0),
+		Runner: runner{
+			Env:     b.variables("env"),
+			Dir:     valueOr(b.text("dir"), ""),
+			Timeout: b.duration("timeout", defaultCommandTimeout),
+		},
 	}
-	// A misspelt close would show only when it was too late.
-	r := new(argumentReader)
-	for name, args := range map[string][]string{"open": args, "renew": l.Renew, "close": l.Close} {
-		if err := l.Runner.find(args); err != nil {
-			r.reject(name, fmt.Sprintf("Nothing was run, because %v.", err))
+	if !l.JSON && format != "text" {
+		b.reject("format", `It must be "text" or "json".`)
+	}
+	if l.Renew != nil && b.values["ttl"].IsNull() && !l.JSON && b.values["format"].IsKnown() {
+		b.reject("renew", `Nothing says when to run it. Set ttl, or set format = "json" and print an expiry.`)
+	}
+	return open, l
+}
+
+func (b *block) commandLine(name string) (args []string) {
+	if !isSet(b.values[name]) {
+		return nil
+	}
+	elements := b.values[name].AsValueSlice()
+	if len(elements) == 0 || elements[0].RawEquals(cty.StringVal("")) {
+		b.reject(name, `It must begin with a program, as in ["vault", "token", "create"].`)
+	}
+	for i, element := range elements {
+		text := valueOr(stringIn(element), "")
+		if element.IsNull() || strings.ContainsRune(text, 0) {
+			b.reject(name, "Element %d is null or holds a NUL character.", i)
+		}
+		args = append(args, text)
+	}
+	return args
+}
+
+func (b *block) variables(name string) map[string]*string {
+	if !isSet(b.values[name]) {
+		return nil
+	}
+	variables := map[string]*string{}
+	for key, element := range b.values[name].AsValueMap() {
+		variables[key] = stringIn(element)
+		if key == "" || strings.ContainsAny(key, "=\x00") || strings.ContainsRune(valueOr(variables[key], ""), 0) {
+			b.reject(name, `A name is empty or holds "=", or a variable holds a NUL character.`)
 		}
 	}
-	if r.diags.HasError() {
-		return nil, r.diags
+	return variables
+}
+
+func (c *commandType) open(ctx context.Context, b *block) (*commandLease, diagnostics) {
+	args, l := readCommand(b)
+	// A misspelt close would show only when it was too late.
+	for name, args := range map[string][]string{"open": args, "renew": l.Renew, "close": l.Close} {
+		if err := l.Runner.find(args); err != nil {
+			b.reject(name, "Nothing was run, because %v.", err)
+		}
+	}
+	if b.diags.hasErrors() {
+		return nil, b.diags
 	}
 
-	started := time.Now()
-	stdin := []byte(block.Stdin.ValueString())
-	stdout, err := l.Runner.run(ctx, args, stdin, keepStdout, nil)
-	if err != nil {
-		return nil, errorf("The open command failed", "%v", err)
-	}
+	started, stdin := time.Now(), []byte(valueOr(b.text("stdin"), ""))
+	stdout, failure := l.Runner.run(ctx, invocation{
+		args: args, inherited: c.inherited, stdin: stdin, keepStdout: true,
+		show: func(line string) { c.stderr(wire.NoticeMark + filepath.Base(args[0]) + ": " + line + "\n") },
+	})
 	out, err := parseOpenOutput(stdout, l.JSON, started)
+	var diags diagnostics
 	if err == nil {
-		block.Value, err = fromJSON(ctx, out.value)
+		diags, err = b.setFromJSON("value", out.value)
 	}
 	l.State = out.state
 	if l.Renew != nil || l.Close != nil {
@@ -191,12 +150,15 @@ func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.
 		})
 	}
 	switch {
+	case failure != nil && len(out.state) == 0:
+		return nil, failure.diagnostics("The open command failed")
+	case failure != nil: // It finished as it was being stopped.
+		return l, failure.diagnostics("The open command failed")
 	case err != nil && out.state == nil:
 		return nil, errorf("Invalid output from the open command", "The output of %s cannot be used: %v. It gives no state to close the lease with, so a lease may be left open.", args[0], err)
 	case err != nil:
 		return l, errorf("Invalid output from the open command", "The output of %s cannot be used: %v.", args[0], err)
 	}
-	diags.Append(normalizationWarning(out.value)...)
 
 	ttl := valueOr(out.ttl, l.TTL)
 	if l.TTL == 0 {
@@ -205,50 +167,49 @@ func (commandType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.
 	if ttl > 0 {
 		l.Term = newTerm(started, ttl, l.Renew != nil)
 	} else if l.Renew != nil {
-		diags.AddAttributeWarning(path.Root("renew"), "The lease will not be renewed", "The open command printed no expiry, and ttl is not set.")
+		diags = append(diags, warningf("The lease will not be renewed", "The open command printed no expiry, and ttl is not set.").at("renew")...)
 	}
-	return l, append(diags, result.Set(ctx, &block)...)
+	return l, diags
 }
 
-func (commandType) renew(ctx context.Context, l *commandLease) diag.Diagnostics {
+// followUp runs the renew or the close program with the latest state.
+func (c *commandType) followUp(ctx context.Context, r *record[commandLease], args []string, keepStdout bool) ([]byte, *programError) {
+	l := &r.Lease
+	if state, found := c.states.get(r.ID); found {
+		l.State = state
+	}
+	stdin := slices.Concat(l.State, []byte("\n")) // A shell's read needs the newline.
+	return l.Runner.run(ctx, invocation{args: args, inherited: c.inherited, stdin: stdin, keepStdout: keepStdout, secrets: l.Secrets})
+}
+
+func (c *commandType) renew(ctx context.Context, r *record[commandLease]) diagnostics {
+	l := &r.Lease
 	if l.Renew == nil || l.TTL == 0 {
 		return nil
 	}
-	use := ignoreStdout
-	if l.JSON {
-		use = keepStdout
-	}
 	started := time.Now()
-	stdout, err := l.Runner.run(ctx, l.Renew, l.input(), use, l.Secrets)
-	if err != nil {
-		return errorf("The renew command failed", "%v", err)
-	}
+	stdout, failure := c.followUp(ctx, r, l.Renew, l.JSON)
 	out, err := parseRenewOutput(stdout, started)
 	if out.state != nil {
 		l.State = out.state
+		c.states.put(r.ID, out.state)
 	}
-	if err != nil {
+	switch {
+	case failure != nil:
+		return failure.diagnostics("The renew command failed")
+	case err != nil:
 		return errorf("Invalid output from the renew command", "The output of %s cannot be used: %v.", l.Renew[0], err)
 	}
-	ttl := valueOr(out.ttl, l.TTL)
-	l.Term = newTerm(started, ttl, !reachedLimit(l.Term, started, started.Add(ttl)))
+	l.Term = l.Term.renewed(started, valueOr(out.ttl, l.TTL), true)
 	return nil
 }
 
-// reachedLimit reports whether a renewal shows that the lease is at its maximum
-// lifetime: it was due, and yet moved the expiry by less than half as much as a
-// full one does. That allows for programs that count in whole seconds.
-func reachedLimit(before term, renewed, expiry time.Time) bool {
-	fullMove := before.ExpiresAt.Sub(before.RenewAt) / 2 // a third of the TTL
-	return !renewed.Before(before.RenewAt) && expiry.Sub(before.ExpiresAt).Abs() < fullMove/2
-}
-
-func (commandType) close(ctx context.Context, l *commandLease) diag.Diagnostics {
-	if l.Close == nil {
+func (c *commandType) close(ctx context.Context, r *record[commandLease]) diagnostics {
+	if r.Lease.Close == nil {
 		return nil
 	}
-	if _, err := l.Runner.run(ctx, l.Close, l.input(), ignoreStdout, l.Secrets); err != nil {
-		return errorf("The close command failed", "%v", err)
+	if _, failure := c.followUp(ctx, r, r.Lease.Close, false); failure != nil {
+		return failure.diagnostics("The close command failed")
 	}
 	return nil
 }

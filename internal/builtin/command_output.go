@@ -95,8 +95,10 @@ func (o printedObject) ttl(started time.Time) (*time.Duration, error) {
 	case in && at:
 		return nil, errors.New(`it has both "expires_in" and "expires_at"`)
 	case in:
-		var seconds float64
-		if json.Unmarshal(o.ExpiresIn, &seconds) != nil || math.Abs(seconds) >= time.Duration(math.MaxInt64).Seconds() {
+		var number json.Number // which may be in quotes, as some OAuth servers send it
+		err := json.Unmarshal(o.ExpiresIn, &number)
+		seconds, _ := number.Float64() // One that is out of range is infinite.
+		if err != nil || math.Abs(seconds) >= time.Duration(math.MaxInt64).Seconds() {
 			return nil, errors.New(`its "expires_in" is not a number of seconds below 292 years`)
 		}
 		return new(time.Duration(seconds * float64(time.Second))), nil

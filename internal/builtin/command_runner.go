@@ -16,15 +16,15 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/host/proc"
-	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
 const (
 	// maxStdout bounds what a program may print for us to use.
 	maxStdout = 1 << 20
-	// keptStderr is how much of the end of stderr is searched for secrets, and
-	// shownStderr how much of that an error shows.
-	keptStderr, shownStderr = 64 << 10, 1 << 10
+	// finalStatus is the exit status of a program that must not be tried again.
+	finalStatus = 100
+	// cleanUpTime is how long a program that overruns has between SIGTERM and SIGKILL.
+	cleanUpTime = 2 * time.Second
 	// drainTimeout bounds the wait for the end of a program's output after it
 	// has exited, for when it has left a child that holds the pipes.
 	drainTimeout = time.Second
@@ -41,13 +41,29 @@ type runner struct {
 	Timeout time.Duration
 }
 
-// stdoutUse says whether the caller wants what a program prints.
-type stdoutUse bool
+// An invocation is one run of a program.
+type invocation struct {
+	args       []string
+	inherited  []string // the environment, before the runner's changes
+	stdin      []byte
+	keepStdout bool
+	secrets    []string          // besides those in the environment, stdin and stdout
+	show       func(line string) // if set, gets the stderr of a program that is slow
+}
 
-const (
-	keepStdout   stdoutUse = true
-	ignoreStdout stdoutUse = false
-)
+// A programError is a program's failure, in whole sentences that hold no secret.
+type programError struct {
+	text  string
+	final bool
+}
+
+func (e *programError) diagnostics(summary string) diagnostics {
+	diags := errorf(summary, "%s", e.text)
+	if e.final {
+		return diags.final()
+	}
+	return diags
+}
 
 // find checks that the program of args, if there is one, could be started.
 func (r runner) find(args []string) error {
@@ -56,10 +72,11 @@ func (r runner) find(args []string) error {
 	}
 	program := args[0]
 	if !filepath.IsAbs(program) && filepath.Base(program) != program {
-		var err error
-		if program, err = filepath.Abs(filepath.Join(r.Dir, program)); err != nil {
+		absolute, err := filepath.Abs(filepath.Join(r.Dir, program))
+		if err != nil {
 			return err
 		}
+		program = absolute
 	}
 	_, err := exec.LookPath(program)
 	if e, ok := errors.AsType[*exec.Error](err); ok && strings.Contains(args[0], " ") {
@@ -73,111 +90,92 @@ func (r runner) find(args []string) error {
 }
 
 // run runs a program to its end. If it outlasts the timeout or ctx, or prints
-// too much, it is killed with its descendants. Those of a program that exits by
+// too much, it is stopped with its descendants. Those of a program that exits by
 // itself live on, as a tunnel's must, until the provider is stopped.
 //
-// An error is whole sentences, with the end of stderr. Of args it names only the
-// program, since the others may be secret. It hides the given secrets, and those
-// in the variables, stdin and stdout.
-func (r runner) run(ctx context.Context, args []string, stdin []byte, use stdoutUse, secrets []string) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, fmt.Errorf("it did not end within %s", r.Timeout))
-	defer cancel()
+// It returns stdout if the exit status was 0, also beside the error that the
+// program had to be stopped. Of the arguments an error names only the program,
+// since the others may be secret.
+func (r runner) run(ctx context.Context, in invocation) ([]byte, *programError) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 
 	stdout, stderr := &capture{limit: maxStdout}, &capture{limit: keptStderr}
-	if use == keepStdout {
+	if in.keepStdout {
 		stdout.overflow = func() { abort(errors.New("it printed more than 1 MiB")) }
 	}
-	marker := "TFLEASE_COMMAND_" + rand.Text() + "=1"
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Stdin, cmd.WaitDelay = r.Dir, bytes.NewReader(stdin), drainTimeout
-	cmd.Env = append(r.environment(cmd.Environ()), marker)
-	killed := false
+	program, marker := in.args[0], "TFLEASE_COMMAND_"+rand.Text()+"=1"
+	cmd := exec.CommandContext(ctx, program, in.args[1:]...)
+	cmd.Dir, cmd.Stdin, cmd.WaitDelay = r.Dir, bytes.NewReader(in.stdin), drainTimeout
+	cmd.Env = append(r.environment(in.inherited), marker)
+	stopped := false
 	cmd.Cancel = func() error {
-		killed = true
-		proc.Job{Root: proc.Identify(cmd.Process.Pid), Marker: marker}.End(0)
+		stopped = true
+		proc.Job{Root: proc.Identify(cmd.Process.Pid), Marker: marker}.End(cleanUpTime)
 		return os.ErrProcessDone // Wait then reports how the program ended.
+	}
+	scrub := func(text string) string {
+		var printed []byte
+		if in.keepStdout {
+			printed, _ = stdout.contents()
+		}
+		return r.secrets(in, printed).Scrub(text)
 	}
 
 	drained, err := start(cmd, stdout, stderr)
 	if err != nil {
-		return nil, sentences(fmt.Sprintf("%s could not be started: %v.", args[0], err))
+		return nil, &programError{text: fmt.Sprintf("%s could not be started: %v.", program, err)}
 	}
+	// Counted from before the start, the timeout could pass for a failure to start.
+	overrun := time.AfterFunc(r.Timeout, func() { abort(fmt.Errorf("it did not end within %s", r.Timeout)) })
+	defer overrun.Stop()
+	stopShowing := showIfSlow(stderr, scrub, in.show)
 	_ = cmd.Wait() // ProcessState says all that matters.
+	stopShowing()
 	select {
 	case <-drained:
 	case <-time.After(drainTimeout):
 	}
 
-	printed, overflowed := stdout.contents()
-	if use == ignoreStdout {
-		printed, overflowed = nil, false
+	printed, dropped := stdout.contents()
+	overflowed, succeeded := in.keepStdout && dropped > 0, cmd.ProcessState != nil && cmd.ProcessState.Success()
+	if !in.keepStdout || overflowed || !succeeded {
+		printed = nil
 	}
-	var failure string
-	switch succeeded := cmd.ProcessState != nil && cmd.ProcessState.Success(); {
+	failure := new(programError)
+	switch {
 	case overflowed:
-		failure = fmt.Sprintf("%s printed more than 1 MiB, which is the limit.", args[0])
+		failure.text = fmt.Sprintf("%s printed more than 1 MiB, which is the limit.", program)
+	case stopped:
+		failure.text = fmt.Sprintf("%s was stopped with its children: %v.", program, context.Cause(ctx))
 	case succeeded:
 		return printed, nil
-	case killed:
-		failure = fmt.Sprintf("%s was killed with its children: %v.", args[0], context.Cause(ctx))
 	default:
-		failure = fmt.Sprintf("%s ended with %v.", args[0], cmd.ProcessState)
+		failure.text = fmt.Sprintf("%s ended with %v.", program, cmd.ProcessState)
+		failure.final = cmd.ProcessState.ExitCode() == finalStatus
 	}
-	var hidden redact.Secrets
-	hidden.AddText(slices.Concat(secrets, secretsIn(stdin), secretsIn(printed))...)
-	for _, value := range r.Env {
-		hidden.AddText(valueOr(value, ""))
+	if tail := lastLines(stderr, scrub); tail != "" {
+		// Indented, its last line cannot pass for the mark of a final failure.
+		failure.text += " The end of its stderr:\n\n  " + strings.ReplaceAll(tail, "\n", "\n  ")
 	}
-	if tail := lastLines(stderr, &hidden); tail != "" {
-		failure += " The end of its stderr:\n\n" + tail
-	}
-	return nil, sentences(failure)
+	return printed, failure
 }
 
-// sentences is an error whose text is ready to be a diagnostic's detail.
-type sentences string
-
-func (s sentences) Error() string { return string(s) }
-
 func (r runner) environment(inherited []string) []string {
-	env := slices.DeleteFunc(inherited, func(entry string) bool {
+	env := slices.DeleteFunc(slices.Clone(inherited), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		_, overridden := r.Env[name]
 		return overridden || slices.Contains(handshakeVariables, name)
 	})
+	if dir, err := filepath.Abs(r.Dir); r.Dir != "" && err == nil {
+		env = append(env, "PWD="+dir)
+	}
 	for name, value := range r.Env {
 		if value != nil {
 			env = append(env, name+"="+*value)
 		}
 	}
 	return env
-}
-
-// secretsIn returns text itself, and its strings if it is JSON.
-func secretsIn(text []byte) []string {
-	return append(stringsIn(decodeJSON(text)), string(bytes.TrimSpace(text)))
-}
-
-// lastLines cuts only between lines, since half a secret would not be recognised,
-// here or by the host, which knows more of them. A last line that is too long
-// is cut between words.
-func lastLines(stderr *capture, secrets *redact.Secrets) string {
-	kept, overflowed := stderr.contents()
-	if overflowed {
-		_, kept, _ = bytes.Cut(kept, []byte("\n"))
-	}
-	text := strings.TrimSpace(secrets.Scrub(string(kept)))
-	if len(text) <= shownStderr {
-		return text
-	}
-	text = text[len(text)-shownStderr:]
-	if _, lines, ok := strings.Cut(text, "\n"); ok {
-		return "...\n" + lines
-	}
-	_, words, _ := strings.Cut(text, " ")
-	return "... " + words
 }
 
 // start starts cmd with its output copied to stdout and stderr, and returns a
@@ -210,9 +208,9 @@ type capture struct {
 	limit    int
 	overflow func() // if set, is called whenever bytes are dropped
 
-	mu         sync.Mutex
-	kept       []byte
-	overflowed bool
+	mu      sync.Mutex
+	kept    []byte
+	dropped int
 }
 
 func (c *capture) Write(p []byte) (int, error) {
@@ -220,7 +218,7 @@ func (c *capture) Write(p []byte) (int, error) {
 	defer c.mu.Unlock()
 	c.kept = append(c.kept, p...)
 	if excess := len(c.kept) - c.limit; excess > 0 {
-		c.kept, c.overflowed = c.kept[excess:], true
+		c.kept, c.dropped = c.kept[excess:], c.dropped+excess
 		if c.overflow != nil {
 			c.overflow()
 		}
@@ -228,8 +226,8 @@ func (c *capture) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *capture) contents() (kept []byte, overflowed bool) {
+func (c *capture) contents() (kept []byte, dropped int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return bytes.Clone(c.kept), c.overflowed
+	return bytes.Clone(c.kept), c.dropped
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 const commandSecret = "tflease_command"
@@ -129,25 +130,6 @@ func TestCommandWarnsOfNormalization(t *testing.T) {
 	}
 }
 
-func TestReachedLimit(t *testing.T) {
-	start := time.Now()
-	for _, c := range []struct {
-		renewed, expiry time.Duration
-		want            bool
-	}{
-		{20 * time.Minute, 80 * time.Minute, false},
-		{20 * time.Minute, 70*time.Minute + time.Second, false},
-		{20 * time.Minute, 70*time.Minute - time.Second, true},
-		{20 * time.Minute, 60*time.Minute - time.Second, true},
-		{20 * time.Minute, 30 * time.Minute, false}, // renewals are shorter than the first term
-		{time.Second, 60 * time.Minute, false},      // too early to tell
-	} {
-		if got := reachedLimit(newTerm(start, time.Hour, true), start.Add(c.renewed), start.Add(c.expiry)); got != c.want {
-			t.Errorf("renewed after %v until %v: got %t", c.renewed, c.expiry, got)
-		}
-	}
-}
-
 func TestCommandClosesWhatItCannotReturn(t *testing.T) {
 	d, h := newWorkDir(t)
 	for _, c := range []struct{ printed, want, closed string }{
@@ -174,8 +156,8 @@ func TestCommandFailure(t *testing.T) {
 	d, h := newWorkDir(t)
 	h.open(d.block(`env = { KEY = "from-the-env" }, stdin = "from-stdin"`,
 		"open", `echo '{"value": "from-stdout"}'; { echo first; seq 30000; printf '\377'; echo "$KEY $(cat) from-stdout last"; } >&2; exit 3`)).
-		fails("sh ended with exit status 3. The end of its stderr:", "30000\n\uFFFD(sensitive value) (sensitive value) (sensitive value) last").
-		hides("first", "from-", "\n29000\n")
+		fails("sh ended with exit status 3. The end of its stderr:", "30000\n  \uFFFD(sensitive value) (sensitive value) (sensitive value) last").
+		hides("first", "from-", " 29000\n")
 
 	r := h.open(d.block(`ttl = "1h"`, "open", "echo the-state", "renew", "cat >&2; kill $$", "close", "cat >&2; test -e ok"))
 	h.renew(r).fails("The renew command failed: sh ended with signal: terminated.").hides("the-state")
@@ -211,7 +193,9 @@ func TestCommandOutputIsCapped(t *testing.T) {
 
 func TestCommandTimeout(t *testing.T) {
 	d, h := newWorkDir(t)
-	h.open(d.block(`open = ["sleep", "600"], timeout = "10ms"`)).fails("sleep was killed with its children: it did not end within 10ms.")
+	for _, timeout := range []string{"10ms", "1ns"} { // Starting a program may take longer than its timeout.
+		h.open(d.block(fmt.Sprintf(`open = ["sleep", "600"], timeout = %q`, timeout))).fails("sleep was stopped with its children: it did not end within " + timeout + ".")
+	}
 }
 
 func TestHungCommandIsKilledWithItsChildren(t *testing.T) {
@@ -219,13 +203,8 @@ func TestHungCommandIsKilledWithItsChildren(t *testing.T) {
 		t.Skip("only Linux shows a process's descendants")
 	}
 	d, h := newWorkDir(t)
-	var cancel context.CancelFunc
-	h.ctx, cancel = context.WithCancel(h.ctx)
-	go func() {
-		defer cancel()
-		d.await("pids")
-	}()
-	h.open(d.block("", "open", `trap '' TERM; env -i sleep 600 & orphan=$(setsid sleep 600 >/dev/null & echo $!); echo $$ $! $orphan >pids; wait`)).fails("was killed")
+	d.cancelOnce(h, "pids")
+	h.open(d.block("", "open", `trap '' TERM; env -i sleep 600 & orphan=$(setsid sleep 600 >/dev/null & echo $!); echo $$ $! $orphan >pids; wait`)).fails("was stopped")
 	for field := range strings.FieldsSeq(d.await("pids")) {
 		pid, err := strconv.Atoi(field)
 		must(t, err)
@@ -270,6 +249,8 @@ func TestCommandValidation(t *testing.T) {
 	for body, want := range map[string]string{
 		`open = []`:                           "must begin with a program",
 		`open = ["x"], close = [""]`:          "must begin with a program",
+		`open = null`:                         "cannot be null",
+		`open = ["x"], value = 1`:             "cannot be set",
 		`open = ["x", null]`:                  "Element 1 is null",
 		`open = ["x"], format = "yaml"`:       "Invalid format",
 		`open = ["x"], ttl = "15"`:            "Invalid ttl",
@@ -285,15 +266,156 @@ func TestCommandValidation(t *testing.T) {
 	d.holds("ran", "")
 }
 
-func TestLedgerForgetsClosedLeases(t *testing.T) {
-	var g ledger[commandLease]
-	for i := range 3 * closedRemembered {
-		e, err := g.acquire(t.Context(), strconv.Itoa(i), &commandLease{})
-		must(t, err)
-		g.markClosed(e)
-		e.release()
+func TestCommandMarksAFinalFailure(t *testing.T) {
+	d, h := newWorkDir(t)
+	h.open(d.block("", "open", "exit 100")).failsForGood("exit status 100")
+	r := h.open(d.block(`ttl = "1h"`, "open", "echo a", "renew", "echo revoked >&2; exit 100", "close", "exit 100"))
+	h.renew(r).failsForGood("exit status 100", "revoked")
+	h.close(r).failsForGood("exit status 100")
+	h.open(d.block("", "open", "echo said >&2; echo '"+wire.FinalMark+"' >&2; exit 1")).fails("exit status 1")
+}
+
+func TestCommandIsIdentifiedByItsState(t *testing.T) {
+	d, h := newWorkDir(t)
+	id := func(value, state string) string {
+		return h.open(d.block(fmt.Sprintf(`format = "json", open = ["echo", %q]`, `{"value": "`+value+`", "state": "`+state+`"}`))).terms().ID
 	}
-	if len(g.entries) != closedRemembered {
-		t.Errorf("%d leases are remembered, want %d", len(g.entries), closedRemembered)
+	if first := id("a", "hunter2"); first != id("b", "hunter2") || first == id("a", "other") || strings.Contains(first, "hunter2") {
+		t.Errorf("the ID %q does not stand for the state", first)
+	}
+}
+
+func TestFailedOpenDoesNotCloseTheLeaseThatItRepeats(t *testing.T) {
+	d, h := newWorkDir(t)
+	block := func(name, open string) string {
+		return d.block(fmt.Sprintf(`format = "json", ttl = "1h", env = { NAME = %q }`, name),
+			"open", open, "renew", `echo '{"state": "renewed"}'`, "close", `echo "$NAME $(cat)" >>closed`)
+	}
+	const valid = `echo '{"value": 1, "state": "first"}'`
+	invalid := func(name, state string) {
+		t.Helper()
+		h.open(block(name, `echo '{"value": 1, "expires_in": -1, "state": "`+state+`"}'`)).fails("has passed")
+	}
+	h.open(block("a", valid)).succeeds()
+	live := h.open(block("a", valid)).succeeds() // Its predecessor gets no Close.
+	invalid("a", "first")
+	stopped := *h
+	d.cancelOnce(&stopped, "ready")
+	stopped.open(block("a", valid+`; trap 'exit 0' TERM; sleep 600 & echo >ready; wait`)).fails("was stopped")
+	live = h.renew(live).succeeds()
+	invalid("a", "first")
+	invalid("a", "renewed")
+	invalid("b", "first") // Only its close program knows whether this is the same lease.
+	d.holds("closed", "")
+
+	invalid("a", "new")
+	d.holds("closed", "a new\n")
+	h.close(live).succeeds()
+	d.holds("closed", "a new\na renewed\nb first\n")
+	invalid("a", "first")
+	d.holds("closed", "a new\na renewed\nb first\na first\n")
+}
+
+func TestSuccessorWithTheRenewedStateIsTheSameLease(t *testing.T) {
+	d, h := newWorkDir(t)
+	open := func(state string) reply {
+		return h.open(d.block(`format = "json", ttl = "1h"`, "open", `echo '{"value": "`+state+`"}'`, "renew", `echo '{"state": "renewed"}'`))
+	}
+	first := open("first")
+	h.renew(first).succeeds()
+	if got, want := open("renewed").terms().ID, first.terms().ID; got != want {
+		t.Errorf("its ID is %q, want %q", got, want)
+	}
+}
+
+func TestRenewedStateMeansNothingToAnotherProgram(t *testing.T) {
+	d, h := newWorkDir(t)
+	open := func(name, state string) reply {
+		return h.open(d.block(`format = "json", ttl = "1h"`, "open", `echo '{"value": "`+state+`"}'`, "renew", `echo '{"state": "2"}'`, "close", "echo "+name))
+	}
+	a, first, constant := open("a", "1"), open("b", "1"), open("c", "2")
+	h.renew(a).succeeds()
+	if open("c", "2").terms().ID != constant.terms().ID {
+		t.Error("a repeated lease has a new ID, so it would be closed under its job")
+	}
+	if open("b", "2").terms().ID == first.terms().ID {
+		t.Error("a new lease has its predecessor's ID, so that would never be closed")
+	}
+}
+
+func TestFreshProcessKnowsTheLeasesThatItRenews(t *testing.T) {
+	d, h := newWorkDir(t)
+	block := func(open, closing string) string {
+		return d.block(`format = "json", ttl = "1h"`, "open", open, "renew", "true", "close", closing)
+	}
+	fresh := newHost(t, commandSecret)
+	live := fresh.renew(h.open(block(`echo '{"value": "key"}'`, "cat >closed"))).succeeds()
+	fresh.open(block(`echo '{"state": "key"}'`, "cat >>closed; exit 100")).fails(`no "value"`)
+	d.holds("closed", "")
+	fresh.close(live).warns("may be left open")
+	d.holds("closed", "key\nkey\n")
+}
+
+func TestExpiresInMayBeQuoted(t *testing.T) {
+	d, h := newWorkDir(t)
+	began := time.Now()
+	h.open(d.block(`format = "json"`, "open", `echo '{"value": 1, "expires_in": "3599"}'`)).lasts(began, 3599*time.Second, false)
+}
+
+// cancelOnce ends the host's calls when the file is written.
+func (d workDir) cancelOnce(h *host, file string) {
+	var cancel context.CancelFunc
+	h.ctx, cancel = context.WithCancel(h.ctx)
+	go func() {
+		defer cancel()
+		d.await(file)
+	}()
+}
+
+func TestOverrunningCommandMayCleanUp(t *testing.T) {
+	d, h := newWorkDir(t)
+	d.cancelOnce(h, "ready")
+	h.open(d.block("", "open", `trap 'echo done >cleaned; exit 1' TERM; sleep 600 & echo >ready; wait`)).fails("was stopped")
+	d.holds("cleaned", "done\n")
+}
+
+func TestStoppedCommandThatExitsWithZeroHasFailed(t *testing.T) {
+	d, h := newWorkDir(t)
+	d.cancelOnce(h, "ready")
+	h.open(d.block("", "open", `trap 'echo late-key; exit 0' TERM; sleep 600 & echo >ready; wait`, "close", "cat >closed")).fails("was stopped")
+	d.holds("closed", "late-key\n")
+}
+
+func TestInheritedSecretsStayOutOfErrors(t *testing.T) {
+	for name, value := range map[string]string{
+		"VAULT_TOKEN": "hvs.hidden", "PGPASSWORD": "hidden too", "DATABASE_URL": "pg://app:hidden-in-url@db/app", "GH": "hidden0a1b2c3d4e5f", "REGION": "eu-west-1",
+	} {
+		t.Setenv(name, value)
+	}
+	newHost(t, commandSecret).open(`open = ["sh", "-xc", "false \"$VAULT_TOKEN\" \"$PGPASSWORD\" $DATABASE_URL $GH $REGION"]`).
+		fails("eu-west-1", "@db/app").hides("hidden")
+}
+
+func TestSlowOpenShowsItsStderr(t *testing.T) {
+	d, h := newWorkDir(t)
+	opened := make(chan reply)
+	go func() {
+		opened <- h.open(d.block(`env = { KEY = "hunter2-hunter2" }`, "open",
+			`mkfifo go; echo "Using $KEY" >&2; printf 'Enter ABCD-1234: ' >&2; read _ <go; echo the-value >&2; echo the-value`))
+	}()
+	for _, want := range []string{"sh: Using (sensitive value)\n", "sh: Enter ABCD-1234: \n"} {
+		select {
+		case line := <-h.stderr:
+			if line != wire.NoticeMark+want {
+				t.Errorf("it showed %q, want %q", line, want)
+			}
+		case <-time.After(30 * time.Second):
+			t.Errorf("it did not show %q", want)
+		}
+	}
+	must(t, os.WriteFile(filepath.Join(d.path, "go"), []byte("\n"), 0o600))
+	(<-opened).has("value", `"the-value"`)
+	if len(h.stderr) > 0 {
+		t.Errorf("it also showed %q", <-h.stderr)
 	}
 }

@@ -2,7 +2,6 @@ package builtin
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 	"strings"
 	"testing"
@@ -10,45 +9,49 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
-	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"go.uber.org/goleak"
+
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 func TestMain(m *testing.M) {
 	// No test may reach the user's Vault or token.
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "VAULT_") || name == "HOME" || name == "USERPROFILE" {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "VAULT_") || strings.HasPrefix(name, "BAO_") || name == "HOME" || name == "USERPROFILE" {
 			_ = os.Unsetenv(name)
 		}
 	}
 	goleak.VerifyTestMain(m)
 }
 
-// A host calls one resource type over protocol 6. Each has a provider of its
-// own, as if in a fresh process.
+// A host calls one resource type. Each has a provider of its own, as if in a
+// fresh process.
 type host struct {
 	t        *testing.T
 	ctx      context.Context
-	server   tfprotov6.ProviderServer
+	server   *server
 	typeName string
 	object   cty.Type
+	stderr   chan string // the provider's lines
 }
 
 func newHost(t *testing.T, typeName string) *host {
 	t.Helper()
-	h := &host{t: t, ctx: t.Context(), server: providerserver.NewProtocol6(newProvider())(), typeName: typeName}
-	schemas, err := h.server.GetProviderSchema(h.ctx, &tfprotov6.GetProviderSchemaRequest{})
-	must(t, err)
-	h.reply(schemas.Diagnostics, nil, time.Time{}).succeeds()
-	encoded, err := json.Marshal(schemas.EphemeralResourceSchemas[typeName].ValueType())
-	must(t, err)
-	h.object, err = ctyjson.UnmarshalType(encoded)
-	must(t, err)
+	h := &host{t: t, ctx: t.Context(), typeName: typeName, stderr: make(chan string, 100)}
+	h.server = newServer(func(line string) { h.stderr <- line })
+	var schema wire.Schema
+	must(t, wire.Unmarshal(h.server.schemas(h.ctx, nil).GetEphemeralResourceSchemas()[typeName], &schema))
+	types := map[string]cty.Type{}
+	for _, a := range schema.GetBlock().GetAttributes() {
+		var err error
+		types[a.GetName()], err = ctyjson.UnmarshalType(a.GetType())
+		must(t, err)
+	}
+	h.object = cty.Object(types)
 	return h
 }
 
@@ -60,11 +63,12 @@ func must(t *testing.T, err error) {
 }
 
 // config encodes a block's body, in which the name unknown is an unknown value.
-func (h *host) config(body string) *tfprotov6.DynamicValue {
+func (h *host) config(body string) *wire.DynamicValue {
 	h.t.Helper()
 	expr, diags := hclsyntax.ParseExpression([]byte("{\n"+body+"\n}"), "block", hcl.InitialPos)
 	given, more := expr.Value(&hcl.EvalContext{Variables: map[string]cty.Value{"unknown": cty.DynamicVal}})
-	if diags = append(diags, more...); diags.HasErrors() {
+	diags = append(diags, more...)
+	if diags.HasErrors() {
 		h.t.Fatal(diags)
 	}
 	arguments := map[string]cty.Value{}
@@ -78,23 +82,26 @@ func (h *host) config(body string) *tfprotov6.DynamicValue {
 	}
 	encoded, err := msgpack.Marshal(cty.ObjectVal(arguments), h.object)
 	must(h.t, err)
-	return &tfprotov6.DynamicValue{MsgPack: encoded}
+	return &wire.DynamicValue{Msgpack: encoded}
 }
 
 // A reply is the provider's answer to any call.
 type reply struct {
 	t                *testing.T
 	errors, warnings string
+	final            bool
 	private          []byte
 	renewAt          time.Time
 	result           cty.Value
 }
 
-func (h *host) reply(diags []*tfprotov6.Diagnostic, private []byte, renewAt time.Time) reply {
-	r := reply{t: h.t, private: private, renewAt: renewAt}
-	for _, d := range diags {
-		if text := d.Summary + ": " + d.Detail + "\n"; d.Severity == tfprotov6.DiagnosticSeverityError {
+func (h *host) reply(diags []*wire.Diagnostic, private []byte, renewAt *wire.Timestamp) reply {
+	r := reply{t: h.t, private: private, renewAt: renewAt.Time()}
+	for _, d := range wire.Diagnostics(diags, func(_ cty.Path, final bool) any { return final }) {
+		text := d.Summary + ": " + d.Detail + "\n"
+		if d.Severity == hcl.DiagError {
 			r.errors += text
+			r.final = r.final || d.Extra == true
 		} else {
 			r.warnings += text
 		}
@@ -104,36 +111,39 @@ func (h *host) reply(diags []*tfprotov6.Diagnostic, private []byte, renewAt time
 
 func (h *host) validate(body string) reply {
 	h.t.Helper()
-	resp, err := h.server.ValidateEphemeralResourceConfig(h.ctx, &tfprotov6.ValidateEphemeralResourceConfigRequest{TypeName: h.typeName, Config: h.config(body)})
-	must(h.t, err)
-	return h.reply(resp.Diagnostics, nil, time.Time{})
+	return h.reply(h.server.validate(h.ctx, &wire.ConfigRequest{TypeName: h.typeName, Config: h.config(body)}).GetDiagnostics(), nil, nil)
 }
 
 func (h *host) open(body string) reply {
 	h.t.Helper()
 	h.validate(body).succeeds()
-	resp, err := h.server.OpenEphemeralResource(h.ctx, &tfprotov6.OpenEphemeralResourceRequest{TypeName: h.typeName, Config: h.config(body)})
-	must(h.t, err)
-	r := h.reply(resp.Diagnostics, resp.Private, resp.RenewAt)
+	resp := h.server.open(h.ctx, &wire.ConfigRequest{TypeName: h.typeName, Config: h.config(body)})
+	r := h.reply(resp.GetDiagnostics(), resp.GetPrivate(), resp.GetRenewAt())
 	if r.errors == "" {
-		r.result, err = msgpack.Unmarshal(resp.Result.MsgPack, h.object)
+		var err error
+		r.result, err = msgpack.Unmarshal(resp.GetResult().GetMsgpack(), h.object)
 		must(h.t, err)
 	}
 	return r
 }
 
 func (h *host) renew(last reply) reply {
+	resp := h.server.renew(h.ctx, &wire.LeaseRequest{TypeName: h.typeName, Private: last.private})
+	return h.reply(resp.GetDiagnostics(), resp.GetPrivate(), resp.GetRenewAt())
+}
+
+// renewWhenDue waits for the time that the provider asked for.
+func (h *host) renewWhenDue(last reply) reply {
 	h.t.Helper()
-	resp, err := h.server.RenewEphemeralResource(h.ctx, &tfprotov6.RenewEphemeralResourceRequest{TypeName: h.typeName, Private: last.private})
-	must(h.t, err)
-	return h.reply(resp.Diagnostics, resp.Private, resp.RenewAt)
+	if wait := time.Until(last.renewAt); last.renewAt.IsZero() || wait > 5*time.Second {
+		h.t.Fatalf("the next renewal is at %v, want it soon", last.renewAt)
+	}
+	time.Sleep(time.Until(last.renewAt))
+	return h.renew(last)
 }
 
 func (h *host) close(last reply) reply {
-	h.t.Helper()
-	resp, err := h.server.CloseEphemeralResource(h.ctx, &tfprotov6.CloseEphemeralResourceRequest{TypeName: h.typeName, Private: last.private})
-	must(h.t, err)
-	return h.reply(resp.Diagnostics, nil, time.Time{})
+	return h.reply(h.server.close(h.ctx, &wire.LeaseRequest{TypeName: h.typeName, Private: last.private}).GetDiagnostics(), nil, nil)
 }
 
 func (r reply) succeeds() reply {
@@ -144,8 +154,30 @@ func (r reply) succeeds() reply {
 	return r
 }
 
+// fails requires a passing failure.
 func (r reply) fails(parts ...string) reply {
 	r.t.Helper()
+	return r.failsWith(false, parts)
+}
+
+func (r reply) failsForGood(parts ...string) {
+	r.t.Helper()
+	r.failsWith(true, parts)
+}
+
+func (r reply) warns(part string) reply {
+	r.t.Helper()
+	if !strings.Contains(r.succeeds().warnings, part) {
+		r.t.Errorf("warnings are %q, want %q among them", r.warnings, part)
+	}
+	return r
+}
+
+func (r reply) failsWith(final bool, parts []string) reply {
+	r.t.Helper()
+	if r.final != final {
+		r.t.Errorf("final is %t for %q", r.final, r.errors)
+	}
 	for _, part := range parts {
 		if !strings.Contains(r.errors, part) {
 			r.t.Fatalf("errors are %q, want %q among them", r.errors, part)
@@ -174,25 +206,31 @@ func (r reply) has(name, want string) reply {
 	return r
 }
 
-// expiry reads the private data by the convention. It is zero if there is none.
-func (r reply) expiry() (expiry time.Time) {
+func (r reply) terms() wire.Terms {
 	r.t.Helper()
-	var keys map[string][]byte
-	must(r.t, json.Unmarshal(r.private, &keys))
-	if text, ok := keys["tflease_expires_at"]; ok {
-		must(r.t, json.Unmarshal(text, &expiry))
+	terms, malformed := wire.ReadTerms(r.succeeds().private)
+	if malformed != nil {
+		r.t.Fatalf("malformed in the private data: %q", malformed)
 	}
-	return expiry
+	return terms
+}
+
+func (r reply) expiry() time.Time { return r.terms().ExpiresAt }
+
+// isAfter checks that a time comes d after some moment since began.
+func (r reply) isAfter(what string, at, began time.Time, d time.Duration) {
+	r.t.Helper()
+	if start := at.Add(-d); start.Before(began) || start.After(time.Now()) {
+		r.t.Errorf("%s %s after the call began, want %s", what, at.Sub(began), d)
+	}
 }
 
 // lasts checks that the lease expires ttl after some moment since began, and
 // that it is renewed a third of the way there or not at all.
 func (r reply) lasts(began time.Time, ttl time.Duration, renews bool) reply {
 	r.t.Helper()
-	start := r.succeeds().expiry().Add(-ttl)
-	if start.Before(began) || start.After(time.Now()) {
-		r.t.Errorf("it expires %s after the call began, want %s", r.expiry().Sub(began), ttl)
-	}
+	r.isAfter("it expires", r.expiry(), began, ttl)
+	start := r.expiry().Add(-ttl)
 	want := time.Time{}
 	if renews {
 		want = start.Add(ttl / 3)

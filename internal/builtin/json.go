@@ -2,26 +2,21 @@ package builtin
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"math/big"
-	"slices"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
-	"golang.org/x/text/unicode/norm"
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/zclconf/go-cty/cty"
+	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
 )
 
 const (
-	// precision is that of Terraform's numbers, in bits.
-	precision = 512
 	// maxExponent bounds a number's binary exponent. The protocol writes numbers
 	// out in full, which for 1e999999999 would take hours.
 	maxExponent = 1 << 14
-	// maxDepth bounds nesting, since the framework's work grows with its square.
+	// maxDepth bounds nesting, since the work of encoding grows with its square.
 	maxDepth = 64
 )
 
@@ -39,49 +34,43 @@ func decodeJSON(text []byte) (decoded any) {
 }
 
 // fromJSON converts decoded JSON to the value that jsondecode would give.
-func fromJSON(ctx context.Context, decoded any) (types.Dynamic, error) {
-	if decoded == nil {
-		return types.DynamicNull(), nil
-	}
-	value, err := fromJSONAt(ctx, decoded, 0)
-	return types.DynamicValue(value), err
-}
+func fromJSON(decoded any) (cty.Value, error) { return fromJSONAt(decoded, 0) }
 
-func fromJSONAt(ctx context.Context, decoded any, depth int) (_ attr.Value, err error) {
+func fromJSONAt(decoded any, depth int) (_ cty.Value, err error) {
 	if depth > maxDepth {
-		return nil, errDepth
+		return cty.NilVal, errDepth
 	}
 	switch v := decoded.(type) {
 	case string:
-		return types.StringValue(v), nil
+		return cty.StringVal(v), nil
 	case bool:
-		return types.BoolValue(v), nil
+		return cty.BoolVal(v), nil
 	case json.Number:
-		n, _, err := big.ParseFloat(v.String(), 10, precision, big.ToNearestEven)
-		if err != nil || !writable(n) {
-			return nil, errNumber
+		n, err := cty.ParseNumberVal(v.String())
+		if err != nil || !writable(n.AsBigFloat()) {
+			return cty.NilVal, errNumber
 		}
-		return types.NumberValue(n), nil
+		return n, nil
 	case []any:
-		elements, elementTypes := make([]attr.Value, len(v)), make([]attr.Type, len(v))
+		elements := make([]cty.Value, len(v))
 		for i, element := range v {
-			if elements[i], err = fromJSONAt(ctx, element, depth+1); err != nil {
-				return nil, err
+			elements[i], err = fromJSONAt(element, depth+1)
+			if err != nil {
+				return cty.NilVal, err
 			}
-			elementTypes[i] = elements[i].Type(ctx)
 		}
-		return types.TupleValueMust(elementTypes, elements), nil
+		return cty.TupleVal(elements), nil
 	case map[string]any:
-		members, memberTypes := map[string]attr.Value{}, map[string]attr.Type{}
+		members := make(map[string]cty.Value, len(v))
 		for name, member := range v {
-			if members[name], err = fromJSONAt(ctx, member, depth+1); err != nil {
-				return nil, err
+			members[name], err = fromJSONAt(member, depth+1)
+			if err != nil {
+				return cty.NilVal, err
 			}
-			memberTypes[name] = members[name].Type(ctx)
 		}
-		return types.ObjectValueMust(memberTypes, members), nil
+		return cty.ObjectVal(members), nil
 	}
-	return types.DynamicNull(), nil
+	return cty.NullVal(cty.DynamicPseudoType), nil
 }
 
 func writable(n *big.Float) bool {
@@ -89,55 +78,91 @@ func writable(n *big.Float) bool {
 	return !n.IsInf() && -maxExponent <= exponent && exponent <= maxExponent
 }
 
-// toJSON converts a known value to what encoding/json writes as jsonencode would.
-func toJSON(value tftypes.Value) (_ any, err error) {
-	var (
-		text     string
-		flag     bool
-		number   big.Float
-		elements []tftypes.Value
-		members  map[string]tftypes.Value
-	)
-	switch {
+// toJSON converts a value to what encoding/json writes as jsonencode would.
+func toJSON(value cty.Value) (_ any, err error) {
+	switch ty := value.Type(); {
+	case !value.IsKnown():
+		return nil, errors.New("it is not known yet")
 	case value.IsNull():
 		return nil, nil
-	case value.As(&text) == nil:
-		return text, nil
-	case value.As(&flag) == nil:
-		return flag, nil
-	case value.As(&number) == nil:
-		if !writable(&number) {
-			return nil, errNumber
-		}
-		return json.Number(number.Text('f', -1)), nil
-	case value.As(&elements) == nil:
-		array := make([]any, len(elements))
-		for i, element := range elements {
-			if array[i], err = toJSON(element); err != nil {
-				return nil, err
-			}
-		}
-		return array, nil
-	case value.As(&members) == nil:
+	case ty == cty.String:
+		return value.AsString(), nil
+	case ty == cty.Bool:
+		return value.True(), nil
+	case ty == cty.Number && !writable(value.AsBigFloat()):
+		return nil, errNumber
+	case ty == cty.Number:
+		return json.Number(value.AsBigFloat().Text('f', -1)), nil
+	case ty.IsObjectType() || ty.IsMapType():
 		object := map[string]any{}
-		for name, member := range members {
-			if object[name], err = toJSON(member); err != nil {
+		for name, member := range value.AsValueMap() {
+			object[name], err = toJSON(member)
+			if err != nil {
 				return nil, err
 			}
 		}
 		return object, nil
 	}
-	return nil, errors.New("it is not known yet")
+	array := make([]any, value.LengthInt())
+	for i, element := range value.AsValueSlice() {
+		array[i], err = toJSON(element)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return array, nil
 }
 
-// normalizationWarning says if the host is going to change a string of decoded
-// JSON, which would leave a user with a password that fails for no visible reason.
-func normalizationWarning(decoded any) (diags diag.Diagnostics) {
-	if slices.ContainsFunc(stringsIn(decoded), func(text string) bool { return !norm.NFC.IsNormalString(text) }) {
-		diags.AddWarning("A value will be changed",
-			"It has characters that are not in Unicode's form NFC, to which HCL converts every string. To keep its bytes, store it in base64.")
+// setFromJSON sets a computed attribute. It warns if that changes a string,
+// which would leave a user with a password that fails for no visible reason.
+func (b *block) setFromJSON(name string, decoded any) (warnings diagnostics, err error) {
+	value, err := fromJSON(decoded)
+	if err != nil {
+		return nil, err
 	}
-	return diags
+	b.values[name] = value
+	b.originals = map[string]string{}
+	for _, text := range stringsIn(decoded) {
+		if composed := cty.NormalizeString(text); composed != text {
+			b.originals[composed] = text
+		}
+	}
+	if len(b.originals) > 0 {
+		return warningf("A value will be changed",
+			"It has characters that are not in Unicode's form NFC, to which HCL converts every string. To keep its bytes, store it in base64."), nil
+	}
+	return nil, nil
+}
+
+// encode gives the block with its strings' own bytes, as other providers do. The
+// host can then tell which of them it changes.
+func (b *block) encode(ty cty.Type) ([]byte, error) {
+	encoded, err := ctymsgpack.Marshal(cty.ObjectVal(b.values), ty)
+	if err != nil || len(b.originals) == 0 {
+		return encoded, err
+	}
+	var decoded any
+	if err := msgpack.Unmarshal(encoded, &decoded); err != nil {
+		return nil, err
+	}
+	return msgpack.Marshal(mapStrings(decoded, func(text string) string { return cmp.Or(b.originals[text], text) }))
+}
+
+// mapStrings replaces the strings of a decoded document in place, but not the objects' keys.
+func mapStrings(decoded any, replace func(string) string) any {
+	switch v := decoded.(type) {
+	case string:
+		return replace(v)
+	case []any:
+		for i, element := range v {
+			v[i] = mapStrings(element, replace)
+		}
+	case map[string]any:
+		for key, member := range v {
+			v[key] = mapStrings(member, replace)
+		}
+	}
+	return decoded
 }
 
 // stringsIn lists the strings of decoded JSON, without the objects' keys.

@@ -5,61 +5,60 @@ import (
 	"sync"
 )
 
-// closedRemembered is how many closed leases a ledger remembers.
-const closedRemembered = 256
-
-// A ledger is what one process remembers of the leases that it has renewed or
-// closed. No call depends on it, but it makes up for three things that hosts do:
+// A ledger is what one process remembers of its leases. No call depends on it,
+// but it makes up for two things that hosts do:
 //
-//   - Terraform gives Close the private data from Open, however often Renew has changed it.
 //   - A Close may arrive during a Renew, which could bring the lease back if it ended last.
 //   - A Close may be sent again, and a user's program may fail the second time.
 //
 // The zero value is empty.
-type ledger[L lease] struct {
-	mu      sync.Mutex
-	entries map[string]*entry[L]
-	closed  []string // IDs, oldest first
+type ledger struct {
+	turns[string]
+	closed recent[string, bool]
 }
 
-// An entry belongs to the call that has acquired it.
-type entry[L lease] struct {
-	id    string
-	busy  chan struct{} // holds a token while the entry is acquired
-	lease *L            // nil once closed
+func (g *ledger) markClosed(id string) { g.closed.put(id, true) }
+
+func (g *ledger) isClosed(id string) bool {
+	closed, _ := g.closed.get(id)
+	return closed
 }
 
-// acquire waits until no other call has the entry for id. If there is no such
-// entry, it makes one of fromHost.
-func (g *ledger[L]) acquire(ctx context.Context, id string, fromHost *L) (*entry[L], error) {
-	g.mu.Lock()
-	if g.entries == nil {
-		g.entries = map[string]*entry[L]{}
-	}
-	e := g.entries[id]
-	if e == nil {
-		e = &entry[L]{id: id, busy: make(chan struct{}, 1), lease: fromHost}
-		g.entries[id] = e
-	}
-	g.mu.Unlock()
+// turns lets one caller at a time have each key. The zero value is ready to use.
+type turns[K comparable] struct {
+	mu    sync.Mutex
+	taken map[K]chan struct{} // closed on release
+}
 
-	select {
-	case e.busy <- struct{}{}:
-		return e, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+// acquire waits until no other caller has the key.
+func (t *turns[K]) acquire(ctx context.Context, key K) (release func(), err error) {
+	for {
+		released, mine := t.try(key)
+		if mine {
+			return func() {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				delete(t.taken, key)
+				close(released)
+			}, nil
+		}
+		select {
+		case <-released:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 }
 
-func (e *entry[L]) release() { <-e.busy }
-
-func (g *ledger[L]) markClosed(e *entry[L]) {
-	e.lease = nil
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.closed = append(g.closed, e.id)
-	if len(g.closed) > closedRemembered {
-		delete(g.entries, g.closed[0])
-		g.closed = g.closed[1:]
+func (t *turns[K]) try(key K) (released chan struct{}, mine bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if released, taken := t.taken[key]; taken {
+		return released, false
 	}
+	if t.taken == nil {
+		t.taken = map[K]chan struct{}{}
+	}
+	t.taken[key] = make(chan struct{})
+	return t.taken[key], true
 }

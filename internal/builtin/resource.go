@@ -3,153 +3,161 @@ package builtin
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"fmt"
 	"strings"
-	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/msgpack"
+
+	"github.com/tflease/tflease/internal/host/wire"
 )
-
-// The keys of the private data.
-const (
-	idKey     = "id"
-	leaseKey  = "lease"
-	expiryKey = "tflease_expires_at" // by which any provider can tell tflease the expiry
-)
-
-// A term says when a lease is due for renewal and when it ends. A zero time
-// means never.
-type term struct {
-	RenewAt   time.Time `json:",omitzero"`
-	ExpiresAt time.Time `json:",omitzero"`
-}
-
-// newTerm renews a third of the way to the expiry, which leaves the rest for
-// retries and for a replacement. start is when the request was sent, since the
-// other side began to count after that.
-func newTerm(start time.Time, ttl time.Duration, renewable bool) term {
-	t := term{ExpiresAt: start.Add(ttl)}
-	if renewable && ttl > 0 {
-		t.RenewAt = start.Add(ttl / 3)
-	}
-	return t
-}
-
-// A lease is what a type needs for Renew and Close. It is stored as JSON.
-type lease interface{ times() term }
 
 // A leaseType is an ephemeral resource type whose leases are L.
 type leaseType[L lease] interface {
-	Metadata(context.Context, ephemeral.MetadataRequest, *ephemeral.MetadataResponse)
-	Schema(context.Context, ephemeral.SchemaRequest, *ephemeral.SchemaResponse)
-	ValidateConfig(context.Context, ephemeral.ValidateConfigRequest, *ephemeral.ValidateConfigResponse)
-
-	// open returns a lease whenever there is something to close, also beside an error.
-	open(ctx context.Context, config tfsdk.Config, result *tfsdk.EphemeralResultData) (*L, diag.Diagnostics)
-	// renew updates the lease. What it changes is kept even if it then fails.
-	renew(context.Context, *L) diag.Diagnostics
-	close(context.Context, *L) diag.Diagnostics
+	// validate adds what is wrong with the arguments to the block's diagnostics.
+	validate(*block)
+	// open sets the computed attributes of a valid block. It returns a lease
+	// whenever there is something to close, also beside an error.
+	open(context.Context, *block) (*L, diagnostics)
+	// renew updates the record's lease.
+	renew(context.Context, *record[L]) diagnostics
+	close(context.Context, *record[L]) diagnostics
 }
 
-// A leaseResource gives a leaseType the framework's Open, Renew and Close.
+// A leaseResource turns the protocol's messages into calls of a leaseType.
 type leaseResource[L lease] struct {
-	leaseType[L]
-	ledger ledger[L]
+	schema
+	object   cty.Type
+	leases   leaseType[L]
+	ledger   ledger
+	holdings holdings[L]
 }
 
-// privateData is the framework's type for it, which is internal.
-type privateData interface {
-	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
-	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
+func newResource[L lease](s schema, leases leaseType[L]) resource {
+	return &leaseResource[L]{schema: s, object: s.objectType(), leases: leases}
 }
 
-func (r *leaseResource[L]) Open(ctx context.Context, req ephemeral.OpenRequest, resp *ephemeral.OpenResponse) {
-	l, diags := r.open(ctx, req.Config, &resp.Result)
-	if l != nil {
-		resp.RenewAt = (*l).times().RenewAt
-		diags.Append(setKey(ctx, resp.Private, idKey, rand.Text())...)
-		diags.Append(store(ctx, resp.Private, l)...)
-		if ctx.Err() != nil {
-			diags.AddError("Open cancelled", "The lease was granted after its caller had stopped waiting.")
+// decode returns a block without values beside an error.
+func (r *leaseResource[L]) decode(config *wire.DynamicValue) *block {
+	value, err := msgpack.Unmarshal(config.GetMsgpack(), r.object)
+	if err != nil || !isSet(value) {
+		return &block{diags: errorf("Invalid configuration", "It does not fit this provider's schema.").final()}
+	}
+	b := &block{values: make(map[string]cty.Value, len(r.attributes))}
+	for _, a := range r.attributes {
+		b.values[a.name] = value.GetAttr(a.name)
+		switch given := !b.values[a.name].IsNull(); {
+		case given && a.traits&computed != 0:
+			b.reject(a.name, "It is a result, and cannot be set.")
+		case !given && a.traits&required != 0:
+			b.reject(a.name, "It is required, and cannot be null.")
 		}
-		if diags.HasError() { // No host sends a Close after an error.
-			diags.Append(r.close(context.WithoutCancel(ctx), l)...)
+	}
+	return b
+}
+
+func (r *leaseResource[L]) validate(config *wire.DynamicValue) diagnostics {
+	return r.validated(config).diags
+}
+
+func (r *leaseResource[L]) validated(config *wire.DynamicValue) *block {
+	b := r.decode(config)
+	if !b.diags.hasErrors() {
+		r.leases.validate(b)
+	}
+	return b
+}
+
+// open reports all that validate would, since tflease does not ask for that first.
+func (r *leaseResource[L]) open(ctx context.Context, config *wire.DynamicValue) *wire.OpenResponse {
+	b := r.validated(config)
+	if b.diags.hasErrors() {
+		return &wire.OpenResponse{Diagnostics: b.diags}
+	}
+	warnings := b.diags
+	b.diags = nil
+	l, diags := r.leases.open(ctx, b)
+	diags = append(warnings, diags...)
+	if l == nil {
+		return &wire.OpenResponse{Diagnostics: diags}
+	}
+	opened := record[L]{ID: rand.Text(), Origin: r.holdings.origin(*l), Lease: *l}
+	private, err := opened.private()
+	var result []byte
+	if err == nil {
+		result, err = b.encode(r.object)
+	}
+	if err != nil {
+		diags = append(diags, errorf("Cannot return the lease", "%v.", err)...)
+	}
+	if ctx.Err() != nil {
+		diags = append(diags, errorf("Open cancelled", "The lease was granted after its caller had stopped waiting.")...)
+	}
+	if diags.hasErrors() { // No host sends a Close after an error.
+		if !r.holdings.postpone(opened) {
+			diags = append(diags, r.leases.close(context.WithoutCancel(ctx), &opened)...)
 		}
+		return &wire.OpenResponse{Diagnostics: diags}
 	}
-	resp.Diagnostics = diags
-}
-
-func (r *leaseResource[L]) Renew(ctx context.Context, req ephemeral.RenewRequest, resp *ephemeral.RenewResponse) {
-	e, diags := r.acquire(ctx, req.Private)
-	if resp.Diagnostics = diags; diags.HasError() {
-		return
-	}
-	defer e.release()
-	if e.lease == nil {
-		resp.Diagnostics.AddError("Lease is closed", "It cannot be renewed after its Close.")
-		return
-	}
-	if resp.Diagnostics = r.renew(ctx, e.lease); !resp.Diagnostics.HasError() {
-		resp.RenewAt = (*e.lease).times().RenewAt
-		resp.Diagnostics.Append(store(ctx, resp.Private, e.lease)...)
+	r.holdings.note(opened)
+	return &wire.OpenResponse{
+		Diagnostics: diags, Result: &wire.DynamicValue{Msgpack: result},
+		Private: private, RenewAt: timestamp(opened.Lease.status().renewAt),
 	}
 }
 
-func (r *leaseResource[L]) Close(ctx context.Context, req ephemeral.CloseRequest, resp *ephemeral.CloseResponse) {
-	e, diags := r.acquire(ctx, req.Private)
-	if resp.Diagnostics = diags; diags.HasError() {
-		return
-	}
-	defer e.release()
-	if e.lease == nil {
-		return
-	}
-	if resp.Diagnostics = r.close(ctx, e.lease); !resp.Diagnostics.HasError() {
-		r.ledger.markClosed(e)
-	}
+func (r *leaseResource[L]) renew(ctx context.Context, private []byte) *wire.RenewResponse {
+	// OpenTofu gives Close the private data of the last Renew, even one that failed.
+	response := &wire.RenewResponse{Private: private}
+	response.Diagnostics = r.inTurn(ctx, private, func(held *record[L]) diagnostics {
+		if r.ledger.isClosed(held.ID) {
+			return errorf("Lease is closed", "It cannot be renewed after its Close.").final()
+		}
+		diags := r.leases.renew(ctx, held)
+		r.holdings.note(*held)
+		if diags.hasErrors() {
+			return diags
+		}
+		renewed, err := held.private()
+		if err != nil {
+			return errorf("Cannot return the lease", "%v.", err)
+		}
+		response.Private, response.RenewAt = renewed, timestamp(held.Lease.status().renewAt)
+		return diags
+	})
+	return response
 }
 
-// acquire waits for the lease's other call, if there is one. Unless it returns
-// an error, the caller must release the entry.
-func (r *leaseResource[L]) acquire(ctx context.Context, private privateData) (*entry[L], diag.Diagnostics) {
-	var id string
-	var l L
-	if !getKey(ctx, private, idKey, &id) || !getKey(ctx, private, leaseKey, &l) {
-		return nil, errorf("Invalid private data", "It is not what this provider returned from Open or Renew.")
+func (r *leaseResource[L]) close(ctx context.Context, private []byte) diagnostics {
+	return r.inTurn(ctx, private, func(held *record[L]) diagnostics {
+		if r.ledger.isClosed(held.ID) {
+			return nil
+		}
+		postponed := r.holdings.release(*held)
+		diags := r.leases.close(ctx, held)
+		if !diags.hasErrors() {
+			r.ledger.markClosed(held.ID)
+		}
+		for _, other := range postponed {
+			// It is most likely the lease that has just been closed, so its failure is no error.
+			if failure := r.leases.close(context.WithoutCancel(ctx), &other); failure.hasErrors() {
+				diags = append(diags, warningf("A lease may be left open", "An Open that failed had given the same state as this lease, and closing that failed too. %s",
+					strings.TrimSuffix(failure[0].GetDetail(), finalSuffix))...)
+			}
+		}
+		return diags
+	})
+}
+
+// inTurn makes the call once no other has the lease.
+func (r *leaseResource[L]) inTurn(ctx context.Context, private []byte, call func(*record[L]) diagnostics) diagnostics {
+	held, diags := readRecord[L](private)
+	if diags.hasErrors() {
+		return diags
 	}
-	e, err := r.ledger.acquire(ctx, id, &l)
+	release, err := r.ledger.acquire(ctx, held.ID)
 	if err != nil {
-		return nil, errorf("Lease is busy", "Stopped waiting for an earlier call on this lease: %v.", err)
+		return errorf("Lease is busy", "Stopped waiting for an earlier call on this lease: %v.", err)
 	}
-	return e, nil
-}
-
-func store[L lease](ctx context.Context, private privateData, l *L) diag.Diagnostics {
-	diags := setKey(ctx, private, leaseKey, l)
-	if expiry := (*l).times().ExpiresAt; !expiry.IsZero() {
-		diags.Append(setKey(ctx, private, expiryKey, expiry.UTC())...)
-	}
-	return diags
-}
-
-func setKey[V any](ctx context.Context, private privateData, key string, value V) diag.Diagnostics {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return errorf("Cannot store the lease", "%v.", err)
-	}
-	return private.SetKey(ctx, key, encoded)
-}
-
-func getKey[V any](ctx context.Context, private privateData, key string, into *V) bool {
-	encoded, diags := private.GetKey(ctx, key)
-	return !diags.HasError() && json.Unmarshal(encoded, into) == nil
-}
-
-// errorf makes one error. gRPC would refuse a whole answer over a stray byte
-// that a server or a program had printed.
-func errorf(summary, format string, args ...any) diag.Diagnostics {
-	return diag.Diagnostics{diag.NewErrorDiagnostic(summary, strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"))}
+	defer release()
+	return call(&held)
 }

@@ -3,182 +3,239 @@ package builtin
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
-	"github.com/hashicorp/terraform-plugin-framework/ephemeral/schema"
-	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
-	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/zclconf/go-cty/cty"
 )
 
-// vaultType is tflease_vault_secret.
-type vaultType struct{}
+var vaultSchema = schema{
+	"A secret or a login from Vault or OpenBao, which is renewed while it is open and revoked when it is closed.",
+	[]attribute{
+		{"path", cty.String, required, "The path in Vault's API, such as database/creds/app. It may end in a query."},
+		{"write", cty.DynamicPseudoType, optional | sensitive, "An object to write to the path. Without it, the path is read."},
+		{"refresh", cty.String, optional, `How often a secret with no lease is read again, when the run follows changes. Default: a KV version 1 secret's ttl, or else "5m".`},
 
-type vaultBlock struct {
-	vaultServer
-	Path  string        `tfsdk:"path"`
-	Write types.Dynamic `tfsdk:"write"`
+		{"address", cty.String, optional, "The server's URL. Default: VAULT_AGENT_ADDR, or else VAULT_ADDR."},
+		{"token", cty.String, optional | sensitive, "The token to send. Default: VAULT_TOKEN, or else the token helper's."},
+		{"namespace", cty.String, optional, "The namespace. Default: VAULT_NAMESPACE."},
+		{"ca_cert_file", cty.String, optional, "A file of the certificate authorities to trust. Default: VAULT_CACERT."},
+		{"ca_cert_dir", cty.String, optional, "A folder of such files. Default: VAULT_CAPATH."},
+		{"client_cert_file", cty.String, optional, "The client's certificate. Default: VAULT_CLIENT_CERT."},
+		{"client_key_file", cty.String, optional, "That certificate's key. Default: VAULT_CLIENT_KEY."},
+		{"tls_server_name", cty.String, optional, "The name to expect in the server's certificate. Default: VAULT_TLS_SERVER_NAME."},
+		{"skip_tls_verify", cty.Bool, optional, "Accept any certificate. Default: VAULT_SKIP_VERIFY."},
 
-	Data        types.Dynamic `tfsdk:"data"`
-	ClientToken types.String  `tfsdk:"client_token"`
-	LeaseID     types.String  `tfsdk:"lease_id"`
+		{"data", cty.DynamicPseudoType, computed | sensitive, "The data of Vault's answer, with its JSON types."},
+		{"client_token", cty.String, computed | sensitive, "The token of a login, or null."},
+		{"lease_id", cty.String, computed, "The ID of the secret's lease, or null."},
+	},
 }
 
-func (vaultType) Metadata(_ context.Context, _ ephemeral.MetadataRequest, resp *ephemeral.MetadataResponse) {
-	resp.TypeName = "tflease_vault_secret"
+// vaultType is tflease_vault_secret. What it remembers only spares requests.
+type vaultType struct {
+	inherited    []string // the provider's environment
+	openPatience time.Duration
+
+	clients   recent[string, sharedClient] // by server
+	tokens    recent[string, *sharedToken] // by a digest of the token
+	tending   turns[*sharedToken]
+	refusals  recent[string, refusal] // by a digest of the login
+	loggingIn turns[string]
 }
 
-func (vaultType) Schema(_ context.Context, _ ephemeral.SchemaRequest, resp *ephemeral.SchemaResponse) {
-	optional := func(description string) schema.Attribute {
-		return schema.StringAttribute{Optional: true, Description: description}
+func newVaultType(inherited []string) *vaultType {
+	return &vaultType{inherited: inherited, openPatience: openPatience}
+}
+
+// vaultArguments are a block's arguments.
+type vaultArguments struct {
+	server  vaultServer
+	token   *string
+	request vaultRequest
+	refresh time.Duration
+}
+
+func (*vaultType) validate(b *block) {
+	readVault(b)
+	if isSet(b.values["write"]) && isSet(b.values["refresh"]) {
+		b.diags = append(b.diags, warningf("refresh has no effect", "A write is never repeated merely to refresh.").at("refresh")...)
 	}
-	resp.Schema = schema.Schema{
-		Description: "A secret or a login from Vault, which is renewed while it is open and revoked when it is closed.",
-		Attributes: map[string]schema.Attribute{
-			"path":  schema.StringAttribute{Required: true, Description: "The path in Vault's API, such as database/creds/app. It may end in a query."},
-			"write": schema.DynamicAttribute{Optional: true, Sensitive: true, Description: "An object to write to the path. Without it, the path is read."},
-
-			"address":          optional("The server's URL. Default: VAULT_AGENT_ADDR, or else VAULT_ADDR."),
-			"token":            schema.StringAttribute{Optional: true, Sensitive: true, Description: "The token to send. Default: VAULT_TOKEN, or else the token helper's."},
-			"namespace":        optional("The namespace. Default: VAULT_NAMESPACE."),
-			"ca_cert_file":     optional("A file of the certificate authorities to trust. Default: VAULT_CACERT."),
-			"ca_cert_dir":      optional("A folder of such files. Default: VAULT_CAPATH."),
-			"client_cert_file": optional("The client's certificate. Default: VAULT_CLIENT_CERT."),
-			"client_key_file":  optional("That certificate's key. Default: VAULT_CLIENT_KEY."),
-			"tls_server_name":  optional("The name to expect in the server's certificate. Default: VAULT_TLS_SERVER_NAME."),
-			"skip_tls_verify":  schema.BoolAttribute{Optional: true, Description: "Accept any certificate. Default: VAULT_SKIP_VERIFY."},
-
-			"data":         schema.DynamicAttribute{Computed: true, Sensitive: true, Description: "The data of Vault's answer, with its JSON types."},
-			"client_token": schema.StringAttribute{Computed: true, Sensitive: true, Description: "The token of a login, or null."},
-			"lease_id":     schema.StringAttribute{Computed: true, Description: "The ID of the secret's lease, or null."},
-		},
-	}
 }
 
-func (vaultType) ValidateConfig(ctx context.Context, req ephemeral.ValidateConfigRequest, resp *ephemeral.ValidateConfigResponse) {
-	var text types.String
-	var write types.Dynamic
-	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("path"), &text)...)
-	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("write"), &write)...)
-	if isSet(text) {
-		if _, _, err := splitVaultPath(text.ValueString()); err != nil {
-			resp.Diagnostics.AddAttributeError(path.Root("path"), "Invalid path", fmt.Sprintf("The path %v.", err))
+func readVault(b *block) vaultArguments {
+	args := vaultArguments{token: b.text("token"), refresh: b.duration("refresh", 0), server: vaultServer{
+		Address: b.text("address"), Namespace: b.text("namespace"),
+		CACertFile: b.text("ca_cert_file"), CACertDir: b.text("ca_cert_dir"),
+		ClientCertFile: b.text("client_cert_file"), ClientKeyFile: b.text("client_key_file"),
+		TLSServerName: b.text("tls_server_name"), SkipTLSVerify: b.flag("skip_tls_verify"),
+	}}
+	if text := b.text("path"); text != nil {
+		location, rawQuery, _ := strings.Cut(*text, "?")
+		query, err := url.ParseQuery(rawQuery)
+		args.request.path, args.request.query = strings.Trim(location, "/"), query
+		switch {
+		case args.request.path == "":
+			b.reject("path", "The path is empty.")
+		case strings.Contains(location, "://"):
+			b.reject("path", "The path is a URL. Give the server in address, and here what follows /v1/.")
+		case err != nil:
+			b.reject("path", "The path ends in a query that is not of the form NAME=VALUE&NAME=VALUE.")
 		}
 	}
-	switch write.UnderlyingValue().(type) {
-	case nil, types.Object, types.Map:
-	default:
-		resp.Diagnostics.AddAttributeError(path.Root("write"), "Invalid data to write", `It must be an object, such as { ttl = "1h" }.`)
+	switch write := b.values["write"]; {
+	case !isSet(write):
+	case !write.Type().IsObjectType() && !write.Type().IsMapType():
+		b.reject("write", `It must be an object, such as { ttl = "1h" }.`)
+	case write.IsWhollyKnown():
+		body, err := toJSON(write)
+		if err != nil {
+			b.reject("write", "It has no JSON form: %v.", err)
+		}
+		args.request.body, _ = body.(map[string]any)
 	}
+	return args
 }
 
-func splitVaultPath(text string) (string, url.Values, error) {
-	location, rawQuery, _ := strings.Cut(text, "?")
-	query, err := url.ParseQuery(rawQuery)
-	location = strings.Trim(location, "/")
-	switch {
-	case location == "":
-		return "", nil, errors.New("is empty")
-	case strings.Contains(location, "://"):
-		return "", nil, errors.New("is a URL. Give the server in address, and here what follows /v1/")
-	case err != nil:
-		return "", nil, errors.New("ends in a query that is not of the form NAME=VALUE&NAME=VALUE")
+// token returns the token that is given, or else the default.
+func (v *vaultType) token(ctx context.Context, server vaultServer, given *string) (token string, err error) {
+	if given != nil {
+		token = *given
+	} else {
+		token, err = v.defaultToken(ctx, server)
 	}
-	return location, query, nil
+	// One that was read from a file may have a byte order mark and a newline.
+	return strings.TrimSpace(strings.TrimPrefix(token, byteOrderMark)), err
 }
 
-func (b *vaultBlock) request(ctx context.Context) (r vaultRequest, err error) {
-	if r.path, r.query, err = splitVaultPath(b.Path); err != nil {
-		return r, fmt.Errorf("the path %w", err)
-	}
-	if b.Write.IsNull() || b.Write.IsUnderlyingValueNull() {
-		return r, nil
-	}
-	value, err := b.Write.ToTerraformValue(ctx)
-	if err != nil {
-		return r, err
-	}
-	body, err := toJSON(value)
-	if err != nil {
-		return r, fmt.Errorf("the data to write has no JSON form: %w", err)
-	}
-	r.body, _ = body.(map[string]any) // ValidateConfig refuses any other type.
-	return r, nil
-}
+const (
+	noSecret = "Vault gave no secret"
+	usesHint = "With num_uses, allow one for each block, one to look at the token and one to revoke."
+)
 
-func (vaultType) open(ctx context.Context, config tfsdk.Config, result *tfsdk.EphemeralResultData) (*vaultLease, diag.Diagnostics) {
-	var block vaultBlock
-	diags := config.Get(ctx, &block)
-	if diags.HasError() {
-		return nil, diags
-	}
-	request, err := block.request(ctx)
-	if err != nil {
-		return nil, errorf("Invalid request", "Nothing was sent to Vault, because %v.", err)
-	}
-	server, err := block.withToken()
+// No failure of an Open is final: a replacement evaluates its arguments anew,
+// and may then find a new token or secret ID.
+func (v *vaultType) open(ctx context.Context, b *block) (*vaultLease, diagnostics) {
+	args := readVault(b)
+	token, err := v.token(ctx, args.server, args.token)
 	if err != nil {
 		return nil, errorf("Cannot get a Vault token", "The token helper failed: %v.\n\nSet VAULT_TOKEN or token. A login needs only token = \"\".", err)
 	}
-
-	// A request that is abandoned halfway could make a lease that nobody knows
-	// of, so only the client's own timeout ends this one.
-	sent := time.Now()
-	secret, err := server.send(context.WithoutCancel(ctx), request)
+	s, request := v.session(args.server, token, tokenFacts{}), args.request
+	request.opens, request.free = true, request.isLogin()
+	ask := s.ask
+	if request.isLogin() {
+		ask = s.logIn
+	}
+	answer, err := ask(ctx, request)
 	switch {
+	case errors.Is(err, errLastUse):
+		return nil, errorf(noSecret, "Nothing was sent, because the token has one use left, and to spend that would end its other leases. %s", usesHint)
 	case err != nil:
-		return nil, errorf("Vault gave no secret", "%v%s", err, openHint(server, request, err))
-	case secret.WrapInfo != nil:
-		return nil, errorf("Vault gave no secret", "The answer from %s is wrapped, and tflease does not unwrap answers.", request.path)
-	case secret.Auth != nil && secret.Auth.MFARequirement != nil:
-		return nil, errorf("Vault gave no secret", "The login at %s needs a second factor. Log in with the vault command, whose token is then used.", request.path)
-	}
-	for _, warning := range secret.Warnings {
-		diags.AddWarning("Warning from Vault", server.scrub(warning, request))
+		return nil, errorf(noSecret, "%v%s", err, s.openHint(ctx, request, err))
+	case answer.WrapInfo != nil:
+		return nil, errorf(noSecret, "The answer from %s is wrapped, and tflease does not unwrap answers.", request.path)
+	case answer.Auth != nil && answer.Auth.MFARequirement != nil:
+		return nil, errorf(noSecret, "The login at %s needs a second factor. Log in with the vault command, whose token is then used.", request.path)
 	}
 
-	l := &vaultLease{Server: server}
-	switch auth := secret.Auth; {
-	case auth != nil && auth.ClientToken != "":
-		block.ClientToken = types.StringValue(auth.ClientToken)
-		diags.Append(l.holdToken(auth, sent)...)
-	case secret.LeaseID != "":
-		block.LeaseID = types.StringValue(secret.LeaseID)
-		l.holdSecret(secret, sent)
+	l, diags := v.hold(b, args, token, answer)
+	for _, warning := range answer.Warnings {
+		diags = append(diags, warningf("Warning from Vault", "%s", s.scrub(warning, request))...)
 	}
-	if secret.Data != nil {
-		if block.Data, err = fromJSON(ctx, secret.Data); err != nil {
+	switch {
+	case request.isUnwrap():
+		diags = append(diags, v.adopt(ctx, l, request)...)
+	case !request.isLogin():
+		diags = append(diags, v.startTending(ctx, l, answer.sent)...)
+	}
+	l.showFixedExpiry()
+	if answer.Data != nil {
+		warnings, err := b.setFromJSON("data", answer.Data)
+		if err != nil {
 			return l, errorf("Cannot use Vault's answer", "The data from %s cannot be passed on: %v.", request.path, err)
 		}
-		diags.Append(normalizationWarning(secret.Data)...)
+		diags = append(diags, warnings...)
 	}
-	return l, append(diags, result.Set(ctx, &block)...)
+	return l, diags
 }
 
-// openHint says what to do about a denied Open.
-func openHint(server vaultServer, request vaultRequest, err error) string {
-	switch {
-	case !hasStatus(err, http.StatusForbidden):
-		return ""
-	case *server.Token == "":
-		return "\n\nNo token was sent. Set VAULT_TOKEN or token, or run vault login."
-	case tokenIsGone(err):
-		return "\n\nThe token has expired, has been revoked, or is another server's."
-	case request.body == nil:
-		return policyHint(request.path, "read")
+// hold makes the lease for an answer to a request that was sent with token.
+func (v *vaultType) hold(b *block, args vaultArguments, token string, answer *vaultAnswer) (l *vaultLease, diags diagnostics) {
+	l = &vaultLease{Server: args.server, Token: token}
+	grant, isRead := answer.vaultGrant, args.request.body == nil
+	switch auth := answer.Auth; {
+	case auth != nil && auth.Token != "":
+		b.values["client_token"] = cty.StringVal(auth.Token)
+		l.Bound, grant = !auth.Orphan && !args.request.isLogin(), auth.vaultGrant
+		// A renewal would spend a use that the job may be counting on.
+		grant.Renewable = grant.Renewable && auth.Uses == 0
+		facts := tokenFacts{Known: true, Visible: slices.Contains(auth.Policies, "default"), Uses: auth.Uses}
+		switch {
+		case auth.Token == token: // A path such as auth/token/renew-self gives back the user's own.
+			l.Bound, grant = true, vaultGrant{}
+		case args.request.body["token"] == auth.Token: // So does auth/token/renew.
+			l.Bound, grant.Renewable = false, false
+		case strings.HasPrefix(auth.Token, "hvb.") || strings.HasPrefix(auth.Token, "b."):
+			grant.Renewable = false
+			diags = warningf("Token cannot be revoked", "Vault gave a batch token, which works until it expires. Set the role's token_type to service.")
+		default:
+			l.Held = &heldToken{Token: auth.Token, Facts: facts}
+			v.session(l.Server, auth.Token, facts) // for the blocks that use it
+		}
+	case answer.LeaseID != "":
+		b.values["lease_id"] = cty.StringVal(answer.LeaseID)
+		l.LeaseID, l.Asked, l.Bound = answer.LeaseID, answer.sent, true
+	default:
+		l.scheduleWithoutLease(answer, isRead && !args.request.isUnwrap(), args.refresh)
+		return l, nil
 	}
-	return policyHint(request.path, "update")
+	l.Seconds = grant.Seconds
+	if grant.Seconds > 0 { // Zero means that it never expires.
+		l.Term = newTerm(answer.sent, grant.ttl(), grant.Renewable)
+	}
+	return l, diags
 }
 
-func policyHint(location, capability string) string {
-	return fmt.Sprintf("\n\nThe token needs a policy with this line:\n\n  path %q { capabilities = [%q] }", location, capability)
+// startTending begins to look after the token that opened the lease at that time.
+func (v *vaultType) startTending(ctx context.Context, l *vaultLease, opened time.Time) diagnostics {
+	if facts := v.session(l.Server, l.Token, tokenFacts{}).facts(); !l.Bound && (!facts.Known || facts.Proxied) {
+		l.TendAt = time.Now().Add(lookDelay)
+		return nil
+	}
+	// After a failure that may pass, a renewal tries again.
+	if err := v.tend(ctx, l, opened.Add(-lookDelay)); l.Bound && errors.Is(err, errTokenEnded) {
+		return errorf(noSecret, "The token ended as soon as it had obtained the lease, which ended with it. %s", usesHint)
+	}
+	return nil
 }
 
-// isSet reports whether an argument has a value that is known.
-func isSet(v types.String) bool { return !v.IsNull() && !v.IsUnknown() }
+// adopt takes on a lease that was unwrapped. It belongs to the token that first
+// asked for it, and the wrapping token is spent.
+func (v *vaultType) adopt(ctx context.Context, l *vaultLease, unwrap vaultRequest) diagnostics {
+	l.Bound = false
+	if wrapping, _ := unwrap.body["token"].(string); wrapping == "" || wrapping == l.Token {
+		spent := l.Token
+		l.Token, _ = v.token(ctx, l.Server, nil) // Without one, the renewal below says what to do.
+		if l.Token == spent {
+			l.Token = ""
+		}
+	}
+	if l.LeaseID != "" {
+		l.TendAt = time.Now().Add(lookDelay)
+	}
+	if l.Term.RenewAt.IsZero() {
+		return nil
+	}
+	// The answer has the TTL from when it was wrapped, and only a renewal tells what is left.
+	failure := v.extend(ctx, l)
+	if !failure.hasErrors() {
+		return failure
+	}
+	if isFinal(failure[0]) {
+		return errorf(noSecret, "The lease that was unwrapped has ended already.")
+	}
+	return warningf("The unwrapped lease could not be renewed", "%s", failure[0].GetDetail())
+}

@@ -11,9 +11,7 @@ import (
 
 	"github.com/tflease/tflease/internal/cli/check"
 	"github.com/tflease/tflease/internal/cli/child"
-	"github.com/tflease/tflease/internal/host/guardian"
-	"github.com/tflease/tflease/internal/host/proc"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 )
 
 // exitFault is the exit status of a check that found a fault.
@@ -34,11 +32,11 @@ func Check(opts Options, addr string, args []string) int {
 		if _, ok := s.findCommand(args); !ok {
 			return s.exit()
 		}
-		o.Command = func(ctx context.Context, values []engine.Value) (int, error) { return s.runOnce(ctx, args, values) }
+		o.Command = func(ctx context.Context, values []run.Value) (int, error) { return s.runOnce(ctx, args, values) }
 	}
 	return s.withEngine(func() {
 		var faults int
-		if s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
+		if s.prepareFiles() && s.step(context.Background(), func(ctx context.Context) (diags hcl.Diagnostics) {
 			faults, diags = check.Run(ctx, s.engine, o)
 			return diags
 		}) && faults > 0 {
@@ -49,27 +47,23 @@ func Check(opts Options, addr string, args []string) int {
 
 // runOnce runs a command with values and no input, and returns its exit status.
 // Its output goes to stderr, because stdout has the report.
-func (s *session) runOnce(ctx context.Context, args []string, values []engine.Value) (int, error) {
-	settings, ok := s.encode(values)
-	rest, env, diags := s.prepare(args[1:], settings)
-	if !ok || !s.report(diags) {
-		return 0, errors.New("the values cannot be given to the command")
+func (s *session) runOnce(ctx context.Context, args []string, values []run.Value) (int, error) {
+	unusable := errors.New("the values cannot be given to the command")
+	settings, diags := s.opts.encode(values)
+	if !s.report(diags) {
+		return 0, unusable
+	}
+	paths, diags := s.writeFiles(settings)
+	if !s.report(diags) {
+		return 0, unusable
+	}
+	rest, env, diags := s.invocation(args[1:], settings, paths)
+	if !s.report(diags) {
+		return 0, unusable
 	}
 	cmd := exec.Command(args[0], rest...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, os.Stderr, os.Stderr
-	marker, release, err := guardian.StartCommand(cmd, s.opts.KillAfter)
-	if err != nil {
-		return 0, err
-	}
-	defer release()
-	job := proc.Job{Root: proc.Identify(cmd.Process.Pid), Marker: marker}
-	ended := background(func() { err = cmd.Wait() })
-	select {
-	case <-ended:
-	case <-ctx.Done():
-		s.noteSurvivors(job.End(s.opts.KillAfter))
-		return 0, ctx.Err()
-	}
+	err := s.runToEnd(ctx, cmd)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.ExitCode(), nil
 	}

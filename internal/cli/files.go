@@ -8,9 +8,15 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/internal/cli/environ"
-	"github.com/tflease/tflease/internal/lang/engine"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/run"
 )
+
+// prepareFiles finds out, before anything is opened, whether files can be written.
+func (s *session) prepareFiles() bool {
+	err := s.folder.Prepare()
+	return err == nil || s.report(errorf("Cannot write the files", "%v.", err))
+}
 
 func (s *session) writeFiles(settings environ.Settings) (paths map[string]string, diags hcl.Diagnostics) {
 	paths, err := s.folder.Write(settings)
@@ -18,6 +24,10 @@ func (s *session) writeFiles(settings environ.Settings) (paths map[string]string
 		return nil, diag.Errorf(nil, "Cannot write the file", "Could not write %v.", err)
 	}
 	return paths, nil
+}
+
+func (o *Options) hasFiles() bool {
+	return slices.ContainsFunc(o.Request.Exports, func(x run.Export) bool { return x.File })
 }
 
 // placeholder is what stands for the path of a -file under -file-args.
@@ -31,7 +41,7 @@ func mentions(args []string, name string) bool {
 // the command's arguments.
 func (o *Options) checkFileFlags(args []string) hcl.Diagnostics {
 	for _, name := range slices.Sorted(maps.Keys(o.FileNames)) {
-		if !slices.ContainsFunc(o.Request.Exports, func(x engine.Export) bool { return x.File && x.Name == name }) {
+		if !slices.ContainsFunc(o.Request.Exports, func(x run.Export) bool { return x.File && x.Name == name }) {
 			return diag.Errorf(nil, "Invalid -file-name argument", "There is no -file %s=EXPR for it to name.", name)
 		}
 	}

@@ -2,154 +2,268 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
-	"os/exec"
+	"slices"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
-	"github.com/tflease/tflease/internal/cli/child"
+	"github.com/tflease/tflease/addrs"
+	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/cli/control"
 	"github.com/tflease/tflease/internal/cli/environ"
-	"github.com/tflease/tflease/internal/host/guardian"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 )
 
-// A job is the user's command, through all of its restarts.
+// A job is what run and hold share. It opens the leases, follows their values
+// through each replacement, closes old generations once nobody needs them, and
+// answers on the control socket.
+//
+// How the values reach their user differs. Each command waits in awaitUpdate,
+// passes the update on in its own way, and calls delivered or undelivered.
 type job struct {
 	*session
-	command child.Command
-	args    []string // after the command's name
+	holder  bool
+	command []string // with its arguments; a holder may have none
 
-	// updates has the values of each replacement, and is nil without -on-replace.
-	updates chan update
+	life     context.Context // ends when the values are no longer wanted
+	end      context.CancelFunc
+	owner    control.Owner   // how clients know this process
+	server   *control.Server // nil if there is no socket
+	finished chan struct{}   // closed when the session has closed its leases
+	released atomic.Bool     // a client has asked for the end
+	detached atomic.Bool     // nobody reads the log any more
+	endings  endings
+
+	mu      sync.Mutex
+	changed *sync.Cond // tells of every change to the fields below
+
+	latest  *update // nil until the leases are open
+	written *update // what the files hold
+	inUse   *update // what the user was last given
+	started *update // what the environment of run's command holds
+	delivery
+	retirement
 }
 
-// An update is a set of values for the command.
+// An update is a set of values that differs from the one before.
 type update struct {
+	version  int // counts from 0
 	settings environ.Settings
-	// release closes the leases that these values replace. It is nil for the first.
-	release func(context.Context) hcl.Diagnostics
+	targets  []cty.Value // of the -target instances
+	secrets  func() []string
+
+	// oldExpiry is when the leases that it replaces expire; zero if unknown.
+	oldExpiry time.Time
+	// These two are guarded by job.mu.
+	generations run.Generations
+	paths       map[string]string // of its files, by variable
 }
 
-// run returns when the command has ended for the last time.
-func (j *job) run(values []engine.Value) {
-	if j.opts.Mask && !j.startMasking() {
-		return
-	}
-	settings, ok := j.encode(values)
-	if !ok {
-		return
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if j.opts.Request.Replace {
-		j.updates = make(chan update)
-		j.tasks.Go(func() { j.fetchUpdates(ctx) })
-	}
-	// Our lines come before the command's.
-	if i := j.flush(); i != nil {
-		j.interrupted(i)
-		return
-	}
+func (u *update) equal(other *update) bool {
+	return u.settings.Equal(other.settings) && slices.EqualFunc(u.targets, other.targets, cty.Value.RawEquals)
+}
 
-	for next := (&update{settings: settings}); next != nil; {
-		process := j.start(next.settings)
-		if process == nil {
+// isFrom reports whether u, which may be nil, has the values of that generation.
+// It is called with job.mu held.
+func (u *update) isFrom(addr addrs.AbsResourceInstance, generation int) bool {
+	return u != nil && u.generations.Newest(addr) == generation
+}
+
+func newJob(s *session, command []string) *job {
+	j := &job{session: s, command: command, finished: make(chan struct{})}
+	j.life, j.end = context.WithCancel(context.Background())
+	j.changed = sync.NewCond(&j.mu)
+	j.borrowers, j.rotating = map[*borrower]bool{}, map[addrs.AbsResourceInstance]bool{}
+	s.observer = j.observe
+	return j
+}
+
+// carryOut opens the leases, calls use, closes them, and returns the exit status.
+func (j *job) carryOut(use func()) int {
+	j.useEngine(func() {
+		defer j.endings.stop()
+		defer j.end()
+		if j.listen() && j.prepareFiles() && j.open() {
+			use()
+		}
+	})
+	j.leaveNote() // before the socket goes, so that a client finds one or the other
+	close(j.finished)
+	if j.server != nil {
+		if err := j.server.Close(); err != nil {
+			j.out.Notice("Could not remove the control socket: %v", err)
+		}
+	}
+	return j.exit()
+}
+
+// listen opens the control socket. A run that has no name can do without.
+func (j *job) listen() bool {
+	owner := control.Owner{PID: os.Getpid(), Holder: j.holder, Dir: control.Canonical(j.opts.Request.Dir), Name: j.opts.Name}
+	var err error
+	j.owner = owner
+	j.server, err = control.Listen(owner, j.serve)
+	switch {
+	case owner.Name == "" && (!j.holder || errors.Is(err, errors.ErrUnsupported)):
+		return true
+	case err != nil:
+		return j.report(errorf("Cannot open the control socket", "%v.", err))
+	}
+	// Of two that start together, the later to listen is sure to see the other.
+	rival := func(o control.Owner) bool { return owner.Name != "" && o.Name == owner.Name && o.PID != owner.PID }
+	others, _ := control.List(rival) // without a list, a client cannot be misled either
+	for _, other := range others {
+		if rival(other) {
+			return j.report(errorf("Name in use", "Process %d has -name=%s already, for the configuration in %s.", other.PID, other.Name, other.Dir))
+		}
+	}
+	return true
+}
+
+// replaces reports whether a lease with these uses gets a successor.
+func (j *job) replaces(uses run.Uses) bool {
+	if j.opts.OnReplace == FollowFiles && !j.holder {
+		return !uses.Variable && !uses.Target
+	}
+	return j.opts.OnReplace != Never
+}
+
+func (j *job) open() bool {
+	j.engine.EnableReplacement(j.replaces)
+	var values []run.Value
+	if !j.step(j.life, func(ctx context.Context) (diags hcl.Diagnostics) {
+		values, diags = j.engine.Open(ctx)
+		if j.released.Load() && len(diags.Errs()) == 1 {
+			return asWarnings(diags) // of the interruption, which was asked for
+		}
+		return diags
+	}) || j.released.Load() {
+		return false
+	}
+	if j.opts.Mask && !j.startMasking() {
+		return false
+	}
+	first, diags := j.newUpdate(values)
+	if !j.report(append(diags, checkSpreads(values)...)) {
+		return false
+	}
+	j.mask(first)
+	first.generations = j.engine.GenerationsSoFar()
+	j.change(func() { j.latest = first })
+	j.tasks.Go(j.followReplacements)
+	j.tasks.Go(j.closeOldGenerations)
+	return true
+}
+
+func (j *job) newUpdate(values []run.Value) (*update, hcl.Diagnostics) {
+	settings, diags := j.opts.encode(values)
+	return &update{
+		settings: settings, targets: j.engine.TargetValues(),
+		secrets: sync.OnceValue(func() []string { return secretTexts(values, settings, j.engine.Secrets()) }),
+	}, diags
+}
+
+// mask has u's secrets masked from now on. It repeats those that the command was
+// started with, which the masker would forget in time and the command does not.
+func (j *job) mask(u *update) {
+	if j.masked == nil {
+		return
+	}
+	j.mu.Lock()
+	started := j.started
+	j.mu.Unlock()
+	texts := u.secrets()
+	if started != nil {
+		texts = slices.Concat(started.secrets(), texts)
+	}
+	j.masked.masker.Set(texts)
+}
+
+// followReplacements takes in each replacement until the job ends. If its values
+// cannot be used, the user keeps the old ones.
+func (j *job) followReplacements() {
+	for {
+		replacement, diags := j.engine.NextValues(j.life)
+		if j.life.Err() != nil || replacement == nil && !diags.HasErrors() {
 			return
 		}
-		j.releaseAfter(ctx, 0, *next)
-		next = j.wait(ctx, process, next.settings)
+		var u *update
+		if !diags.HasErrors() {
+			var more hcl.Diagnostics
+			u, more = j.newUpdate(replacement.Values)
+			diags = append(diags, more...)
+		}
+		j.report(asWarnings(diags))
+		if diags.HasErrors() {
+			j.change(func() { j.setObstacle(diags) })
+		} else {
+			j.takeIn(u, replacement)
+		}
 	}
 }
 
-// encode turns values into text, and has their secrets masked from now on.
-func (s *session) encode(values []engine.Value) (environ.Settings, bool) {
-	converted := make([]environ.Value, len(values))
-	for i, v := range values {
-		converted[i] = environ.Value(v)
-	}
-	settings, diags := environ.Encode(converted)
-	if s.masked != nil {
-		s.masked.masker.Set(secretTexts(values, settings, s.engine.Secrets()))
-	}
-	return settings, s.report(diags)
-}
-
-// prepare writes the command's files, and returns its arguments and environment.
-func (s *session) prepare(args []string, settings environ.Settings) (_, env []string, diags hcl.Diagnostics) {
-	paths, diags := s.writeFiles(settings)
-	if !diags.HasErrors() && s.opts.FileArgs {
-		args, diags = s.opts.withPaths(args, paths)
-	}
-	return args, settings.Environment(environ.Without(os.Environ(), s.opts.Unset), paths), diags
-}
-
-// start starts the command, or reports why not and returns nil.
-func (j *job) start(settings environ.Settings) *child.Process {
-	j.status = child.Status{} // that of a run which was stopped for this one does not count
-	args, env, diags := j.prepare(j.args, settings)
-	if !j.report(diags) {
-		return nil
-	}
-	if j.losses.happened() {
-		j.report(failure("Command not started", "A lease was lost before the command could start, and -on-lost=stop is set."))
-		return nil
-	}
-	launch := child.Launch{Env: env, Handles: j.opts.ReplaceSignal, Guard: func(cmd *exec.Cmd) (string, func(), error) {
-		return guardian.StartCommand(cmd, j.opts.KillAfter)
-	}}
-	if j.masked != nil {
-		launch.Stdout, launch.Stderr = j.masked.stdout, j.masked.stderr
-	}
-	process, err := j.signals.Start(j.command.WithArgs(args), launch)
-	if err != nil {
-		j.notStarted(err)
-	}
-	return process
-}
-
-// wait waits for a command that was started with settings. It returns the update
-// to start it again with, or nil if the job is over.
-func (j *job) wait(ctx context.Context, process *child.Process, settings environ.Settings) *update {
-	r := &supervisor{
-		job: j, started: settings, warned: map[string]bool{},
-		send: make(chan syscall.Signal, 1), terminate: make(chan struct{}), ended: make(chan struct{}),
-	}
-	r.stop = sync.OnceFunc(func() { close(r.terminate) })
-	supervised := background(func() { r.supervise(ctx) })
-
-	// A command may still be obeying an interrupt that came shortly before its stop.
-	var since time.Time
-	var err error
-	j.out.Running(true)
-	j.status, err = process.Wait(child.Control{
-		Send: r.send, Terminate: r.terminate, KillAfter: j.opts.KillAfter, Suspending: j.out.Suspending,
-		Terminating: func() {
-			since = time.Now().Add(-j.opts.KillAfter)
-			switch {
-			case j.losses.happened():
-				j.out.Notice("Stopping the command because a lease was lost")
-			case j.signals.Interrupted(since):
-				j.out.Notice("Stopping the command because a lease was replaced; it was interrupted, so it is not started again")
-			default:
-				j.out.Restarting()
-			}
-			j.out.FlushBriefly() // The reason comes before the command's last words.
-		},
+// takeIn makes u the latest update, unless it would tell the user nothing new.
+func (j *job) takeIn(u *update, replacement *run.Replacement) {
+	j.mask(u)
+	u.oldExpiry, u.generations = replacement.ExpiresAt, replacement.Generations
+	j.change(func() {
+		if u.equal(j.latest) {
+			j.latest.generations = u.generations
+		} else {
+			u.version = j.latest.version + 1
+			j.latest = u
+			j.retryNow()
+		}
+		j.addOldWave(replacement)
+		if j.inUse == j.latest {
+			j.setInUse(j.latest)
+		}
 	})
-	j.out.Running(false)
-	j.noteSurvivors(process.Survivors())
-	close(r.ended)
-	<-supervised
+}
 
-	if err != nil {
-		j.report(failure("Cannot wait for the command", err.Error()))
-		return nil
+// observe hears each of the tracker's events.
+func (j *job) observe(e ephemeral.Event) {
+	if j.life.Err() != nil || e.Kind == ephemeral.EventDropped {
+		return
 	}
-	if !process.Terminated() || j.losses.happened() || j.signals.Interrupted(since) {
-		return nil
+	replaced := j.replaces(j.engine.Uses(e.Addr))
+	if j.losses.observe(e, replaced) {
+		j.change(func() { j.generationRevived(e.Addr, e.Generation) })
 	}
-	return r.next
+	if !replaced {
+		j.endings.observe(e, j.warnOfEnd)
+	}
+	if e.Kind == ephemeral.EventLost || e.Kind == ephemeral.EventClosing && e.Old {
+		j.change(func() { j.generationEnded(e.Addr, e.Generation) })
+	}
+}
+
+// change runs f with j.mu held, and wakes all who wait.
+func (j *job) change(f func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f()
+	j.changed.Broadcast()
+}
+
+// await waits until ready, which runs with j.mu held, returns true. It returns
+// false if ctx or the job ends first.
+func (j *job) await(ctx context.Context, ready func() bool) bool {
+	wake := func() { j.change(func() {}) }
+	defer context.AfterFunc(ctx, wake)()
+	defer context.AfterFunc(j.life, wake)()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for ctx.Err() == nil && j.life.Err() == nil {
+		if ready() {
+			return true
+		}
+		j.changed.Wait()
+	}
+	return false
 }

@@ -7,61 +7,58 @@ import (
 	"github.com/tflease/tflease/ephemeral"
 )
 
-// losses decides when -on-lost=stop stops the command. Under -on-replace, a lost
-// lease counts only once an attempt to replace it has failed too, or if the command
-// could not be given its successor.
+// losses decides when -on-lost=stop ends the job. A lost lease that can be
+// replaced counts only once an attempt to replace it has failed too.
 type losses struct {
-	done      chan struct{} // closed when the command must stop; nil without -on-lost=stop
-	once      sync.Once
-	replacing bool
+	done chan struct{} // closed when the job must end; nil without -on-lost=stop
+	once sync.Once
 
-	mu               sync.Mutex
-	lost, unreplaced map[addrs.AbsResourceInstance]bool
-	outdated         map[addrs.AbsResourceInstance]bool // replaced since the last update
-	updateFailed     bool
+	troubles map[addrs.AbsResourceInstance]trouble // the observer's alone
+}
+
+// A trouble is what has gone wrong with an instance.
+type trouble struct {
+	lost    bool
+	failed  bool // an attempt to replace it has, since it was last known to be live
+	refused bool // the latest attempt has failed, and none follows
 }
 
 func newLosses(opts Options) *losses {
-	l := &losses{
-		replacing: opts.Request.Replace,
-		lost:      map[addrs.AbsResourceInstance]bool{}, unreplaced: map[addrs.AbsResourceInstance]bool{},
-		outdated: map[addrs.AbsResourceInstance]bool{},
-	}
+	l := &losses{troubles: map[addrs.AbsResourceInstance]trouble{}}
 	if opts.StopOnLost {
 		l.done = make(chan struct{})
 	}
 	return l
 }
 
-func (l *losses) observe(e ephemeral.Event) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case e.Old:
-		if l.updateFailed && l.outdated[e.Addr] && (e.Kind == ephemeral.EventLost || e.Kind == ephemeral.EventClosing) {
-			l.record()
-		}
-	case e.Kind == ephemeral.EventLost:
-		l.lost[e.Addr] = true
-	case e.Kind == ephemeral.EventReplaceRetrying:
-		l.unreplaced[e.Addr] = true
-	case e.Kind == ephemeral.EventReplaced:
-		delete(l.lost, e.Addr)
-		delete(l.unreplaced, e.Addr)
-		l.outdated[e.Addr] = true
+// observe reports whether e has brought a lost lease back with no successor, as
+// happens when opening it again gives the same value.
+func (l *losses) observe(e ephemeral.Event, replaceable bool) (revived bool) {
+	if e.Old {
+		return false
 	}
-	if l.lost[e.Addr] && (!l.replacing || l.unreplaced[e.Addr]) {
+	t := l.troubles[e.Addr]
+	switch e.Kind {
+	case ephemeral.EventLost:
+		t.lost = true
+	case ephemeral.EventReplacing:
+		t.refused = false
+	case ephemeral.EventReplaceRetrying:
+		t.failed, t.refused = true, e.RenewAt.IsZero()
+	case ephemeral.EventRenewed:
+		revived, t = t.lost, trouble{refused: t.refused}
+	case ephemeral.EventReplaced:
+		t = trouble{}
+	}
+	if t == (trouble{}) {
+		delete(l.troubles, e.Addr)
+	} else {
+		l.troubles[e.Addr] = t
+	}
+	if t.lost && (!replaceable || t.failed || t.refused) {
 		l.record()
 	}
-}
-
-// updated says whether the command could be given the newest values.
-func (l *losses) updated(ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.updateFailed = !ok; ok {
-		clear(l.outdated)
-	}
+	return revived
 }
 
 func (l *losses) record() {

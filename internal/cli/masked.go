@@ -15,8 +15,9 @@ import (
 	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/cli/mask"
 	"github.com/tflease/tflease/internal/cli/report"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/leaf/redact"
+	"github.com/tflease/tflease/internal/run"
 )
 
 const (
@@ -79,10 +80,16 @@ func (s *session) maskStream(dst *os.File, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	// If this process is killed, the command's shutdown handler must still be able to write.
+	release, err := guardian.Drain(r)
+	if err != nil {
+		return nil, errors.Join(err, r.Close(), w.Close())
+	}
 	p := &pipe{r: r, w: w}
 	s.masked.pipes = append(s.masked.pipes, p)
 	s.masked.copies.Go(func() {
 		err := s.masked.masker.Copy(dst, p)
+		release()
 		_ = r.Close() // If dst has failed, the command's next write gets SIGPIPE.
 		switch {
 		case err != nil && !errors.Is(err, syscall.EPIPE):
@@ -154,11 +161,12 @@ func (p *pipe) Read(b []byte) (int, error) {
 
 // secretTexts returns what to mask, in every form: the secret parts of values,
 // and the secrets of the run that they may have been made from.
-func secretTexts(values []engine.Value, settings environ.Settings, run *redact.Secrets) []string {
+func secretTexts(values []run.Value, settings environ.Settings, run *redact.Secrets) []string {
 	var secrets redact.Secrets
 	for _, v := range values {
 		secrets.Add(v.Value, cty.NilVal)
 	}
+	secrets.AddText(settings.Decoded()...)
 	var distinct []string
 	given := strings.Join(settings.Texts(), "\x00")
 	for _, text := range run.Texts() {

@@ -1,45 +1,59 @@
 package cli
 
 import (
+	"io/fs"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/builtin"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/cli/environ"
+	"github.com/tflease/tflease/internal/cli/report"
+	"github.com/tflease/tflease/internal/run"
 	"github.com/tflease/tflease/provider"
 )
 
-// outageLimit is how long the renewal of a lease with no known expiry is retried.
-const outageLimit = 5 * time.Minute
+// OnReplace says which leases a run replaces, and how its command learns of that.
+type OnReplace int
+
+// The choices of -on-replace.
+const (
+	FollowFiles OnReplace = iota // those that reach the command only through files, which are rewritten
+	Never
+	Rewrite // all; the files are rewritten, and Options.ReplaceSignal is sent if it is not 0
+	Restart // all; the command is started again
+)
 
 // Options are what the command line says.
 type Options struct {
 	// Request lacks what this package supplies: the environment, the hooks, the
 	// built-in provider and the options of the tracker and the providers.
-	Request engine.Request
+	Request run.Request
 
 	JSON, Quiet, NoColor bool
 
 	FileNames map[string]string // base names of files, by variable
+	FileDir   string            // empty for a private folder
+	FileMode  fs.FileMode       // 0 for private
+	FileOwner *environ.Owner    // nil for this user
 	FileArgs  bool              // {{NAME}} among the command's arguments is a file's path
 	Unset     []string          // globs of inherited variables that the command does not get
 	Mask      bool
 
-	Retries      int
-	RetriesGiven bool
-	StopOnLost   bool
-	KillAfter    time.Duration
+	Name   string        // by which clients find a hold or a run
+	Detach bool          // a hold goes on in the background
+	For    time.Duration // after which a hold ends; zero for never
 
-	// If Request.Replace is set, new values restart the command, or are written
-	// to its files and announced by ReplaceSignal, if that is not 0.
-	Restart       bool
+	StopOnLost bool
+	KillAfter  time.Duration
+
+	OnReplace     OnReplace
 	ReplaceSignal syscall.Signal
-	Drain         time.Duration
+	Drain         time.Duration // zero leaves it to job.drainTime
 
-	CloseRetries     int
-	CloseParallelism int
+	Retries, CloseRetries *int // caps; with nil, only time limits them
+	CloseParallelism      int
 
 	StartTimeout    time.Duration
 	CallTimeout     time.Duration
@@ -51,42 +65,40 @@ type Options struct {
 	Seed uint64 // of check's schedules
 }
 
-func (o *Options) trackerOptions() []ephemeral.Option {
-	outage := outageLimit
-	if o.RetriesGiven || o.StopOnLost {
-		outage = -1 // This still slows down a provider that keeps asking for a time in the past.
-	}
-	return []ephemeral.Option{
-		ephemeral.WithOutageRetries(outage),
-		ephemeral.WithRetries(o.Retries),
-		ephemeral.WithRenewTimeout(o.RenewTimeout),
-		// Close should have the private data that a Renew in flight returns.
-		ephemeral.WithRenewGrace(o.CloseTimeout / 2),
-		ephemeral.WithCloseTimeout(o.CloseTimeout),
-		ephemeral.WithCloseRetries(o.CloseRetries),
-		ephemeral.WithCloseConcurrency(o.CloseParallelism),
-		ephemeral.WithShutdownTimeout(o.ShutdownTimeout),
-		// The job releases old leases before this, unless it cannot use the new values.
-		ephemeral.WithDrainTimeout(max(o.Drain, o.KillAfter) + time.Minute),
-	}
+func (o *Options) reportOptions(stream *os.File) report.Options {
+	terminal, color := report.Detect(stream)
+	return report.Options{JSON: o.JSON, Quiet: o.Quiet, Terminal: terminal, Color: color && !o.NoColor}
 }
 
+func (o *Options) trackerOptions() []ephemeral.Option {
+	opts := []ephemeral.Option{
+		ephemeral.WithRenewTimeout(o.RenewTimeout),
+		ephemeral.WithCloseTimeout(o.CloseTimeout),
+		ephemeral.WithCloseConcurrency(o.CloseParallelism),
+		ephemeral.WithShutdownTimeout(o.ShutdownTimeout),
+		// Only the job knows when an old generation is no longer in use.
+		ephemeral.WithDrainTimeout(100 * 365 * 24 * time.Hour),
+	}
+	if o.Retries != nil {
+		opts = append(opts, ephemeral.WithRetries(*o.Retries))
+	}
+	if o.CloseRetries != nil {
+		opts = append(opts, ephemeral.WithCloseRetries(*o.CloseRetries))
+	}
+	return opts
+}
+
+// providerOptions leaves out the limits on closing, which providers take from the tracker.
 func (o *Options) providerOptions() []provider.Option {
 	return []provider.Option{
 		provider.WithStartTimeout(o.StartTimeout),
 		provider.WithCallTimeout(o.CallTimeout),
-		provider.WithCloseTimeout(o.CloseTimeout),
-		provider.WithCloseRetries(o.CloseRetries),
-		provider.WithCloseConcurrency(o.CloseParallelism),
-		provider.WithShutdownTimeout(o.ShutdownTimeout),
 		provider.WithStopTimeout(o.StopTimeout),
-		provider.WithFreshProcess(),
-		provider.WithBackgroundClose(),
 	}
 }
 
 // builtinProvider says how to start this program as the provider named tflease.
-func builtinProvider() engine.Builtin {
+func builtinProvider() run.Builtin {
 	path, _ := os.Executable() // without it the guardian cannot start either, and says so
-	return engine.Builtin{Path: path, Options: []provider.Option{provider.WithEnv(builtin.Env)}}
+	return run.Builtin{Path: path, Options: []provider.Option{provider.WithEnv(builtin.Env)}}
 }

@@ -43,7 +43,7 @@ func Schema(opts Options, typeName string) int {
 // describe returns the text for one of the types that list gives, or for all.
 func (s *session) describe(typeName, providers string, list func(context.Context) ([]report.Type, hcl.Diagnostics)) string {
 	var types []report.Type
-	if !s.step(func(ctx context.Context) (diags hcl.Diagnostics) {
+	if !s.step(context.Background(), func(ctx context.Context) (diags hcl.Diagnostics) {
 		types, diags = list(ctx)
 		return diags
 	}) {
@@ -117,7 +117,8 @@ func typesOf(ctx context.Context, source, path string, opts []provider.Option) (
 	var types []report.Type
 	for _, name := range p.EphemeralResourceTypes() {
 		schema, more := p.EphemeralResourceSchema(name)
-		if diags = append(diags, more...); !more.HasErrors() {
+		diags = append(diags, more...)
+		if !more.HasErrors() {
 			types = append(types, report.Type{Name: name, Provider: source, Schema: schema})
 		}
 	}

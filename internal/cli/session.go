@@ -18,7 +18,7 @@ import (
 	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/cli/report"
 	"github.com/tflease/tflease/internal/host/guardian"
-	"github.com/tflease/tflease/internal/lang/engine"
+	"github.com/tflease/tflease/internal/run"
 	"github.com/tflease/tflease/provider"
 )
 
@@ -31,32 +31,42 @@ const promptGrace = 3 * time.Second
 
 // session is one invocation, from loading the configuration to closing.
 type session struct {
-	opts    Options
-	signals *child.Signals
-	out     *report.Reporter
-	logFile *report.Reporter // nil without TF_LOG_PATH
-	engine  *engine.Engine   // nil until loaded
-	folder  environ.Folder
-	masked  *maskedOutput // nil without -mask
-	losses  *losses
-	tasks   sync.WaitGroup // of replacement; they end once the engine has closed
+	opts     Options
+	signals  *child.Signals
+	out      *report.Reporter
+	logFile  *report.Reporter // nil without TF_LOG_PATH
+	engine   *run.Engine      // nil until loaded
+	folder   environ.Folder
+	masked   *maskedOutput // nil without -mask
+	losses   *losses
+	tasks    sync.WaitGroup        // of a job; they end once the engine has closed
+	observer func(ephemeral.Event) // a job's, or nil
 
 	status    child.Status // the command's, or that of the signal that prevented it
 	failed    atomic.Bool
+	headlines headlines
 	abandoned bool // work is still under way, and the guardian will finish it
 }
 
 // newSession catches signals. Finish with withEngine or exit.
-func newSession(opts Options) *session {
+func newSession(opts Options) *session { return newSessionWith(opts, newReporter(opts)) }
+
+func newSessionWith(opts Options, out *report.Reporter) *session {
 	return &session{
-		opts: opts, signals: child.Catch(), out: newReporter(opts),
-		folder: environ.Folder{BaseNames: opts.FileNames}, losses: newLosses(opts),
+		opts: opts, signals: child.Catch(), out: out,
+		folder: environ.Folder{BaseNames: opts.FileNames, Dir: opts.FileDir, Mode: opts.FileMode, Owner: opts.FileOwner},
+		losses: newLosses(opts),
 	}
 }
 
-// withEngine loads the configuration, calls work, closes all that work opened,
-// and returns the exit status.
+// withEngine calls useEngine, and returns the exit status.
 func (s *session) withEngine(work func()) int {
+	s.useEngine(work)
+	return s.exit()
+}
+
+// useEngine loads the configuration, calls work, and closes all that work opened.
+func (s *session) useEngine(work func()) {
 	release := guardian.Hold() // starts it while the configuration loads
 	if s.load() {
 		work()
@@ -65,7 +75,6 @@ func (s *session) withEngine(work func()) int {
 	if !s.abandoned {
 		release()
 	}
-	return s.exit()
 }
 
 // exit writes out what is left, and returns the exit status.
@@ -92,10 +101,7 @@ func (s *session) exit() int {
 func (s *session) flush() *child.Interrupt { return s.signals.Await(background(s.out.Flush)) }
 
 func newReporter(opts Options) *report.Reporter {
-	terminal, color := report.Detect(os.Stderr)
-	return report.New(os.Stderr, report.Options{
-		JSON: opts.JSON, Quiet: opts.Quiet, Terminal: terminal, Color: color && !opts.NoColor,
-	})
+	return report.New(os.Stderr, opts.reportOptions(os.Stderr))
 }
 
 // Fail reports an error that is found before any command begins, and returns
@@ -120,6 +126,10 @@ func failure(summary, detail string) hcl.Diagnostics {
 	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: detail}}
 }
 
+func errorf(summary, format string, args ...any) hcl.Diagnostics {
+	return failure(summary, fmt.Sprintf(format, args...))
+}
+
 // report shows diags and returns whether they are free of errors. Once the engine
 // is loaded, any goroutine may call it.
 func (s *session) report(diags hcl.Diagnostics) bool {
@@ -129,6 +139,7 @@ func (s *session) report(diags hcl.Diagnostics) bool {
 	}
 	s.out.Diagnostics(diags, src)
 	if diags.HasErrors() {
+		s.headlines.add(diags)
 		s.failed.Store(true)
 	}
 	return !diags.HasErrors()
@@ -149,23 +160,21 @@ func (s *session) scrub(text string) string {
 	return s.engine.Scrub(text)
 }
 
-func (s *session) request() engine.Request {
+func (s *session) request() run.Request {
 	req := s.opts.Request
 	req.Environ = os.Environ()
 	req.PrivateDir = s.folder.Path
 	req.Builtin = builtinProvider()
 	req.Tracker = append(s.opts.trackerOptions(), ephemeral.WithObserver(s.observe))
-	req.Provider = append(s.opts.providerOptions(), provider.WithLogger(s.providerLogger()))
-	req.Hooks = engine.Hooks{
-		NotOpened: s.out.NotOpened,
-		Expanded:  s.out.Expanded,
-		Start:     s.out.Start,
-		Leased:    s.out.Leased,
-		End:       s.out.End,
-		ProviderLost: func(name string, diags hcl.Diagnostics) {
-			s.out.ProviderLost(name, diags)
-			s.losses.record()
-		},
+	req.Provider = append(s.opts.providerOptions(), provider.WithLogger(s.providerLogger()),
+		provider.WithNotices(func(text string) { s.out.Notice("%s", s.scrub(text)) }))
+	req.Hooks = run.Hooks{
+		NotOpened:    s.out.NotOpened,
+		Expanded:     s.out.Expanded,
+		Start:        s.out.Start,
+		Leased:       s.out.Leased,
+		End:          s.out.End,
+		ProviderLost: s.out.ProviderLost,
 	}
 	return req
 }
@@ -173,18 +182,20 @@ func (s *session) request() engine.Request {
 func (s *session) observe(_ context.Context, e ephemeral.Event) {
 	e.Diagnostics = s.engine.ScrubDiagnostics(e.Diagnostics)
 	s.out.Observe(e)
-	s.losses.observe(e)
+	if s.observer != nil {
+		s.observer(e)
+	}
 }
 
 // load may block on a -var-file that is a pipe. Nothing is open yet, so a
 // signal does not wait for it.
 func (s *session) load() bool {
 	var (
-		loaded *engine.Engine
+		loaded *run.Engine
 		diags  hcl.Diagnostics
 	)
 	req := s.request()
-	if i := s.signals.Await(background(func() { loaded, diags = engine.Load(req) })); i != nil {
+	if i := s.signals.Await(background(func() { loaded, diags = run.Load(req) })); i != nil {
 		s.interrupted(i)
 		return false
 	}
@@ -195,8 +206,8 @@ func (s *session) load() bool {
 // step runs a call of the engine, cancels it on a signal and reports what it
 // returns. Only if step returns true has call ended well, so that the caller may
 // go on and read what it stored.
-func (s *session) step(call func(context.Context) hcl.Diagnostics) bool {
-	ctx, cancel := context.WithCancel(context.Background())
+func (s *session) step(ctx context.Context, call func(context.Context) hcl.Diagnostics) bool {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var diags hcl.Diagnostics
 	done := background(func() { diags = call(ctx) })

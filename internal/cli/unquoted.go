@@ -15,7 +15,7 @@ import (
 var (
 	// argumentFile matches the names under which the engine parses the arguments
 	// that give the command a value, and captures the flag and the variable.
-	argumentFile = regexp.MustCompile(`^<(-env-from|-env|-file)(?: (.*))?>$`)
+	argumentFile = regexp.MustCompile(`^<(-env-from|-env|-file-base64|-file)(?: (.*))?>$`)
 	// reference matches what may be the start of a reference, and captures its first name.
 	reference = regexp.MustCompile(`(?:^|[\s(\[{,!])([\w-]+)\.\D`)
 	call      = regexp.MustCompile(`(?:^|[\s(\[{,!])[a-z][a-z0-9_:]*\(`)

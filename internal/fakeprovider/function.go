@@ -49,7 +49,8 @@ func (*server6) CallFunction(ctx context.Context, req *tfprotov6.CallFunctionReq
 	texts := make([]string, len(req.Arguments))
 	for i, arg := range req.Arguments {
 		value, err := arg.Unmarshal(tftypes.String)
-		if err = errors.Join(err, value.As(&texts[i])); err != nil {
+		err = errors.Join(err, value.As(&texts[i]))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -15,8 +15,9 @@ import (
 //
 // The calls "opening", "renew" and "close" are written on arrival, and "open",
 // "renewed" and "closed" on success. There are also "configure", "read",
-// "refused" for a Close that the back end turned away, and "child", which has
-// the ID of a process that the provider started.
+// "refused" for a Close that the back end turned away, "gated" for a call that
+// waits for [OpenGate], and "child", which has the ID of a process that the
+// provider started.
 type Entry struct {
 	Call, Name, Private string
 	PID                 int

@@ -110,13 +110,14 @@ func (o object) failingStep() ephemeraltest.Step {
 
 // A plan is what the configuration of a fake_lease asks for.
 type plan struct {
-	name, result             string
-	onOpen, onRenew, onClose string
-	open                     ephemeraltest.Step
-	script                   ephemeraltest.Script
-	portable                 bool
-	closeFailures            int64
-	expiresAfter             time.Duration
+	name, result               string
+	onOpen, onRenew, onClose   string
+	open                       ephemeraltest.Step
+	script                     ephemeraltest.Script
+	portable                   bool
+	closeFailures              int64
+	expiresAfter, replaceAfter time.Duration
+	leaseID                    string
 }
 
 func (o object) plan() plan {
@@ -132,6 +133,8 @@ func (o object) plan() plan {
 		portable:      o.flag("portable"),
 		closeFailures: o.number("close_failures"),
 		expiresAfter:  o.duration("expires_after"),
+		replaceAfter:  o.duration("replace_after"),
+		leaseID:       o.text("lease_id"),
 	}
 	for i, v := range as[[]tftypes.Value](o.members["renew"]) {
 		p.script.Renew = append(p.script.Renew, o.within(v, o.path.WithAttributeName("renew").WithElementKeyInt(i)).step())

@@ -62,22 +62,24 @@ func leaseSchema() *tfprotov6.SchemaBlock {
 		optional("delay", tftypes.String, "How long the call takes."),
 		optional("outcome", tftypes.String, `"fail", "hang" or "panic". By default the call succeeds.`),
 		optional("message", tftypes.String, "The text of the error or panic."),
+		optional("final", tftypes.Bool, "Marks a failure final. A Renew that succeeds asks for no other."),
 		optional("warning", tftypes.String, "A warning to return."),
 		optional("ignore_context", tftypes.Bool, "Makes a delay or hang outlast the call's cancellation."),
 	}
 	renewStep := append(attributes{
 		optional("rotate", tftypes.Bool, "Returns new private data."),
-		optional("final", tftypes.Bool, "Asks for no further renewal."),
 		optional("renew_after", tftypes.String, "Stands in for the lease's, after this call."),
 	}, step...)
-	const effects = `: "freeze", "exit", "flood", "child", "setsid_child" or "bare_child".`
+	const effects = `: "gate", "freeze", "exit", "catch_sigterm", "flood", "notice", "child", "setsid_child" or "bare_child".`
 	return &tfprotov6.SchemaBlock{
 		Description: "A lease that follows a script.",
 		Attributes: append(echoed(),
 			optional("renew_after", tftypes.String, "The time until each renewal. A negative one is always past."),
 			optional("ttl", tftypes.String, "A renewal that comes later than this fails."),
 			optional("expires_after", tftypes.String, "The expiry to tell tflease, from Open and from each Renew that is not final."),
-			optional("portable", tftypes.Bool, "Lets another process close the lease, at once."),
+			optional("replace_after", tftypes.String, "The time to tell tflease to replace the lease at, from Open."),
+			optional("lease_id", tftypes.String, "The lease ID to tell tflease."),
+			optional("portable", tftypes.Bool, "Lets another process renew and close the lease, with no script."),
 			optional("close_failures", tftypes.Number, "How many Close calls get a 503 before one is let through."),
 			optional("result", tftypes.String, `A bad answer to Open: "null", "unknown", "wrong_type", "garbage", "changed" or "deferred".`),
 			optional("on_open", tftypes.String, "What the process does on Open"+effects),

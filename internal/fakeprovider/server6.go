@@ -12,6 +12,7 @@ import (
 
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/ephemeraltest"
+	"github.com/tflease/tflease/internal/host/wire"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -144,9 +145,7 @@ func (s *server6) OpenEphemeralResource(ctx context.Context, req *tfprotov6.Open
 		return response, nil
 	}
 	s.leases.Store(leaseID(reg.Private), &servedLease{plan: plan, impl: reg.Impl})
-	if plan.expiresAfter != 0 {
-		response.Private = expiring{Within: reg.Private, ExpiresAt: expiryIn(plan.expiresAfter)}.encode()
-	}
+	response.Private = wrap(reg.Private, plan).encode()
 	if req.TypeName == "fake_lease" {
 		s.echo(config, plan.name)
 		config.set("id", leaseID(reg.Private))
@@ -176,20 +175,24 @@ func (s *server6) OpenEphemeralResource(ctx context.Context, req *tfprotov6.Open
 
 // find journals and fails a call whose private data names no lease that this
 // process can serve.
-func (s *server6) find(call string, private []byte) (*servedLease, []*tfprotov6.Diagnostic) {
+func (s *server6) find(call string, wrapped envelope) (*servedLease, []*tfprotov6.Diagnostic) {
+	private := wrapped.Within
 	if l, ok := s.leases.Load(leaseID(private)); ok {
 		return l.(*servedLease), nil
 	}
-	if name, portable := portableName(private); portable && call == "close" {
-		return &servedLease{plan: plan{name: name}, impl: &lease{provider: &s.provider, name: name, instance: ephemeraltest.NewInstance(nil, ephemeraltest.Script{})}}, nil
+	if name, portable := portableName(private); portable {
+		instance := ephemeraltest.NewInstance(nil, ephemeraltest.Script{RenewAfter: wrapped.RenewAfter})
+		return &servedLease{plan: plan{name: name}, impl: &lease{provider: &s.provider, name: name, instance: instance}}, nil
 	}
 	s.provider.record(call, "", private)
-	return nil, diagnostics(failure("No such lease"))
+	unknown := failure("No such lease")
+	unknown[0].Extra = &ephemeral.DiagnosticExtra{Final: true}
+	return nil, diagnostics(unknown)
 }
 
 func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.RenewEphemeralResourceRequest) (*tfprotov6.RenewEphemeralResourceResponse, error) {
 	private := unwrap(req.Private)
-	l, missing := s.find("renew", private.Within)
+	l, missing := s.find("renew", private)
 	if missing != nil {
 		return &tfprotov6.RenewEphemeralResourceResponse{Diagnostics: missing}, nil
 	}
@@ -205,12 +208,12 @@ func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.Ren
 	if next != nil {
 		response.Private, response.RenewAt = next.Private, next.RenewAt
 	}
-	if l.plan.expiresAfter != 0 {
+	if private.needed() {
 		if response.Private != nil {
 			private.Within = response.Private
 		}
 		if !response.RenewAt.IsZero() {
-			private.ExpiresAt = expiryIn(l.plan.expiresAfter)
+			private.ExpiresAt = timeIn(private.ExpiresAfter)
 		}
 		response.Private = private.encode()
 	}
@@ -219,7 +222,7 @@ func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.Ren
 
 func (s *server6) CloseEphemeralResource(ctx context.Context, req *tfprotov6.CloseEphemeralResourceRequest) (*tfprotov6.CloseEphemeralResourceResponse, error) {
 	private := unwrap(req.Private).Within
-	l, missing := s.find("close", private)
+	l, missing := s.find("close", unwrap(req.Private))
 	if missing != nil {
 		return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: missing}, nil
 	}
@@ -246,7 +249,11 @@ func diagnostics(from hcl.Diagnostics) (to []*tfprotov6.Diagnostic) {
 		if d.Severity == hcl.DiagWarning {
 			severity = tfprotov6.DiagnosticSeverityWarning
 		}
-		to = append(to, &tfprotov6.Diagnostic{Severity: severity, Summary: d.Summary, Detail: d.Detail})
+		detail := d.Detail
+		if extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d); ok && extra.Final {
+			detail += "\n" + wire.FinalMark
+		}
+		to = append(to, &tfprotov6.Diagnostic{Severity: severity, Summary: d.Summary, Detail: detail})
 	}
 	return to
 }

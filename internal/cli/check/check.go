@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/internal/lang/engine"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/run"
 )
 
 // Options say how to check, and where to report.
@@ -24,7 +24,7 @@ type Options struct {
 
 	// Command, if set, runs the user's command with the values and returns its
 	// exit status. An error means that it could not be run, or that ctx ended.
-	Command func(ctx context.Context, values []engine.Value) (status int, err error)
+	Command func(ctx context.Context, values []run.Value) (status int, err error)
 
 	Out  io.Writer
 	JSON bool
@@ -33,8 +33,8 @@ type Options struct {
 // A checker is one run of all the trials.
 type checker struct {
 	Options
-	engine *engine.Engine
-	probe  *engine.Probe
+	engine *run.Engine
+	probe  *run.Probe
 	out    *printer
 	totals totals
 
@@ -54,7 +54,7 @@ type totals struct {
 // Run checks the block that e's request names in Probe, and returns how many
 // faults it found. Errors are what kept it from checking. It closes its own
 // leases, also when ctx is cancelled; those that the block needs are e's.
-func Run(ctx context.Context, e *engine.Engine, o Options) (faults int, diags hcl.Diagnostics) {
+func Run(ctx context.Context, e *run.Engine, o Options) (faults int, diags hcl.Diagnostics) {
 	c := &checker{Options: o, engine: e, out: &printer{w: o.Out, json: o.JSON, seed: o.Seed}}
 	c.probe, diags = e.Probe(ctx, func(others int) { c.out.announce(len(schedules), others) })
 	if diags.HasErrors() {

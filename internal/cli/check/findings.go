@@ -12,19 +12,19 @@ import (
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
-// An outcome is how a trial went, or how grave a finding is.
-type outcome string
+// A verdict is how a trial went, or how grave a finding is.
+type verdict string
 
 const (
-	passed  outcome = "ok"
-	skipped outcome = "skipped"
-	warning outcome = "warning"
-	fault   outcome = "fault"
+	passed  verdict = "ok"
+	skipped verdict = "skipped"
+	warning verdict = "warning"
+	fault   verdict = "fault"
 )
 
 // A finding is one thing that was wrong. Its text holds no known secret.
 type finding struct {
-	Severity outcome `json:"severity"`
+	Severity verdict `json:"severity"`
 	Kind     string  `json:"kind"`
 	Summary  string  `json:"summary"`
 	Detail   string  `json:"detail,omitempty"`
@@ -43,13 +43,13 @@ func (r *result) note(text string)   { r.Note = text }
 func (r *result) skip(reason string) { r.skipped, r.Note = true, reason }
 
 // add records a finding, unless the trial has it already.
-func (r *result) add(severity outcome, kind, summary, detail string) {
+func (r *result) add(severity verdict, kind, summary, detail string) {
 	if f := (finding{severity, kind, capitalize(summary), detail}); !slices.Contains(r.Findings, f) {
 		r.Findings = append(r.Findings, f)
 	}
 }
 
-func (r *result) count(severity outcome) (n int) {
+func (r *result) count(severity verdict) (n int) {
 	for _, f := range r.Findings {
 		if f.Severity == severity {
 			n++
@@ -58,7 +58,7 @@ func (r *result) count(severity outcome) (n int) {
 	return n
 }
 
-func (r *result) outcome() outcome {
+func (r *result) verdict() verdict {
 	switch {
 	case r.count(fault) > 0:
 		return fault
@@ -71,7 +71,7 @@ func (r *result) outcome() outcome {
 }
 
 // judge records the diagnostics of a call. Its errors are as grave as onError.
-func (t *trial) judge(call string, diags hcl.Diagnostics, onError outcome) {
+func (t *trial) judge(call string, diags hcl.Diagnostics, onError verdict) {
 	t.findSecrets(call, diags)
 	crash := t.provider.Err()
 	for _, d := range diags {
@@ -139,7 +139,7 @@ func (t *trial) expectWorking(ctx context.Context, after string) {
 	}
 }
 
-func (t *trial) expectDead(ctx context.Context, after string, severity outcome) {
+func (t *trial) expectDead(ctx context.Context, after string, severity verdict) {
 	if status, ran := t.runCommand(ctx); ran && status == 0 {
 		t.add(severity, "still_works", "The lease still works after "+after, "")
 	}

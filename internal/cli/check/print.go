@@ -33,7 +33,7 @@ type event[T any] struct {
 }
 
 // emit writes text, or an event that has message and fields.
-func emit[T any](p *printer, kind string, grade outcome, message, text string, fields T) {
+func emit[T any](p *printer, kind string, grade verdict, message, text string, fields T) {
 	text = report.EscapeLines(text)
 	if p.json {
 		level := "info"
@@ -78,7 +78,8 @@ func (p *printer) terms(opened, renewAt, expiresAt time.Time) {
 		ExpiresIn *float64 `json:"expires_in_seconds,omitempty"`
 	}
 	renews, expires := "is not renewed", "tells no expiry"
-	if fields.Renews = !renewAt.IsZero(); fields.Renews {
+	fields.Renews = !renewAt.IsZero()
+	if fields.Renews {
 		renews, fields.RenewsIn = "renews "+after(opened, renewAt), new(renewAt.Sub(opened).Seconds())
 	}
 	if !expiresAt.IsZero() {
@@ -106,25 +107,26 @@ func after(start, t time.Time) string {
 const maxDetailLines = 8
 
 func (p *printer) trial(r result) {
-	verdict := string(r.outcome())
+	summary := string(r.verdict())
 	if r.Note != "" {
-		verdict += " (" + r.Note + ")"
+		summary += " (" + r.Note + ")"
 	}
-	rows := []string{fmt.Sprintf("%-31s%s", r.title, verdict)}
+	rows := []string{fmt.Sprintf("%-31s%s", r.title, summary)}
 	for _, f := range r.Findings {
 		rows = append(rows, fmt.Sprintf("  %s: %s", capitalize(string(f.Severity)), f.Summary))
 		shown := 0
 		beforeStack, _, _ := strings.Cut(f.Detail, "\ngoroutine ")
 		for line := range strings.Lines(beforeStack) {
-			if line = strings.TrimSpace(line); line != "" && shown < maxDetailLines {
+			line = strings.TrimSpace(line)
+			if line != "" && shown < maxDetailLines {
 				rows, shown = append(rows, "    "+line), shown+1
 			}
 		}
 	}
-	emit(p, "trial", r.outcome(), r.title+": "+verdict, strings.Join(rows, "\n"), struct {
-		Outcome outcome `json:"outcome"`
+	emit(p, "trial", r.verdict(), r.title+": "+summary, strings.Join(rows, "\n"), struct {
+		Verdict verdict `json:"outcome"`
 		result
-	}{r.outcome(), r})
+	}{r.verdict(), r})
 }
 
 func (p *printer) summary(t totals, complete bool) {

@@ -26,14 +26,23 @@ var schedules = []schedule{
 	{id: "fresh_process", title: "Close through a fresh process", steps: (*trial).closeElsewhere},
 }
 
-// longestHeadStart bounds how long a Renew runs before the Close that overlaps it.
-const longestHeadStart = 100 * time.Millisecond
+const (
+	// fewestRenewals is how often the first trial renews at least.
+	fewestRenewals = 5
+	// shortestPause is the least time between renewals that is not "at once".
+	shortestPause = 100 * time.Millisecond
+	// longestHeadStart bounds how long a Renew runs before the Close that overlaps it.
+	longestHeadStart = 100 * time.Millisecond
+	// failingHeadStart takes its place once a Renew has failed. The Close then cancels
+	// the Renew, which must have reached the provider by that time.
+	failingHeadStart = 3 * time.Second
+)
 
 func (t *trial) renewals(ctx context.Context) {
 	t.renews = t.renewalDue
 	t.out.terms(t.openedAt, t.lease.RenewAt, t.lease.ExpiresAt)
 	t.expectWorking(ctx, "Open")
-	done := t.renewUpTo(ctx, 5+t.random.IntN(4))
+	done := t.renewUpTo(ctx, fewestRenewals+t.random.IntN(4))
 	switch {
 	case !t.renews:
 		t.note("not renewed")
@@ -41,6 +50,9 @@ func (t *trial) renewals(ctx context.Context) {
 		t.note(fmt.Sprintf("%s, and then it asked for no more", plural(done, "renewal")))
 	default:
 		t.note(plural(done, "renewal"))
+	}
+	if done >= fewestRenewals && t.hurried == done {
+		t.add(fault, "no_pause", "Renew always asks to be renewed again at once", "Terraform and OpenTofu would call it without a pause.")
 	}
 	if done > 0 {
 		t.expectWorking(ctx, "Renew")
@@ -51,8 +63,11 @@ func (t *trial) renewals(ctx context.Context) {
 func (t *trial) closeAfterOpen(ctx context.Context) { t.closeAndVerify(ctx) }
 
 func (t *trial) closeDuringRenew(ctx context.Context) {
-	share := 0.2 + 0.5*t.random.Float64()
-	headStart := time.Duration(share * float64(min(t.renewTakes, longestHeadStart)))
+	share, longest := 0.2+0.5*t.random.Float64(), longestHeadStart
+	if t.renewFails {
+		longest = failingHeadStart
+	}
+	headStart := time.Duration(share * float64(min(t.renewTakes, longest)))
 
 	renewCtx, cancel := withTimeout(ctx, t.RenewTimeout)
 	defer cancel()
@@ -99,7 +114,8 @@ func (t *trial) closeDuringRenew(ctx context.Context) {
 
 func (t *trial) closeTwice(ctx context.Context) {
 	t.renewUpTo(ctx, t.random.IntN(3))
-	if t.close(ctx, "Close"); !t.closed || t.crashed {
+	t.close(ctx, "Close")
+	if !t.closed || t.crashed {
 		return
 	}
 	const call = "the second Close"

@@ -31,6 +31,7 @@ type trial struct {
 	openedAt   time.Time
 	private    []byte // the latest
 	renewalDue bool   // the last answer asked for a Renew
+	hurried    int    // how many Renews asked for the next at once
 	closed     bool   // some Close has succeeded
 	released   bool   // the Impl's Close has, so that Stop will send no other
 }
@@ -38,7 +39,8 @@ type trial struct {
 // run opens a lease, takes the steps, and leaves neither lease nor process.
 func (t *trial) run(ctx context.Context, steps func(*trial, context.Context)) hcl.Diagnostics {
 	var diags hcl.Diagnostics
-	if t.provider, diags = t.probe.Fresh(ctx); t.abort(diags) {
+	t.provider, diags = t.probe.Fresh(ctx)
+	if t.abort(diags) {
 		return t.errors
 	}
 	if !t.open(ctx) {
@@ -67,7 +69,8 @@ func (t *trial) open(ctx context.Context) bool {
 	var diags hcl.Diagnostics
 	t.processes.noteExisting()
 	sent := time.Now()
-	if t.lease, diags = t.probe.Open(ctx, t.provider); t.abort(diags) {
+	t.lease, diags = t.probe.Open(ctx, t.provider)
+	if t.abort(diags) {
 		return false
 	}
 	t.openedAt = time.Now()
@@ -99,7 +102,8 @@ func (t *trial) renew(ctx context.Context) bool {
 	defer cancel()
 	written, sent := t.processes.written(), time.Now()
 	next, diags := t.lease.Impl.Renew(callCtx, t.renewalRequest())
-	if took := time.Since(sent); t.renewTakes == 0 || took < t.renewTakes {
+	answered := time.Now()
+	if took := answered.Sub(sent); t.renewTakes == 0 || took < t.renewTakes {
 		t.renewTakes = took
 	}
 	t.keepPrivate(next)
@@ -114,6 +118,10 @@ func (t *trial) renew(ctx context.Context) bool {
 	}
 	if len(t.private) > 0 && len(next.Private) == 0 {
 		t.add(fault, "private_dropped", "Renew dropped the private data", "Terraform and OpenTofu would send the next Renew none.")
+	}
+	// A time that had passed before the call is a finding of its own.
+	if !next.RenewAt.Before(sent) && next.RenewAt.Sub(answered) < shortestPause {
+		t.hurried++
 	}
 	t.takeTimes("Renew", sent, next)
 	return true

@@ -77,10 +77,12 @@ type Launch struct {
 	Stdout, Stderr *os.File
 	// Handles, if set, is a signal that the command expects from Control.Send.
 	Handles syscall.Signal
-	// Guard starts cmd so that it is ended if this process dies before release
-	// is called. marker is the entry that it added to cmd's environment.
-	Guard func(cmd *exec.Cmd) (marker string, release func(), err error)
+	Guard   Guard
 }
+
+// A Guard starts cmd so that it is ended if this process dies before release is
+// called. marker is the entry that it added to cmd's environment, if any.
+type Guard func(cmd *exec.Cmd) (marker string, release func(), err error)
 
 // started is a command that is running under guard.
 type started struct {

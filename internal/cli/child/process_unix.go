@@ -86,10 +86,10 @@ func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{signals: s, pid: run.process.Pid, job: run.job, release: run.release, sightings: map[syscall.Signal]*sighting{}}
-	p.catchUp()
 	// Under "stty tostop" a message of ours would stop the job, even while the
 	// command has the terminal for a group of its own. Nothing inherits this now.
 	s.ignore(unix.SIGTTOU)
+	p.catchUp()
 	_ = run.process.Release() // its Wait does not report stops
 	p.tty = openTerminal()
 	return p, nil
@@ -99,7 +99,7 @@ func (s *Signals) Start(c Command, l Launch) (*Process, error) {
 // whatever the witness says, and the command has had no time to install a
 // handler. It is traced all the same, or its sighting would hide a later signal.
 func (p *Process) catchUp() {
-	for len(p.signals.c) > 0 {
+	for range len(p.signals.c) { // and no later one, which the command may have had
 		sig := (<-p.signals.c).(syscall.Signal)
 		_ = unix.Kill(p.pid, sig)
 		p.receive(arrival{sig: sig, at: time.Now(), passed: true})
@@ -304,6 +304,8 @@ func (p *Process) followStop(suspending func()) {
 func (p *Process) resume() {
 	switch {
 	case p.stoppedBy == 0:
+	case p.stoppedBy == unix.SIGTSTP && p.shouldFollowStop() && !p.terminated:
+		// It has, and a further Ctrl-Z has come since.
 	case p.ownGroup() == 0:
 		_ = unix.Kill(p.pid, unix.SIGCONT)
 	default:

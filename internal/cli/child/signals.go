@@ -29,6 +29,7 @@ type Signals struct {
 	// interrupts counts the requests to end that have arrived, in any phase.
 	interrupts    int
 	lastInterrupt time.Time
+	lastHangup    time.Time
 	sawSIGINT     bool
 	sawSIGTERM    bool
 	// ignoring lists the signals that this process has chosen to ignore.
@@ -76,6 +77,9 @@ func (s *Signals) notify(sigs ...syscall.Signal) {
 func (s *Signals) Interrupted(since time.Time) bool {
 	return s.sawSIGTERM || s.interrupts > 0 && !s.lastInterrupt.Before(since)
 }
+
+// HungUp reports whether SIGHUP has arrived since the given time.
+func (s *Signals) HungUp(since time.Time) bool { return s.lastHangup.After(since) }
 
 // Interrupt is a signal that asks the process to end.
 type Interrupt struct {
@@ -150,6 +154,9 @@ func (s *Signals) count(sig syscall.Signal) {
 	if isInterrupt(sig) {
 		s.interrupts++
 		s.lastInterrupt = time.Now()
+	}
+	if sig == syscall.SIGHUP {
+		s.lastHangup = time.Now()
 	}
 	s.sawSIGINT = s.sawSIGINT || sig == syscall.SIGINT
 	s.sawSIGTERM = s.sawSIGTERM || sig == syscall.SIGTERM

@@ -3,6 +3,7 @@
 package environ
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +27,7 @@ import (
 type Value struct {
 	Name   string
 	File   bool      // the variable is set to the path of a file that holds the value
+	Base64 bool      // with File: the value is the base64 of what the file holds
 	Spread bool      // a map or object with no Name, whose every element is a variable
 	Value  cty.Value // wholly known
 	Range  hcl.Range // of its expression
@@ -38,6 +40,7 @@ type setting struct {
 	text   string
 	null   bool
 	file   bool
+	base64 bool // text has been decoded
 	spread bool
 }
 
@@ -89,10 +92,18 @@ func (ss Settings) spread(v Value) hcl.Diagnostics {
 }
 
 func (ss Settings) set(v Value) hcl.Diagnostics {
-	s := setting{null: v.Value.IsNull(), file: v.File, spread: v.Spread}
+	s := setting{null: v.Value.IsNull(), file: v.File, base64: v.Base64, spread: v.Spread}
 	var err error
-	if s.text, err = encode(v.Value); err != nil {
+	s.text, err = encode(v.Value)
+	if err != nil {
 		return diag.Errorf(&v.Range, "Value cannot be written as text", "The value for %s %v.", s.label(v.Name), err)
+	}
+	if s.base64 && !s.null {
+		decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(s.text))
+		if err != nil || v.Value.Type() != cty.String {
+			return diag.Errorf(&v.Range, "Invalid -file-base64 argument", "The value for %s is not a string in standard base64, with padding.", v.Name)
+		}
+		s.text = string(decoded)
 	}
 	if err := fits(v.Name, s.text); err != nil && !s.file {
 		name := v.Name
@@ -106,11 +117,26 @@ func (ss Settings) set(v Value) hcl.Diagnostics {
 	return nil
 }
 
+// Equal reports whether a command would get the same from both.
+func (ss Settings) Equal(other Settings) bool { return maps.Equal(ss, other) }
+
 // Texts returns the text of every value.
 func (ss Settings) Texts() []string {
 	var texts []string
 	for _, s := range ss {
 		texts = append(texts, s.text)
+	}
+	return texts
+}
+
+// Decoded returns the contents of the files whose values were in base64. They are
+// secrets that no value of the run holds.
+func (ss Settings) Decoded() []string {
+	var texts []string
+	for _, s := range ss {
+		if s.base64 {
+			texts = append(texts, s.text)
+		}
 	}
 	return texts
 }

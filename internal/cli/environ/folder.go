@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,24 +14,35 @@ import (
 	"sync"
 
 	"github.com/tflease/tflease/internal/host/guardian"
+	"github.com/tflease/tflease/internal/leaf/secretdir"
 )
 
-// Folder is a private folder for files that hold secrets. It is made on first
-// use, and the guardian removes it if this process dies. The zero value is ready
-// for use, and it is safe for concurrent use.
+// Folder is where a run keeps the files that hold secrets. The guardian removes
+// them if this process dies. The zero value is ready for use, and keeps them
+// private. It is safe for concurrent use.
 type Folder struct {
 	// BaseNames are the names that the user chose for files, by variable.
 	BaseNames map[string]string
+	// Dir is the user's folder for the files. Without one, a new one is made.
+	Dir   string
+	Mode  fs.FileMode // 0 for 0600
+	Owner *Owner      // nil for this process's
 
-	mu    sync.Mutex
-	dir   *guardian.Dir
-	paths map[string]string // by variable
+	mu      sync.Mutex
+	made    []*guardian.Dir // in order
+	private string
+	parent  *secretdir.Claim // of the files' folder, unless that is Dir
+	files   *secretdir.Files
+	names   map[string]string // of the files, by variable
 }
 
-// parents lists where the folder may go, those in memory first.
-func parents() []string {
+// forOthers reports whether another user is meant to read the files.
+func (f *Folder) forOthers() bool { return f.Owner != nil || f.Mode&0o077 != 0 }
+
+// parents lists where a new folder may go, those in memory first.
+func parents(forOthers bool) []string {
 	var dirs []string
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) {
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && !forOthers { // nobody else may enter it
 		dirs = append(dirs, dir)
 	}
 	if runtime.GOOS == "linux" {
@@ -39,91 +51,152 @@ func parents() []string {
 	return append(dirs, os.TempDir())
 }
 
-// Path returns the folder's path.
-func (f *Folder) Path() (string, error) {
+// Prepare removes the files of runs whose processes were all killed, and checks
+// that this run can write its own. Call it before anything is opened.
+func (f *Folder) Prepare() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.create(); err != nil {
-		return "", err
+	for _, parent := range parents(false) {
+		secretdir.Sweep(parent)
 	}
-	return f.dir.Path, nil
-}
-
-func (f *Folder) create() error {
-	if f.dir != nil {
+	if f.Dir == "" && f.Owner == nil {
 		return nil
 	}
+	if err := f.openFiles(); err != nil {
+		return err
+	}
+	return f.files.Check(slices.Sorted(maps.Values(f.BaseNames)))
+}
+
+// Path returns a folder that only this user can enter, for any other secrets.
+func (f *Folder) Path() (path string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.private == "" {
+		f.private, err = f.mkdirTemp(false)
+	}
+	return f.private, err
+}
+
+func (f *Folder) mkdirTemp(forOthers bool) (string, error) {
 	var errs []error
-	for _, parent := range parents() {
-		var err error
-		if f.dir, err = guardian.MkdirPrivate(parent); err == nil {
-			f.paths = map[string]string{}
-			return nil
+	for _, parent := range parents(forOthers) {
+		path, err := f.mkdir(filepath.Join(parent, secretdir.NewName()))
+		if err == nil {
+			return path, nil
 		}
 		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	return "", errors.Join(errs...)
 }
 
-// Write writes the settings that are meant for files, and returns their paths by
-// variable. A later call replaces each file atomically at the same path, and
-// replaces none until all the new contents are written.
-func (f *Folder) Write(settings Settings) (map[string]string, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	drafts := map[string]string{}
-	defer func() {
-		for _, draft := range drafts {
-			_ = os.Remove(draft) // it goes with the folder at the latest
-		}
-	}()
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if s := settings[name]; s.file && !s.null {
-			var err error
-			if drafts[name], err = f.draft(name, s.text); err != nil {
-				return nil, fmt.Errorf("the file for %s: %w", name, err)
-			}
-		}
-	}
-
-	written := map[string]string{}
-	for name, path := range f.paths {
-		var err error
-		if draft, ok := drafts[name]; ok {
-			written[name], err = path, os.Rename(draft, path)
-		} else if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-			err = nil // the value was null last time too
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the file for %s: %w", name, err)
-		}
-	}
-	return written, nil
-}
-
-// draft gives a variable its path if it has none, and writes content to a
-// temporary file, whose path it returns.
-func (f *Folder) draft(name, content string) (string, error) {
-	if err := f.create(); err != nil {
-		return "", err
-	}
-	if f.paths[name] == "" {
-		// The number keeps apart the names that a file system would take for one.
-		path := filepath.Join(f.dir.Path, fmt.Sprintf("%d-%.64s", len(f.paths)+1, strings.Map(portable, name)))
-		if base := f.BaseNames[name]; base != "" {
-			path = filepath.Join(f.dir.Path, "files", base)
-		}
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return "", err
-		}
-		f.paths[name] = path
-	}
-	file, err := os.CreateTemp(f.dir.Path, ".draft-")
+func (f *Folder) mkdir(path string) (string, error) {
+	dir, err := guardian.MkdirPrivateAt(path)
 	if err != nil {
 		return "", err
 	}
-	_, err = file.WriteString(content)
-	return file.Name(), errors.Join(err, file.Close())
+	f.made = append(f.made, dir)
+	return dir.Path, nil
+}
+
+// openFiles makes the folder for the files, and the stage in it, on first use.
+func (f *Folder) openFiles() error {
+	if f.files != nil {
+		return nil
+	}
+	target := f.Dir
+	if target == "" {
+		parent, err := f.mkdirTemp(f.forOthers())
+		if err != nil {
+			return err
+		}
+		f.parent, target = &secretdir.Claim{Path: parent}, filepath.Join(parent, "files")
+	}
+	if err := f.makeTarget(target); err != nil {
+		return err
+	}
+	secretdir.Sweep(target)
+	stage, err := f.mkdir(filepath.Join(target, "."+secretdir.NewName()))
+	if err != nil {
+		return err
+	}
+	f.files = &secretdir.Files{Stage: stage, Mode: cmp.Or(f.Mode, 0o600), Owner: f.Owner, Exclusive: f.Dir == ""}
+	f.names = map[string]string{}
+	return nil
+}
+
+// makeTarget makes the folder for the files, unless it is there.
+func (f *Folder) makeTarget(target string) error {
+	if f.parent != nil {
+		if err := f.parent.Restore(); err != nil {
+			return err
+		}
+		if err := os.Chmod(f.parent.Path, f.folderMode()); err != nil {
+			return err
+		}
+	}
+	return mkdirAll(filepath.Clean(target), f.folderMode())
+}
+
+func (f *Folder) folderMode() fs.FileMode {
+	if f.forOthers() {
+		return 0o755
+	}
+	return 0o700
+}
+
+// mkdirAll is os.MkdirAll without the umask, which could shut the files' readers out.
+func mkdirAll(path string, mode fs.FileMode) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+		return err
+	}
+	if err := mkdirAll(filepath.Dir(path), mode); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// Write writes the settings that are meant for files, and returns their paths by
+// variable. A later call keeps the paths, and switches all files that change at once.
+func (f *Folder) Write(settings Settings) (map[string]string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	paths, contents := map[string]string{}, map[string]string{}
+	for _, variable := range slices.Sorted(maps.Keys(settings)) {
+		s := settings[variable]
+		if !s.file || s.null {
+			continue
+		}
+		if err := f.openFiles(); err != nil {
+			return nil, fmt.Errorf("the file for %s: %w", variable, err)
+		}
+		name := f.name(variable)
+		paths[variable], contents[name] = filepath.Join(filepath.Dir(f.files.Stage), name), s.text
+	}
+	if f.files == nil {
+		return paths, nil
+	}
+	err := f.makeTarget(filepath.Dir(f.files.Stage)) // it may have been deleted
+	if err == nil {
+		err = f.files.Write(contents)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the files: %w", err)
+	}
+	return paths, nil
+}
+
+// name gives a variable's file its name if it has none, and returns it.
+func (f *Folder) name(variable string) string {
+	if f.names[variable] == "" {
+		// The number keeps apart the names that a file system would take for one.
+		numbered := fmt.Sprintf("%d-%.64s", len(f.names)+1, strings.Map(portable, variable))
+		f.names[variable] = cmp.Or(f.BaseNames[variable], numbered)
+	}
+	return f.names[variable]
 }
 
 func portable(r rune) rune {
@@ -133,12 +206,19 @@ func portable(r rune) rune {
 	return '_'
 }
 
-// Remove deletes the folder and all in it. It does nothing if there is none.
+// Remove deletes the files, and the folders but for Dir.
 func (f *Folder) Remove() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.dir == nil {
-		return nil
+	var errs []error
+	if f.files != nil {
+		errs = append(errs, f.files.Remove())
 	}
-	return f.dir.Remove()
+	if f.parent != nil {
+		defer f.parent.Release()
+	}
+	for _, dir := range slices.Backward(f.made) {
+		errs = append(errs, dir.Remove())
+	}
+	return errors.Join(errs...)
 }

@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 
+	"github.com/tflease/tflease/internal/core/match"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
@@ -23,25 +23,27 @@ const (
 type Masker struct {
 	mu      sync.Mutex
 	sets    [][]string // oldest first
-	current atomic.Pointer[matcher]
+	secrets match.Set
 }
 
 // New returns a Masker that knows no secret yet.
-func New() *Masker {
-	m := new(Masker)
-	m.current.Store(newMatcher(nil))
-	return m
-}
+func New() *Masker { return new(Masker) }
 
 // Set gives the secrets that the command has from now on, in every form. Those
 // of the last few calls are still replaced too.
 func (m *Masker) Set(texts []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.sets = append(m.sets, texts); len(m.sets) > remembered {
+	for _, text := range texts {
+		m.secrets.Add(text)
+	}
+	m.sets = append(m.sets, texts)
+	if len(m.sets) > remembered {
+		for _, text := range m.sets[0] {
+			m.secrets.Remove(text)
+		}
 		m.sets = slices.Delete(m.sets, 0, 1)
 	}
-	m.current.Store(newMatcher(slices.Concat(m.sets...)))
 }
 
 // Copy copies src to dst with each secret replaced, until src ends or either
@@ -53,7 +55,7 @@ func (m *Masker) Copy(dst io.Writer, src io.Reader) error {
 		s.text = slices.Grow(s.text, readSize)
 		n, readErr := src.Read(s.text[len(s.text):cap(s.text)])
 		s.text = s.text[:len(s.text)+n]
-		if out := s.advance(m.current.Load(), readErr != nil); len(out) > 0 {
+		if out := s.advance(m, readErr != nil); len(out) > 0 {
 			if _, err := dst.Write(out); err != nil {
 				return err
 			}
@@ -74,20 +76,14 @@ type stream struct {
 }
 
 // advance returns the output for as much of the text as is decided.
-func (s *stream) advance(m *matcher, ended bool) []byte {
-	spans, decided := m.find(s.text, ended)
-	s.out = s.out[:0]
-	done := s.hidden
-	for _, secret := range spans {
-		if secret.start >= done { // else it overlaps the last one, and extends it
-			s.out = append(s.out, s.text[done:secret.start]...)
-			s.out = append(s.out, redact.Placeholder...)
-		}
-		done = max(done, secret.end)
+func (s *stream) advance(m *Masker, ended bool) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	decided := len(s.text)
+	if !ended {
+		decided = m.secrets.Undecided(s.text)
 	}
-	if done < decided {
-		s.out = append(s.out, s.text[done:decided]...)
-	}
-	s.text, s.hidden = slices.Delete(s.text, 0, decided), max(done-decided, 0)
+	s.out, s.hidden = match.Replace(s.out[:0], s.text[:decided], m.secrets.In(s.text), redact.Placeholder, s.hidden)
+	s.text = slices.Delete(s.text, 0, decided)
 	return s.out
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tflease/tflease/internal/core/match"
 	"github.com/tflease/tflease/internal/leaf/redact"
 )
 
@@ -60,7 +61,7 @@ func TestAnySplitGivesTheSameOutput(t *testing.T) {
 		}
 		secrets := make([]string, 1+r.IntN(4))
 		for i := range secrets {
-			secrets[i] = word(3 + r.IntN(3*anchorLength))
+			secrets[i] = word(match.MinLength + r.IntN(24))
 		}
 		var text string
 		for range r.IntN(12) {
@@ -68,7 +69,8 @@ func TestAnySplitGivesTheSameOutput(t *testing.T) {
 			text += []string{secret, secret[:r.IntN(len(secret))], word(r.IntN(9)), "\n"}[r.IntN(4)]
 		}
 
-		m := newMatcher(append([]string(nil), secrets...))
+		m := New()
+		m.Set(secrets)
 		var s stream
 		var got []byte
 		for sent := 0; sent < len(text); {

@@ -24,6 +24,14 @@ func (r *Reporter) Diagnostics(diags hcl.Diagnostics, src Sources) {
 	defer r.mu.Unlock()
 	r.flushRepeats()
 	found := distinct(diags)
+	if r.opts.Remember {
+		for _, o := range found {
+			r.pastJSON.add(diagnosticMessage(o, src).encode())
+		}
+		for _, g := range groupAlike(found) {
+			r.pastText.add(g.render(src, palette(false), r.stamp()) + "\n")
+		}
+	}
 	if r.opts.JSON {
 		for _, o := range found {
 			r.out.write(diagnosticMessage(o, src).encode())
@@ -31,7 +39,7 @@ func (r *Reporter) Diagnostics(diags hcl.Diagnostics, src Sources) {
 		return
 	}
 	for _, g := range groupAlike(found) {
-		r.print(g.render(src, r.palette))
+		r.print(g.render(src, r.palette, r.stamp()))
 	}
 	if len(found) > 0 {
 		r.print("\n")
@@ -66,9 +74,10 @@ func distinct(diags hcl.Diagnostics) []occurrence {
 		}
 		if extra, ok := hcl.DiagnosticExtra[*ephemeral.DiagnosticExtra](d); ok {
 			o.instance, o.times = extra.Addr, extra.Count
-		}
-		if o.hasInstance() {
-			o.detail = withoutAddress(o.detail, o.instance)
+			// The tracker's own Detail has the address and the count, which are shown apart.
+			if extra.Count > 0 && o.hasInstance() {
+				o.detail = extra.Detail
+			}
 		}
 		if !seen[o] {
 			seen[o], found = true, append(found, o)
@@ -77,13 +86,11 @@ func distinct(diags hcl.Diagnostics) []occurrence {
 	return found
 }
 
-// withoutAddress removes the name of the instance that the tracker puts before
-// a detail. It is shown apart.
-func withoutAddress(detail string, addr addrs.AbsResourceInstance) string {
-	if detail == addr.String() {
-		return ""
+func withCount(detail string, times int) string {
+	if times < 2 {
+		return detail
 	}
-	return strings.TrimPrefix(detail, addr.String()+": ")
+	return strings.TrimLeft(fmt.Sprintf("%s\n\nThis happened %d times.", detail, times), "\n")
 }
 
 type group struct {
@@ -93,22 +100,18 @@ type group struct {
 }
 
 // groupAlike groups the diagnostics that differ only in their instance, and in how
-// often they happened to it. A group shows the text with the highest count.
+// often they happened to it. A group shows the highest count.
 func groupAlike(found []occurrence) []*group {
 	var groups []*group
 	index := map[likeness]*group{}
 	for _, o := range found {
-		key, repeats := o.likeness, fmt.Sprintf("This happened %d times.", o.times)
-		key.detail = strings.TrimSpace(strings.NewReplacer(repeats+" ", "", repeats, "").Replace(key.detail))
-		g := index[key]
+		g := index[o.likeness]
 		if g == nil {
-			g = &group{likeness: o.likeness, times: o.times}
-			index[key] = g
+			g = &group{likeness: o.likeness}
+			index[o.likeness] = g
 			groups = append(groups, g)
 		}
-		if o.times > g.times {
-			g.likeness, g.times = o.likeness, o.times
-		}
+		g.times = max(g.times, o.times)
 		if o.hasInstance() {
 			g.instances = append(g.instances, o.instance)
 		}
@@ -116,7 +119,7 @@ func groupAlike(found []occurrence) []*group {
 	return groups
 }
 
-func (g *group) render(src Sources, p palette) string {
+func (g *group) render(src Sources, p palette, stamp string) string {
 	label, style := "Error:", red
 	if g.severity == hcl.DiagWarning {
 		label, style = "Warning:", yellow
@@ -133,11 +136,11 @@ func (g *group) render(src Sources, p palette) string {
 		where.WriteString(renderSubject(src, g.subject, p, style))
 	}
 
-	text := "\n" + p.paint(style, label) + " " + p.paint(bold, Escape(g.summary)) + "\n"
+	text := "\n" + stamp + p.paint(style, label) + " " + p.paint(bold, Escape(g.summary)) + "\n"
 	if where.Len() > 0 {
 		text += "\n" + where.String()
 	}
-	if detail := strings.TrimRight(g.detail, "\r\n"); detail != "" {
+	if detail := withCount(strings.TrimRight(g.detail, "\r\n"), g.times); detail != "" {
 		text += "\n" + EscapeLines(detail) + "\n"
 	}
 	return text

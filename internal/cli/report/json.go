@@ -119,7 +119,7 @@ func diagnosticMessage(d occurrence, src Sources) message {
 	if d.severity == hcl.DiagWarning {
 		label, level = "Warning", levelWarn
 	}
-	j := &jsonDiagnostic{Severity: strings.ToLower(label), Summary: d.summary, Detail: d.detail}
+	j := &jsonDiagnostic{Severity: strings.ToLower(label), Summary: d.summary, Detail: withCount(d.detail, d.times)}
 	if d.hasInstance() {
 		j.Address = d.instance.String()
 	}

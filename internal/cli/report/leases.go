@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -21,6 +22,8 @@ type change struct{ level, kind, text string }
 var (
 	retrying        = change{levelWarn, "lease_retrying", "Renewal failed, retrying"}
 	recovered       = change{levelWarn, "lease_recovered", "Renewal succeeded again"}
+	cautioned       = change{levelWarn, "lease_warning", "Renewed with a warning"}
+	ending          = change{levelWarn, "lease_ending", "Lease ends"}
 	lost            = change{levelError, "lease_lost", "Lease lost"}
 	replaceRetrying = change{levelWarn, "replace_retrying", "Replacement failed, retrying"}
 	replaced        = change{levelInfo, "lease_replaced", "Lease replaced"}
@@ -102,9 +105,8 @@ func (r *Reporter) trackLease(e ephemeral.Event) {
 	switch e.Kind {
 	case ephemeral.EventRegistered:
 		r.block(e.Addr.ConfigResource()).registered++
-		r.setRenewing(e)
 	case ephemeral.EventRenewed:
-		r.setRenewing(e)
+		r.announceWarnings(e)
 		if r.failing[renewal] {
 			delete(r.failing, renewal)
 			r.announce(e.Addr, recovered, "")
@@ -115,8 +117,7 @@ func (r *Reporter) trackLease(e ephemeral.Event) {
 			r.announce(e.Addr, retrying, reason(e.Diagnostics))
 		}
 	case ephemeral.EventLost:
-		delete(r.renewing, e.Addr)
-		r.announce(e.Addr, lost, reason(e.Diagnostics))
+		r.announce(e.Addr, lost, strings.TrimSuffix(reason(e.Diagnostics), ": "+lost.text)) // without a stutter
 	case ephemeral.EventReplaceRetrying:
 		if !r.failing[replacement] {
 			r.failing[replacement] = true
@@ -129,7 +130,6 @@ func (r *Reporter) trackLease(e ephemeral.Event) {
 		}
 		delete(r.failing, renewal)
 		delete(r.failing, replacement)
-		r.setRenewing(e)
 		r.announce(e.Addr, c, schedule{e.RenewAt, e.ExpiresAt}.clause())
 	case ephemeral.EventDropped:
 		r.emit(message{Level: levelInfo, Type: "log"}, "tflease", count(e.Dropped, "progress event")+" came too fast to be shown")
@@ -152,24 +152,31 @@ func (r *Reporter) Updated() {
 	r.emit(message{Level: levelInfo, Type: "files_updated"}, "tflease", "The command's files have the new values")
 }
 
-func (r *Reporter) setRenewing(e ephemeral.Event) {
-	if e.RenewAt.IsZero() {
-		delete(r.renewing, e.Addr)
-	} else {
-		r.renewing[e.Addr] = true
-	}
+// Ending reports that a lease is about to end under the command, and why it gets
+// no successor.
+func (r *Reporter) Ending(addr addrs.AbsResourceInstance, at time.Time, why string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.announce(addr, ending, " "+FromNow(at)+" and will not be replaced, because "+why)
 }
 
-// Suspending warns, if it matters, that the process is about to be stopped. It
-// flushes briefly.
-func (r *Reporter) Suspending() {
-	r.mu.Lock()
-	n := len(r.renewing)
-	r.mu.Unlock()
-	if n > 0 {
-		r.Notice("%s will not be renewed while this job is stopped", count(n, "lease"))
+// announceWarnings shows what a renewal warned of, unless the last one did too.
+func (r *Reporter) announceWarnings(e ephemeral.Event) {
+	var texts []string
+	for _, d := range e.Diagnostics {
+		if d.Severity == hcl.DiagWarning {
+			texts = append(texts, d.Summary)
+		}
 	}
-	r.FlushBriefly()
+	text := strings.Join(texts, "; ")
+	switch text {
+	case "":
+		delete(r.warned, e.Addr)
+	case r.warned[e.Addr]:
+	default:
+		r.warned[e.Addr] = text
+		r.announce(e.Addr, cautioned, ": "+text)
+	}
 }
 
 // announce writes a line for a change, unless it repeats one of the same block.
@@ -193,7 +200,7 @@ func (r *Reporter) announce(addr addrs.AbsResourceInstance, c change, suffix str
 func (r *Reporter) ProviderLost(name string, diags hcl.Diagnostics) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.emit(message{Level: levelError, Type: "provider_lost", Provider: name}, name, "Leases lost"+reason(diags))
+	r.emit(message{Level: levelError, Type: "provider_lost", Provider: name}, name, "Provider ended"+reason(diags))
 }
 
 // reason names the last error in diags, to follow a line's text.

@@ -18,10 +18,12 @@ import (
 
 // Options choose the form of the output.
 type Options struct {
-	JSON     bool
-	Quiet    bool // only warnings and errors
-	Terminal bool
-	Color    bool
+	JSON       bool
+	Quiet      bool // only warnings and errors
+	Terminal   bool
+	Color      bool
+	Timestamps bool // before each message of text
+	Remember   bool // the warnings and errors, for Remembered
 }
 
 // Sources are the files that diagnostics may quote, by name.
@@ -39,23 +41,25 @@ type Reporter struct {
 	blocks   map[addrs.ConfigResource]*block
 	calls    map[callKey]*call
 	failing  map[failure]bool
-	renewing map[addrs.AbsResourceInstance]bool // has a renewal ahead
+	warned   map[addrs.AbsResourceInstance]string // what its last renewal warned of
 	repeats  map[repeatKey]*repeat
 
 	unanswered map[addrs.AbsResourceInstance]bool // its Open is under way
+
+	pastText, pastJSON history
 }
 
 // New returns a Reporter that writes to w. Call Finish afterwards.
 func New(w io.Writer, opts Options) *Reporter {
 	return &Reporter{
-		opts:     opts,
-		palette:  palette(opts.Color),
-		out:      sink{w: w},
-		blocks:   map[addrs.ConfigResource]*block{},
-		calls:    map[callKey]*call{},
-		failing:  map[failure]bool{},
-		renewing: map[addrs.AbsResourceInstance]bool{},
-		repeats:  map[repeatKey]*repeat{},
+		opts:    opts,
+		palette: palette(opts.Color),
+		out:     sink{w: w},
+		blocks:  map[addrs.ConfigResource]*block{},
+		calls:   map[callKey]*call{},
+		failing: map[failure]bool{},
+		warned:  map[addrs.AbsResourceInstance]string{},
+		repeats: map[repeatKey]*repeat{},
 
 		unanswered: map[addrs.AbsResourceInstance]bool{},
 	}
@@ -95,19 +99,19 @@ func (r *Reporter) NotOpened(blocks []addrs.ConfigResource) {
 
 // Flush waits until all is written, or until the reader has taken nothing for
 // two seconds.
-func (r *Reporter) Flush() { r.flush(context.Background(), stallLimit) }
+func (r *Reporter) Flush() { r.flush(context.Background()) }
 
 // FlushBriefly is Flush for when the user is waiting for a prompt.
 func (r *Reporter) FlushBriefly() {
 	ctx, cancel := context.WithTimeout(context.Background(), briefLimit)
 	defer cancel()
-	r.flush(ctx, stallLimit/20)
+	r.flush(ctx)
 }
 
-func (r *Reporter) flush(ctx context.Context, patience time.Duration) {
-	if dropped := r.out.flush(ctx, patience); dropped > 0 {
+func (r *Reporter) flush(ctx context.Context) {
+	if dropped := r.out.flush(ctx); dropped > 0 {
 		r.Notice("%d messages were dropped because stderr was not being read", dropped)
-		r.out.flush(ctx, patience)
+		r.out.flush(ctx)
 	}
 }
 
@@ -124,10 +128,14 @@ func (r *Reporter) Finish() {
 
 // emit writes the one-line message "subject: text". The caller holds r.mu.
 func (r *Reporter) emit(m message, subject, text string) {
+	m.Message = subject + ": " + text
+	if r.opts.Remember && m.Level != levelInfo {
+		r.pastText.add(r.stamp() + Escape(m.Message) + "\n")
+		r.pastJSON.add(m.encode())
+	}
 	switch {
 	case r.opts.Quiet && m.Level == levelInfo:
 	case r.opts.JSON:
-		m.Message = subject + ": " + text
 		r.out.write(m.encode())
 	default:
 		style := bold
@@ -137,8 +145,16 @@ func (r *Reporter) emit(m message, subject, text string) {
 		case levelError:
 			style = red
 		}
-		r.print(r.palette.paint(style, Escape(subject)+":") + " " + Escape(text) + "\n")
+		r.print(r.stamp() + r.palette.paint(style, Escape(subject)+":") + " " + Escape(text) + "\n")
 	}
+}
+
+// stamp returns what goes before a message of text.
+func (r *Reporter) stamp() string {
+	if !r.opts.Timestamps {
+		return ""
+	}
+	return time.Now().Format(time.RFC3339) + " "
 }
 
 // print writes escaped text. The caller holds r.mu.

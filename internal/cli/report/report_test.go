@@ -77,7 +77,7 @@ func TestManyLosses(t *testing.T) {
 
 func TestJSONEvents(t *testing.T) {
 	a := instance("a", addrs.NoKey)
-	crash := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "S", Detail: "ephemeral.t.a: D", Extra: &ephemeral.DiagnosticExtra{Addr: a}}
+	crash := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: "S", Detail: "ephemeral.t.a: D", Extra: &ephemeral.DiagnosticExtra{Addr: a, Count: 1, Detail: "D"}}
 	text := output(t, Options{JSON: true}, func(r *Reporter) {
 		r.Observe(ephemeral.Event{Kind: ephemeral.EventRenewing, Addr: a})
 		r.ProviderLost("p.alias", nil)
@@ -110,6 +110,22 @@ func TestBriefFlushWithSlowReader(t *testing.T) {
 		r.Info(strings.Repeat("x", 100*chunk))
 		if r.FlushBriefly(); time.Since(began) != time.Second {
 			t.Errorf("took %s, want 1s", time.Since(began))
+		}
+		r.Flush()
+	})
+}
+
+// On a busy machine, a write that nothing blocks can be late too.
+func TestBriefFlushWaitsForOneLateWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const delay = briefLimit - 1
+		pr, pw := io.Pipe()
+		time.AfterFunc(delay, func() { _, _ = pr.Read(make([]byte, chunk)) })
+		r, began := New(pw, Options{}), time.Now()
+		r.Info("last words")
+		r.FlushBriefly()
+		if time.Since(began) != delay {
+			t.Errorf("took %s, want %s", time.Since(began), delay)
 		}
 		r.Flush()
 	})
@@ -161,7 +177,7 @@ func TestReaderStallsAndRecovers(t *testing.T) {
 		s, began := sink{w: pw}, time.Now()
 		s.write(strings.Repeat("x", maxBacklog+2*chunk))
 		s.write("dropped")
-		if dropped := s.flush(t.Context(), stallLimit); dropped != 1 || time.Since(began) > stallLimit+time.Second {
+		if dropped := s.flush(t.Context()); dropped != 1 || time.Since(began) > stallLimit+time.Second {
 			t.Errorf("flush took %s and dropped %d, want about %s and 1", time.Since(began), dropped, stallLimit)
 		}
 
@@ -171,13 +187,14 @@ func TestReaderStallsAndRecovers(t *testing.T) {
 			total := 0
 			for buf := make([]byte, chunk); ; time.Sleep(stallLimit / 2) {
 				n, err := pr.Read(buf)
-				if total += n; err != nil {
+				total += n
+				if err != nil {
 					read <- total
 					return
 				}
 			}
 		}()
-		s.flush(t.Context(), stallLimit)
+		s.flush(t.Context())
 		_ = pw.Close()
 		if got := <-read; got != maxBacklog+2*chunk {
 			t.Errorf("read %d bytes, want %d", got, maxBacklog+2*chunk)

@@ -26,15 +26,17 @@ func (t schedule) clause() string {
 	case t == schedule{}:
 		return "; its provider asked for no renewal"
 	case t.renewAt.IsZero():
-		return "; expires " + fromNow(t.expiresAt) + ", with no renewal"
+		return "; expires " + FromNow(t.expiresAt) + ", with no renewal"
 	case t.expiresAt.IsZero():
-		return "; renews " + fromNow(t.renewAt)
+		return "; renews " + FromNow(t.renewAt)
 	}
-	return "; renews " + fromNow(t.renewAt) + ", expires " + fromNow(t.expiresAt)
+	return "; renews " + FromNow(t.renewAt) + ", expires " + FromNow(t.expiresAt)
 }
 
-// fromNow says when a time comes, as in "in 1h30m".
-func fromNow(at time.Time) string {
+var withoutZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
+// FromNow says when a time comes, as in "in 1h30m".
+func FromNow(at time.Time) string {
 	left := time.Until(at)
 	switch {
 	case left < time.Millisecond:
@@ -46,7 +48,7 @@ func fromNow(at time.Time) string {
 	default:
 		left = left.Round(time.Minute)
 	}
-	return "in " + strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(left.String())
+	return "in " + withoutZeros.Replace(left.String())
 }
 
 func (t schedule) addTo(hook *jsonHook) {

@@ -75,12 +75,12 @@ func (s *sink) next() string {
 	return text
 }
 
-// flush waits until all is written, a write has been blocked for patience, or
+// flush waits until all is written, a write has been blocked for stallLimit, or
 // ctx ends. It returns the number of messages dropped since the last flush.
-func (s *sink) flush(ctx context.Context, patience time.Duration) (dropped int) {
+func (s *sink) flush(ctx context.Context) (dropped int) {
 	for rechecked := false; ; {
 		s.mu.Lock()
-		drained, left := s.drained, patience-time.Since(s.moved)
+		drained, left := s.drained, stallLimit-time.Since(s.moved)
 		dropped, s.dropped = dropped+s.dropped, 0
 		s.mu.Unlock()
 		switch {

@@ -10,3 +10,7 @@ const (
 	// Shutdown bounds the closing of all leases together.
 	Shutdown = 30 * time.Second
 )
+
+// Grace returns how long a close waits for a Renew in flight, whose answer may
+// have the private data that Close needs, given the bound on one Close call.
+func Grace(closeTimeout time.Duration) time.Duration { return closeTimeout / 2 }

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+
+	"github.com/tflease/tflease/internal/core/match"
 )
 
 // Withheld stands for a panic's message that a [Redactor] could not check.
@@ -18,8 +20,6 @@ const (
 	budget = 256 << 10
 	// stretch is the number of bytes in a row that count as a part of a secret.
 	stretch = 6
-	// A secret shorter than this would match by chance.
-	shortest = 4
 )
 
 // A Redactor removes secrets from the messages of panics. It does a bounded
@@ -32,76 +32,48 @@ type Redactor struct{ spent int }
 // matches would miss one field of a JSON secret. A secret of four or five bytes
 // is matched whole. If ok is false, the text was not checked and must not be shown.
 func (r *Redactor) Redact(text string, secrets iter.Seq[[]byte]) (redacted string, ok bool) {
-	var s *search
+	var stretches *match.Set // of text
+	var found match.Set
 	for secret := range secrets {
-		if r.spent += 1 + len(secret); r.spent > budget {
+		if !r.spend(1 + len(secret)) {
 			return "", false
 		}
-		if len(secret) < shortest {
+		if len(secret) < match.MinLength {
 			continue
 		}
-		if s == nil {
-			if r.spent += len(text) / 4; r.spent > budget {
+		if stretches == nil {
+			if !r.spend(len(text) / 4) {
 				return "", false
 			}
-			s = newSearch(text)
+			stretches = stretchesOf(text)
 		}
 		quoted := strconv.Quote(string(secret))
 		for _, form := range []string{
 			string(secret), quoted[1 : len(quoted)-1], fmt.Sprintf("%d", secret), fmt.Sprintf("%#v", secret),
 			hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret),
 		} {
-			s.find(form)
-		}
-	}
-	if s != nil {
-		text = s.without()
-	}
-	return strings.ToValidUTF8(text, ""), true
-}
-
-// A search finds the parts of a text that other strings have too, in time linear
-// in their lengths.
-type search struct {
-	text  string
-	found map[string]bool // has every stretch of text as a key, and the short secrets
-}
-
-func newSearch(text string) *search {
-	s := &search{text: text, found: make(map[string]bool, len(text))}
-	for i := range len(text) - stretch + 1 {
-		s.found[text[i:i+stretch]] = false
-	}
-	return s
-}
-
-func (s *search) find(form string) {
-	if len(form) < stretch {
-		s.found[form] = true
-	}
-	for i := range len(form) - stretch + 1 {
-		if found, inText := s.found[form[i:i+stretch]]; inText && !found {
-			s.found[form[i:i+stretch]] = true
-		}
-	}
-}
-
-// without returns the text with "(redacted)" for each run of what was found.
-func (s *search) without() string {
-	var out strings.Builder
-	hiddenUntil := -1
-	for i := range len(s.text) {
-		for n := shortest; n <= stretch && i+n <= len(s.text); n++ {
-			if s.found[s.text[i:i+n]] {
-				if i > hiddenUntil {
-					out.WriteString("(redacted)")
-				}
-				hiddenUntil = max(hiddenUntil, i+n)
+			if len(form) < stretch {
+				found.Add(form)
+			}
+			for at := range stretches.In([]byte(form)) {
+				found.Add(form[at.Start:at.End])
 			}
 		}
-		if i >= hiddenUntil {
-			out.WriteByte(s.text[i])
-		}
 	}
-	return out.String()
+	out, _ := match.Replace(nil, []byte(text), found.In([]byte(text)), "(redacted)", 0)
+	return strings.ToValidUTF8(string(out), ""), true
+}
+
+// spend counts n bytes of work, and reports whether they are within the budget.
+func (r *Redactor) spend(n int) bool {
+	r.spent += n
+	return r.spent <= budget
+}
+
+func stretchesOf(text string) *match.Set {
+	var stretches match.Set
+	for i := range len(text) - stretch + 1 {
+		stretches.Add(text[i : i+stretch])
+	}
+	return &stretches
 }

@@ -8,16 +8,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// Extra is a diagnostic's Extra that names an attribute, for code that must
-// tell diagnostics apart without knowing the type of Wrapped.
-type Extra struct {
-	Path    cty.Path
-	Wrapped any
-}
-
-// UnwrapDiagnosticExtra returns Wrapped, for [hcl.DiagnosticExtra].
-func (e Extra) UnwrapDiagnosticExtra() any { return e.Wrapped }
-
 // In returns the range of what path names in body. Where the source stops
 // short of the path, it returns the last thing on the way, at least the block.
 // It returns nil without a body.
@@ -42,7 +32,8 @@ func In(body hcl.Body, path cty.Path) (found *hcl.Range) {
 			found = attr.Expr.Range().Ptr()
 			return inExpr(attr.Expr, path[1:]).Ptr()
 		}
-		if body, path = nestedBlock(body, name, path[1:]); body == nil {
+		body, path = nestedBlock(body, name, path[1:])
+		if body == nil {
 			return found
 		}
 	}
@@ -56,7 +47,8 @@ func nestedBlock(body hcl.Body, blockType string, path cty.Path) (hcl.Body, cty.
 	if len(path) > 0 {
 		if _, indexed := path[0].(cty.IndexStep); indexed {
 			var labelled bool
-			if label, labelled = stepName(path[0]); labelled {
+			label, labelled = stepName(path[0])
+			if labelled {
 				header.LabelNames = []string{"key"}
 			} else {
 				position = stepIndex(path[0])

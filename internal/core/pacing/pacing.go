@@ -1,9 +1,9 @@
-// Package pacing holds the time limits and waits that renewal and replacement share.
+// Package pacing decides how often calls are made, how long each may take, and
+// how many run at once. Every retry in this module waits by its [Backoff].
 package pacing
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"time"
 
 	"github.com/tflease/tflease/internal/core/alarm"
@@ -23,7 +23,8 @@ type Policy struct {
 
 // WithDefaults returns p with a usable value in place of each that is zero or negative.
 func (p Policy) WithDefaults() Policy {
-	if p.Timeout = cmp.Or(p.Timeout, time.Minute); p.Timeout < 0 {
+	p.Timeout = cmp.Or(p.Timeout, time.Minute)
+	if p.Timeout < 0 {
 		p.Timeout = alarm.Never
 	}
 	p.MinInterval = max(cmp.Or(p.MinInterval, 100*time.Millisecond), 0)
@@ -32,19 +33,27 @@ func (p Policy) WithDefaults() Policy {
 	return p
 }
 
-// Doubled returns first doubled so many times, but at most MaxBackoff.
-func (p *Policy) Doubled(first time.Duration, times int) time.Duration {
-	if first > p.MaxBackoff>>times {
-		return p.MaxBackoff
-	}
-	return first << times
-}
-
 // RetryWait returns the wait after the given number of failures in a row, with
 // so much time left before the lease expires. draw selects the jitter.
 func (p *Policy) RetryWait(failures int, left time.Duration, draw uint64) time.Duration {
-	wait := p.Doubled(p.Backoff, failures-1)
-	wait -= time.Duration(rand.NewPCG(p.Seed, draw).Uint64() % uint64(wait/2+1))
+	wait := Backoff{p.Backoff, p.MaxBackoff}.Wait(failures)
+	wait -= Jitter(p.Seed, draw, wait/2)
 	// Without a floor, halving the time left would spin just before expiry.
 	return max(min(wait, left/2), p.MinInterval, time.Millisecond)
+}
+
+// shortestCall is the least time that a call gets, however little the lease has
+// left. Cutting it shorter would only cancel healthy calls on a busy machine.
+const shortestCall = time.Second
+
+// CallTime returns how long a Renew or Reopen that starts now may take. That is
+// half the time that the lease has left, so that a call that hangs leaves time
+// for another, but at least a quarter more than its slowest success needed. A
+// lease with no time left, or with no expiry (alarm.Never), gets the whole
+// Timeout, which also caps the rest.
+func (p *Policy) CallTime(left, needed time.Duration) time.Duration {
+	if left <= 0 || left == alarm.Never {
+		return p.Timeout
+	}
+	return min(max(left/2, alarm.Add(needed, needed/4), shortestCall), p.Timeout)
 }

@@ -4,60 +4,72 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/core/alarm"
-	"github.com/tflease/tflease/internal/core/intern"
+	"github.com/tflease/tflease/internal/core/depends"
 	"github.com/tflease/tflease/internal/core/pacing"
 )
 
 // Config has a Planner's settings. None has a default.
 type Config struct {
 	pacing.Policy
-	// Retries is how many retries of a renewal may fail before it is given up on.
-	Retries int
 	// Drain is how long old generations outlive a complete wave, unless released.
 	Drain time.Duration
-	// Limit is how many attempts to open a successor run at once.
+	// Limit is how many attempts run at once.
 	Limit int
 }
 
-// A Planner plans the replacements of one tracker. T is the caller's record of a lease.
+// A Planner plans the replacements of one tracker. T is the caller's record of a
+// lease, which must stay in the graph until it is reported as Closed.
 type Planner[T any] struct {
-	cfg      Config
-	graph    graph[T]
-	epoch    uint64
-	released uint64 // the epoch up to which old generations have been released
-	lines    uint32 // ever added
+	cfg   Config
+	early int // by how many thousandths of its lifetime a lease is replaced early
+	graph *depends.Graph[T]
 
-	followers map[*line[T]]struct{} // the lines that are never replaced
-	// The last list that Follow found no block in, and the graph's version then.
-	unrelated   listID
-	unrelatedAt uint64
+	blocks    map[*depends.Resource[T]]*block[T]
+	order     []*block[T]             // inputs first, as of the last step
+	followers map[*series[T]]struct{} // the series that are never replaced
+	unrelated *depends.Inputs[T]      // the last list in which Follow found no block
 
-	ready    []*line[T]    // may start as soon as the limit allows
-	inFlight int           // attempts that have neither returned nor timed out
-	replanAt time.Duration // when all lines are next looked at
+	epoch        uint64
+	inputChanged uint64 // the latest epoch at which a block with dependents was replaced
 
-	wave  *wave[T] // the one under way, if any
-	waves uint64   // how many are complete
-	old   []*Generation[T]
+	ready    []*series[T]  // may start as soon as the window allows
+	window   pacing.Window // of attempts that have neither returned nor timed out
+	inGap    int           // how many of both were in a planned gap, when last looked at
+	replanAt time.Duration // when all series are next looked at
+
+	wave  *wave[T]         // the one under way, if any
+	waves uint64           // how many are complete
+	old   []*Generation[T] // oldest first
 
 	held    int // released generations that no close has taken
 	closing int // generations that a close has taken, and that are not yet closed
 }
 
-// New returns a Planner with no lines.
-func New[T any](cfg Config) *Planner[T] {
-	return &Planner[T]{cfg: cfg, replanAt: alarm.Never, followers: map[*line[T]]struct{}{}}
+// New returns a Planner with no series.
+func New[T any](cfg Config, graph *depends.Graph[T]) *Planner[T] {
+	return &Planner[T]{
+		cfg: cfg, graph: graph, window: pacing.Window{Width: cfg.Limit}, replanAt: alarm.Never,
+		// One draw for all leases: replicas restart apart, and one run's leases together.
+		early:  int(cfg.Seed % 101),
+		blocks: map[*depends.Resource[T]]*block[T]{}, followers: map[*series[T]]struct{}{},
+	}
 }
 
-// Add starts a line with its first generation. dependsOn must never change.
-func (p *Planner[T]) Add(now alarm.Instant, owner T, addr addrs.ConfigResource, dependsOn []addrs.ConfigResource, t Times) *Generation[T] {
-	g := p.newLine(owner)
-	p.graph.add(g.line, &addr, dependsOn)
+// Add starts a series with its first generation. key selects the jitter of its waits.
+func (p *Planner[T]) Add(now alarm.Instant, m *depends.Member[T], key uint32, t Times) *Generation[T] {
+	b := p.blocks[m.Resource]
+	if b == nil {
+		b = &block[T]{resource: m.Resource}
+		p.blocks[m.Resource], p.order, p.unrelated = b, append(p.order, b), nil
+	}
+	g := p.newSeries(m)
+	g.series.block, g.series.id = b, key
+	b.series = append(b.series, g.series)
+	b.open++
 	g.setTimes(now, t)
-	p.replanBy(g.dueAt(now, p.cfg.Retries))
-	if len(dependsOn) > 0 && g.readFrom < p.epoch {
+	p.reconsider(now, g)
+	if m.Inputs != nil && g.readFrom < p.epoch {
 		p.replanBy(0)
 	}
 	return g
@@ -65,37 +77,42 @@ func (p *Planner[T]) Add(now alarm.Instant, owner T, addr addrs.ConfigResource, 
 
 // Follow notes a lease that is never replaced, so that the generations that it
 // was opened from stay open as long as it does. It returns nil if there are none.
-func (p *Planner[T]) Follow(owner T, dependsOn []addrs.ConfigResource) *Generation[T] {
-	id := intern.IDOf(dependsOn)
-	if id == p.unrelated && p.unrelatedAt == p.graph.version {
+func (p *Planner[T]) Follow(m *depends.Member[T]) *Generation[T] {
+	if len(p.blocks) == 0 || m.Inputs == p.unrelated {
 		return nil
 	}
-	if p.graph.lists[id] == nil && !slices.ContainsFunc(dependsOn, func(addr addrs.ConfigResource) bool { return p.graph.blocks[addr] != nil }) {
-		p.unrelated, p.unrelatedAt = id, p.graph.version
+	if !slices.ContainsFunc(m.DependsOn(), func(res *depends.Resource[T]) bool { return p.blocks[res] != nil }) {
+		p.unrelated = m.Inputs
 		return nil
 	}
-	g := p.newLine(owner)
-	g.line.halted = true
-	p.graph.add(g.line, nil, dependsOn)
-	p.followers[g.line] = struct{}{}
+	g := p.newSeries(m)
+	g.series.halted = true
+	p.followers[g.series] = struct{}{}
 	return g
 }
 
-// newLine cannot know when the first generation read its inputs. Opening it took
-// time, so it may have read any generation that has not been released.
-func (p *Planner[T]) newLine(owner T) *Generation[T] {
-	p.lines++
-	l := &line[T]{id: p.lines, open: 1}
-	l.current = &Generation[T]{owner: owner, line: l, readFrom: p.released, readUntil: p.epoch, born: p.epoch}
-	return l.current
+// newSeries cannot know when the first generation read its inputs. Opening it took
+// time, so it may have read any generation of theirs that has not been released.
+func (p *Planner[T]) newSeries(m *depends.Member[T]) *Generation[T] {
+	s := &series[T]{open: 1}
+	s.current = &Generation[T]{member: m, series: s, readFrom: p.epoch, readUntil: p.epoch, born: p.epoch}
+	if len(p.old) == 0 {
+		return s.current
+	}
+	for _, res := range m.DependsOn() {
+		if b := p.blocks[res]; b != nil && b.unreleased != 0 {
+			s.current.readFrom = min(s.current.readFrom, b.unreleased-1)
+		}
+	}
+	return s.current
 }
 
 // Renewed reports a renewal that succeeded.
-func (p *Planner[T]) Renewed(now alarm.Instant, g *Generation[T], t Times) {
+func (p *Planner[T]) Renewed(now alarm.Instant, g *Generation[T], renewAt, expiresAt time.Time) {
 	g.failures = 0
-	g.setTimes(now, t)
-	if l := g.line; l.current == g && l.due && !l.attempted && !g.spent(p.cfg.Retries) {
-		l.due = false
+	g.setTimes(now, Times{renewAt, expiresAt, g.ReplaceAt})
+	if s := g.series; s.current == g && s.due && !s.attempted && !s.forced && !g.spent() {
+		s.due = false
 		p.replanBy(now.Elapsed)
 	}
 	p.reconsider(now, g)
@@ -110,90 +127,33 @@ func (p *Planner[T]) RenewalFailed(now alarm.Instant, g *Generation[T]) {
 // Lost reports that a lease is no longer live.
 func (p *Planner[T]) Lost(now alarm.Instant, g *Generation[T]) {
 	g.lost = true
+	g.cutShort = !g.Expired(now)
 	p.reconsider(now, g)
 }
 
+// reconsider makes sure that a step comes when g's own times call for one.
 func (p *Planner[T]) reconsider(now alarm.Instant, g *Generation[T]) {
-	if l := g.line; l.current == g && !l.halted && !l.due {
-		p.replanBy(g.dueAt(now, p.cfg.Retries))
+	if s := g.series; s.current != g {
+		p.replanBy(g.releaseAt(now))
+	} else if !s.halted && !s.due {
+		p.replanBy(g.dueAt(now, p.early))
 	}
 }
 
-// Halt ends the replacement of g's line for good. An attempt that is in flight
-// needs no further report, but may still be reported as Opened.
+// Force makes the current generation g due now, whatever has failed before.
+func (p *Planner[T]) Force(g *Generation[T]) {
+	s := g.series
+	s.due, s.forced, s.refused, s.notBefore = true, true, false, 0
+	p.replanBy(0)
+}
+
+// Halt ends the replacement of g's series for good. An attempt that is in flight
+// no longer times out, and may still be reported as Opened.
 func (p *Planner[T]) Halt(g *Generation[T]) {
-	if l := g.line; !l.halted {
-		l.halted = true
-		p.endAttempt(l)
+	if s := g.series; !s.halted {
+		s.halted = true
+		p.stopWaiting(s)
 	}
-}
-
-// Opened reports that the attempt to replace old has succeeded, and returns the successor.
-func (p *Planner[T]) Opened(now alarm.Instant, old *Generation[T], owner T, t Times) *Generation[T] {
-	l := old.line
-	p.endAttempt(l)
-	g := &Generation[T]{
-		owner: owner, successor: true, line: l, arrived: now.Elapsed,
-		readFrom: l.startEpoch, readUntil: p.epoch, born: p.epoch + 1,
-	}
-	g.setTimes(now, t)
-	if p.epoch > l.startEpoch && slices.ContainsFunc(l.inputs.blocks, func(b *block[T]) bool { return b.changed > l.startEpoch }) {
-		p.replanBy(0) // An input was replaced during the attempt, so the successor is already stale.
-	}
-	p.epoch++
-	old.replaced, l.block.changed = p.epoch, p.epoch
-	p.old = append(p.old, old)
-
-	if !l.diedEarly {
-		l.earlyDeaths = 0
-	}
-	l.current, l.open = g, l.open+1
-	l.due, l.attempted, l.diedEarly, l.failures = false, false, false, 0
-	l.notBefore = alarm.Add(now.Elapsed, p.cfg.MinInterval)
-	p.join(now, old)
-	p.reconsider(now, g)
-	return g
-}
-
-// OpenFailed reports that the attempt to replace g has failed, and returns the
-// wait until the next.
-func (p *Planner[T]) OpenFailed(now alarm.Instant, g *Generation[T]) time.Duration {
-	l := g.line
-	counted := l.timedOut
-	p.endAttempt(l)
-	if !counted {
-		p.fail(now, l)
-	}
-	p.replanBy(l.notBefore)
-	return max(l.notBefore-now.Elapsed, 0)
-}
-
-func (p *Planner[T]) fail(now alarm.Instant, l *line[T]) {
-	left := alarm.Never
-	if !l.current.Lost(now) {
-		left = l.current.left(now)
-	}
-	l.failures++
-	l.notBefore = alarm.Add(now.Elapsed, p.cfg.RetryWait(l.failures, left, l.draw()))
-}
-
-// draw selects the jitter of a wait. It is inverted to differ from the draws of renewals.
-func (l *line[T]) draw() uint64 { return ^(uint64(l.id)<<32 | uint64(l.attempts)) }
-
-// endAttempt gives up the place of the line's attempt, if it has one. Looking at
-// all lines after every attempt would make a wave quadratic, so that is left
-// until another line or the wave could be waiting for it.
-func (p *Planner[T]) endAttempt(l *line[T]) {
-	if l.opening && !l.timedOut {
-		p.inFlight--
-		l.block.working--
-	}
-	// Until the graph is sorted again, any block may have gained a dependent.
-	last := p.inFlight+len(p.ready) == 0 || l.block.working == 0 && (l.block.input || !p.graph.sorted)
-	if last || l.timedOut || l.halted || l.struggling() {
-		p.replanBy(0)
-	}
-	l.opening, l.timedOut = false, false
 }
 
 func (p *Planner[T]) replanBy(at time.Duration) { p.replanAt = min(p.replanAt, at) }

@@ -11,9 +11,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 
-	"github.com/tflease/tflease/internal/core/locate"
+	"github.com/tflease/tflease/internal/core/fault"
 )
 
 // maxDistinct is how many different warnings a Log keeps, and how many errors.
@@ -25,16 +24,16 @@ var seed = maphash.MakeSeed()
 // that adding to it under a lock costs the same however long a message is.
 type Item struct {
 	*hcl.Diagnostic
-	text uint64
-	path cty.Path
+	count int // how many occurrences it stands for
+	text  uint64
 }
 
-// Items prepares diagnostics for a [Log].
+// Items prepares diagnostics from package fault for a [Log]. One that was folded
+// before keeps its count.
 func Items(diags ...*hcl.Diagnostic) []Item {
 	var items []Item
 	for _, d := range diags {
-		at, _ := hcl.DiagnosticExtra[locate.Extra](d)
-		items = append(items, Item{d, maphash.Comparable(seed, [2]string{d.Summary, d.Detail}), at.Path})
+		items = append(items, Item{d, fault.ExtraOf(d).Count, maphash.Comparable(seed, [2]string{d.Summary, d.Detail})})
 	}
 	return items
 }
@@ -49,7 +48,7 @@ func Diagnostics(items []Item) hcl.Diagnostics {
 }
 
 func (a Item) repeats(b Item) bool {
-	return a.Severity == b.Severity && a.text == b.text && a.path.Equals(b.path) &&
+	return a.Severity == b.Severity && a.text == b.text && fault.ExtraOf(a.Diagnostic).Path.Equals(fault.ExtraOf(b.Diagnostic).Path) &&
 		(a.Subject == b.Subject || a.Subject != nil && b.Subject != nil && *a.Subject == *b.Subject)
 }
 
@@ -86,88 +85,75 @@ type list struct {
 
 type entry struct {
 	Item
-	count int
+	excuse string // why an error is only a warning
 }
 
-// Add counts each item once.
+// Add counts the items.
 func (l *Log) Add(items []Item) {
 	for _, item := range items {
 		if item.Severity == hcl.DiagError {
-			l.errors.add(item, 1)
+			l.errors.add(entry{Item: item})
 		} else {
-			l.warnings.add(item, 1)
+			l.warnings.add(entry{Item: item})
 		}
 	}
 }
 
-// MadeGood turns the errors so far into warnings.
-func (l *Log) MadeGood() {
+// Excuse turns the errors so far into warnings that end in the given sentence.
+func (l *Log) Excuse(sentence string) {
 	for _, e := range l.errors.entries {
-		l.warnings.add(e.Item, e.count)
+		e.excuse = sentence
+		l.warnings.add(e)
 	}
 	l.warnings.omitted += l.errors.omitted
 	l.errors = list{}
 }
 
-func (l *list) add(item Item, count int) {
+func (l *list) add(added entry) {
 	for i, e := range l.entries {
-		if e.repeats(item) {
-			l.entries[i].count += count
+		if e.repeats(added.Item) {
+			l.entries[i].count += added.count
+			l.entries[i].excuse = added.excuse
 			return
 		}
 	}
 	if len(l.entries) == maxDistinct {
-		l.omitted += count
+		l.omitted += added.count
 		return
 	}
-	l.entries = append(l.entries, entry{item, count})
+	l.entries = append(l.entries, added)
 }
 
-// A Format has the parts of a report that depend on the kind of call.
-type Format struct {
-	// MadeGood is the sentence that ends an error which has become a warning.
-	MadeGood string
-	// Omitted is the summary of the diagnostic that counts those left out.
-	Omitted string
-	// Extra gives the Extra for count occurrences of a diagnostic that had the
-	// given one, which is nil for those left out.
-	Extra func(original any, count int) any
+// Report returns copies of the warnings and then of the errors. omitted is the
+// summary of the diagnostic that counts those left out.
+func (l *Log) Report(omitted string) hcl.Diagnostics {
+	return append(l.warnings.report(omitted, hcl.DiagWarning), l.errors.report(omitted, hcl.DiagError)...)
 }
 
-// Report returns copies of the warnings and then of the errors.
-func (l *Log) Report(f Format) hcl.Diagnostics {
-	return append(l.warnings.report(f, hcl.DiagWarning), l.errors.report(f, hcl.DiagError)...)
-}
-
-func (l *list) report(f Format, severity hcl.DiagnosticSeverity) hcl.Diagnostics {
+func (l *list) report(omitted string, severity hcl.DiagnosticSeverity) hcl.Diagnostics {
 	var diags hcl.Diagnostics
 	for _, e := range l.entries {
-		var notes []string
+		var repeats string
 		if e.count > 1 {
-			notes = append(notes, fmt.Sprintf("This happened %d times.", e.count))
+			repeats = fmt.Sprintf("This happened %d times.", e.count)
 		}
-		if e.Severity == hcl.DiagError && severity != hcl.DiagError {
-			notes = append(notes, f.MadeGood)
-		}
-		d := *e.Diagnostic
-		if notes != nil {
-			d.Detail = WithNote(d.Detail, strings.Join(notes, " "))
-		}
-		d.Severity, d.Extra = severity, f.Extra(d.Extra, e.count)
+		d, extra := *e.Diagnostic, *fault.ExtraOf(e.Diagnostic) // copies, since events share the originals
+		extra.Count, extra.Detail = e.count, WithNote(d.Detail, e.excuse)
+		d.Severity, d.Extra = severity, &extra
+		d.Detail = WithNote(d.Detail, strings.TrimSpace(repeats+" "+e.excuse))
 		diags = append(diags, &d)
 	}
 	if l.omitted > 0 {
-		diags = append(diags, &hcl.Diagnostic{
-			Severity: severity,
-			Summary:  f.Omitted,
-			Detail:   fmt.Sprintf("%d more are not shown.", l.omitted),
-			Extra:    f.Extra(nil, l.omitted),
-		})
+		detail := fmt.Sprintf("%d more are not shown.", l.omitted)
+		diags = append(diags, &hcl.Diagnostic{Severity: severity, Summary: omitted, Detail: detail, Extra: &fault.Extra{Count: l.omitted, Detail: detail}})
 	}
 	return diags
 }
 
-// WithNote adds a paragraph to a diagnostic's Detail.
+// WithNote adds a paragraph to a diagnostic's Detail, unless note is empty.
 func WithNote(detail, note string) string {
+	if note == "" {
+		return detail
+	}
 	return strings.TrimLeft(detail+"\n\n", "\n") + note
 }

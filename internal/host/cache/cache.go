@@ -85,7 +85,7 @@ func (c Cache) Folder(key Key) string {
 		return ""
 	}
 	if now := time.Now(); now.Sub(info.ModTime()) > 24*time.Hour {
-		_ = os.Chtimes(dir, now, now) // If this fails, so does pruning.
+		_ = os.Chtimes(dir, now, now) // A folder that we cannot touch, we cannot prune either.
 	}
 	return dir
 }

@@ -34,7 +34,8 @@ func (f *Finder) unpack(c candidate, path string) (binary string, err error) {
 	}
 	dir, ok := f.unpackInCache(path, h1)
 	if !ok {
-		if dir, err = f.unpackForThisRun(path, h1); err != nil {
+		dir, err = f.unpackForThisRun(path, h1)
+		if err != nil {
 			return "", explain("The archive %s cannot be unpacked: %v.", c.path, err)
 		}
 	}

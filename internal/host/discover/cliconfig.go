@@ -18,6 +18,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 // maxBrackets bounds the depth to which HCL 1's parser recurses.
@@ -33,7 +34,7 @@ type cliConfig struct {
 
 // An override is an entry of dev_overrides.
 type override struct {
-	source Source
+	source registry.Source
 	dir    string
 	file   string // that sets it
 }
@@ -139,7 +140,7 @@ func parseHCL1(src string) (body *ast.ObjectList, err error) {
 	}
 	body = file.Node.(*ast.ObjectList)
 	ast.Walk(body, func(n ast.Node) (ast.Node, bool) {
-		switch n := n.(type) { // These are what may panic, so let them do it here.
+		switch n := n.(type) { // Reading a malformed string panics. Do it now, while that is recovered from.
 		case *ast.ObjectKey:
 			n.Token.Value()
 		case *ast.LiteralType:
@@ -173,7 +174,8 @@ func (c Config) decodeMirror(block *ast.ObjectList) (mirror root, err error) {
 		return root{}, errors.New("a filesystem_mirror needs a path, and its include and exclude must be lists of strings")
 	}
 	mirror.dir = c.inDir(settings.Path)
-	if mirror.include, err = parsePatterns(settings.Include); err == nil {
+	mirror.include, err = parsePatterns(settings.Include)
+	if err == nil {
 		mirror.exclude, err = parsePatterns(settings.Exclude)
 	}
 	return mirror, err
@@ -185,7 +187,7 @@ func (c Config) decodeOverrides(block *ast.ObjectList, file string) (all []overr
 		return nil, errors.New(`each entry of dev_overrides must have the form "SOURCE" = "FOLDER"`)
 	}
 	for _, text := range slices.Sorted(maps.Keys(dirs)) {
-		source, err := ParseSource(text)
+		source, err := registry.ParseSource(text)
 		if err != nil {
 			return nil, fmt.Errorf("in dev_overrides, %q is not a provider source address", text)
 		}
@@ -195,7 +197,7 @@ func (c Config) decodeOverrides(block *ast.ObjectList, file string) (all []overr
 }
 
 // A pattern is a source address in which "*" stands for any whole part.
-type pattern Source
+type pattern registry.Source
 
 func parsePatterns(texts []string) (all []pattern, err error) {
 	for _, text := range texts {
@@ -218,7 +220,7 @@ func parsePatterns(texts []string) (all []pattern, err error) {
 }
 
 // matches takes a source that has a host.
-func (p pattern) matches(s Source) bool {
+func (p pattern) matches(s registry.Source) bool {
 	is := func(want, got string) bool { return want == "*" || want == got }
 	return (is(p.Host, s.Host) || p.Host == s.Key().Host) && is(p.Namespace, s.Namespace) && is(p.Type, s.Type)
 }

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 const mirrorSetting = "provider_installation {\n  filesystem_mirror {\n    path = \"../mirror\"\n  }\n  direct {}\n}\n"
@@ -133,7 +135,7 @@ func TestReattach(t *testing.T) {
 			t.Errorf("Find = %+v, %v", pkg, err)
 		}
 	}
-	_, err := s.find(Source{"example.com", "acme", "fake"}, "")
+	_, err := s.find(registry.Source{Host: "example.com", Namespace: "acme", Type: "fake"}, "")
 	wantError(t, err, "was not found", filepath.Join(s.path(data)))
 
 	for setting, want := range map[string]string{
@@ -145,7 +147,8 @@ func TestReattach(t *testing.T) {
 	} {
 		s.Environ = append(s.Environ, setting)
 		f, diags := New(s.Config)
-		if wantError(t, diags, "TF_REATTACH_PROVIDERS", want); f != nil {
+		wantError(t, diags, "TF_REATTACH_PROVIDERS", want)
+		if f != nil {
 			t.Errorf("New succeeded with %s", setting)
 		}
 	}

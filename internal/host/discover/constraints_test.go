@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/apparentlymart/go-versions/versions"
+
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 var releases = []string{"0.9.0", "1.0.0", "1.2.0", "1.2.5", "1.10.0", "2.0.0-rc1", "2.0.0", "3.0.0-beta"}
@@ -58,12 +60,12 @@ func TestParseSource(t *testing.T) {
 		"Bücher.example/a/b":                  "bücher.example/a/b",
 		"Example.COM:443/a/b":                 "example.com/a/b",
 	} {
-		if got, err := ParseSource(text); err != nil || got.String() != want {
-			t.Errorf("ParseSource(%q) = %v, %v; want %s", text, got, err, want)
+		if got, err := registry.ParseSource(text); err != nil || got.String() != want {
+			t.Errorf("registry.ParseSource(%q) = %v, %v; want %s", text, got, err, want)
 		}
 	}
 	for _, text := range []string{"", "a//b", "a/b/c/d", "../a/b", "./a/b", "a/../b", "a/..", `a\b/c/d`, "a/terraform-provider-b"} {
-		_, err := ParseSource(text)
+		_, err := registry.ParseSource(text)
 		wantError(t, err, "is not a provider source address")
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 // Running says how to reach a provider that someone else has started.
@@ -17,8 +19,8 @@ type Running struct {
 }
 
 // parseReattach reads the value of TF_REATTACH_PROVIDERS. The result is indexed
-// by [Source.Key].
-func parseReattach(text string) (map[Source]*Running, error) {
+// by [registry.Source.Key].
+func parseReattach(text string) (map[registry.Source]*Running, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -31,9 +33,9 @@ func parseReattach(text string) (map[Source]*Running, error) {
 	if err := json.Unmarshal([]byte(text), &entries); err != nil {
 		return nil, fmt.Errorf("it is not the JSON that a provider prints when started for debugging: %w", err)
 	}
-	all := map[Source]*Running{}
+	all := map[registry.Source]*Running{}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		source, err := ParseSource(name)
+		source, err := registry.ParseSource(name)
 		entry := entries[name]
 		// Providers that are older than protocol 6 give no version.
 		r := &Running{entry.Addr.Network, entry.Addr.String, cmp.Or(entry.ProtocolVersion, 5), entry.Pid}

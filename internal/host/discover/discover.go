@@ -19,6 +19,7 @@ import (
 	"github.com/tflease/tflease/internal/host/cache"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 const initCommands = "`terraform init` or `tofu init`"
@@ -37,7 +38,7 @@ type Config struct {
 
 // A Package is a provider that is ready to be started, or to be attached to.
 type Package struct {
-	Source   Source
+	Source   registry.Source
 	Version  string   // "" if it is not known
 	Path     string   // of the binary; absolute
 	CacheDir string   // where to keep its schemas; "" for nowhere
@@ -50,9 +51,9 @@ type Finder struct {
 	places     []place
 	pluginDirs []string
 	overrides  []override
-	running    map[Source]*Running
+	running    map[registry.Source]*Running
 	lockPath   string
-	locks      map[Source]lock
+	locks      map[registry.Source]lock
 	cache      cache.Cache
 
 	prepared sync.Map // from a candidate to a func() (Package, error)
@@ -76,7 +77,8 @@ func New(c Config) (*Finder, hcl.Diagnostics) {
 	f.locks, more = c.readLocks(f.lockPath)
 	diags = append(diags, more...)
 	var err error
-	if f.running, err = parseReattach(c.Getenv("TF_REATTACH_PROVIDERS")); err != nil {
+	f.running, err = parseReattach(c.Getenv("TF_REATTACH_PROVIDERS"))
+	if err != nil {
 		diags = append(diags, diag.Errorf(nil, "Invalid TF_REATTACH_PROVIDERS", "The variable cannot be used: %v.", err)...)
 	}
 	for _, dir := range c.PluginDirs {
@@ -115,7 +117,7 @@ func explain(format string, a ...any) error { return explanation(fmt.Sprintf(for
 // fits, and its hash is checked.
 //
 // The error is in whole sentences, and says what to do.
-func (f *Finder) Find(source Source, constraints Constraints) (Package, error) {
+func (f *Finder) Find(source registry.Source, constraints Constraints) (Package, error) {
 	if running := f.running[source.Key()]; running != nil {
 		return Package{Source: source, Running: running}, nil
 	}
@@ -148,13 +150,13 @@ func (f *Finder) Find(source Source, constraints Constraints) (Package, error) {
 
 // InPluginDirs lists, in order, the providers that the plugin folders have a
 // release of for this platform. One from a flat folder has only a type.
-func (f *Finder) InPluginDirs() []Source {
-	var all []Source
+func (f *Finder) InPluginDirs() []registry.Source {
+	var all []registry.Source
 	usable := func(c candidate) bool { return c.problem == "" && Constraints(nil).admit(c.version) }
 	for _, dir := range f.pluginDirs {
 		names, _ := fs.Glob(os.DirFS(dir), "*/*/*") // It fails only on a bad pattern.
 		for _, name := range names {
-			if source, err := ParseSource(name); err == nil {
+			if source, err := registry.ParseSource(name); err == nil {
 				if found, _ := scanVersions(filepath.Join(dir, name), source); slices.ContainsFunc(found, usable) {
 					all = append(all, source)
 				}
@@ -167,21 +169,21 @@ func (f *Finder) InPluginDirs() []Source {
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b Source) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(all, func(a, b registry.Source) int { return cmp.Compare(a.String(), b.String()) })
 	return slices.Compact(all)
 }
 
 // A request is what one call of Find accepts.
 type request struct {
-	sources []Source
+	sources []registry.Source
 	fits    func(candidate) bool
 	text    string
 }
 
-func (f *Finder) request(source Source, constraints Constraints) (request, error) {
-	var locked []Source
+func (f *Finder) request(source registry.Source, constraints Constraints) (request, error) {
+	var locked []registry.Source
 	var conflict error
-	for _, s := range source.fullAddresses() {
+	for _, s := range source.FullAddresses() {
 		switch entry, ok := f.locks[s]; {
 		case !ok:
 		case constraints.hold(entry.version):
@@ -200,7 +202,7 @@ func (f *Finder) request(source Source, constraints Constraints) (request, error
 		}, nil
 	}
 	want := request{
-		sources: source.fullAddresses(),
+		sources: source.FullAddresses(),
 		fits: func(c candidate) bool {
 			return (!c.unversioned || len(constraints) == 0) && constraints.admit(c.version)
 		},
@@ -250,13 +252,13 @@ func (f *Finder) notFound(want request) error {
 	}
 	source := want.sources[0]
 	return explain("The provider %s was not found in:%s\n\nRun %s in the configuration's folder, or give -plugin-dir a folder that holds %s.",
-		want.text, &list, initCommands, filepath.Join(source.String(), "VERSION", platform, source.binaryName()))
+		want.text, &list, initCommands, filepath.Join(source.String(), "VERSION", platform, binaryName(source)))
 }
 
 func (c candidate) describe() string {
 	switch {
 	case c.unversioned:
-		return fmt.Sprintf("a binary of unknown version (name it %s_vVERSION)", c.source.binaryName())
+		return fmt.Sprintf("a binary of unknown version (name it %s_vVERSION)", binaryName(c.source))
 	case c.form == packed:
 		return fmt.Sprintf("%s (packed)", c.version)
 	case c.problem != "":

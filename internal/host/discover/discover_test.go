@@ -13,6 +13,7 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/tflease/tflease/internal/lang/syntax"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	opentofu  = "registry.opentofu.org"
 )
 
-var fake = Source{Namespace: "acme", Type: "fake"}
+var fake = registry.Source{Namespace: "acme", Type: "fake"}
 
 // A site is a configuration's folder and a home, with nothing in them.
 type site struct {
@@ -77,7 +78,7 @@ func (s *site) finder() *Finder {
 	return f
 }
 
-func (s *site) find(source Source, constraints string) (Package, error) {
+func (s *site) find(source registry.Source, constraints string) (Package, error) {
 	s.t.Helper()
 	cs, err := ParseConstraints(constraints)
 	must(s.t, err)
@@ -140,13 +141,13 @@ func TestHosts(t *testing.T) {
 	s := newSite(t)
 	binary := s.install(data, opentofu, "1.0.0")
 	s.install(data, "example.com", "2.0.0")
-	want := Package{Source: Source{opentofu, "acme", "fake"}, Version: "1.0.0", Path: binary}
-	for _, source := range []Source{fake, want.Source} {
+	want := Package{Source: registry.Source{Host: opentofu, Namespace: "acme", Type: "fake"}, Version: "1.0.0", Path: binary}
+	for _, source := range []registry.Source{fake, want.Source} {
 		if got, err := s.find(source, ""); err != nil || got != want {
 			t.Errorf("Find(%s) = %+v, %v", source, got, err)
 		}
 	}
-	_, err := s.find(Source{terraform, "acme", "fake"}, "")
+	_, err := s.find(registry.Source{Host: terraform, Namespace: "acme", Type: "fake"}, "")
 	wantError(t, err, "registry.terraform.io/acme/fake was not found")
 
 	// A folder that both tools have locked, and only one has installed into.
@@ -155,8 +156,8 @@ func TestHosts(t *testing.T) {
 }
 
 func TestSpellingOfFolders(t *testing.T) {
-	books := Source{"xn--bcher-kva.example", "acme", "fake"}
-	for dir, source := range map[string]Source{
+	books := registry.Source{Host: "xn--bcher-kva.example", Namespace: "acme", Type: "fake"}
+	for dir, source := range map[string]registry.Source{
 		terraform + "/ACME/fake":          fake,
 		"Registry.Terraform.IO/Acme/Fake": fake,
 		"bücher.example/acme/fake":        books,

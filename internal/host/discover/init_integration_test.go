@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tflease/tflease/internal/leaf/registry"
 	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
@@ -68,7 +69,7 @@ func TestIntegrationChoosesWhatTerraformChooses(t *testing.T) {
 				ours, _ = s.finder().Find(fake, cs)
 			}
 			err := s.initialise("terraform", text)
-			if theirs := s.finder().locks[Source{terraform, "acme", "fake"}].version; cmp.Or(ours.Version, "0.0.0") != theirs.String() {
+			if theirs := s.finder().locks[registry.Source{Host: terraform, Namespace: "acme", Type: "fake"}].version; cmp.Or(ours.Version, "0.0.0") != theirs.String() {
 				t.Errorf("we choose %q, and Terraform %q: %v", ours.Version, theirs, err)
 			}
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2/gohcl"
 
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 const lockFileName = ".terraform.lock.hcl"
@@ -37,7 +38,7 @@ type lockFile struct {
 }
 
 // readLocks returns no entries if there is no lock file.
-func (c Config) readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
+func (c Config) readLocks(path string) (map[registry.Source]lock, hcl.Diagnostics) {
 	invalid := func(at *hcl.Range, format string, a ...any) hcl.Diagnostics {
 		return diag.Errorf(at, "Invalid dependency lock file", "%s\n\nRepair %s, or remove it and run %s.",
 			fmt.Sprintf(format, a...), path, initCommands)
@@ -52,9 +53,9 @@ func (c Config) readLocks(path string) (map[Source]lock, hcl.Diagnostics) {
 	if diags := c.decodeLockFile(path, &content); diags.HasErrors() {
 		return nil, invalid(diags[0].Subject, "%s: %s", diags[0].Summary, diags[0].Detail)
 	}
-	locks := map[Source]lock{}
+	locks := map[registry.Source]lock{}
 	for _, p := range content.Providers {
-		source, err := ParseSource(p.Address)
+		source, err := registry.ParseSource(p.Address)
 		if err != nil || source.Host == "" {
 			return nil, invalid(&p.Range, "%q is not an address of the form HOST/NAMESPACE/TYPE.", p.Address)
 		}

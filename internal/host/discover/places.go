@@ -3,9 +3,11 @@ package discover
 import (
 	"cmp"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/tflease/tflease/internal/leaf/registry"
+	"github.com/tflease/tflease/internal/leaf/tfenv"
 )
 
 // A place is one kind of folder that holds providers.
@@ -22,7 +24,7 @@ type root struct {
 	include, exclude []pattern
 }
 
-func (r root) offers(source Source) bool {
+func (r root) offers(source registry.Source) bool {
 	matches := func(p pattern) bool { return p.matches(source) }
 	return (len(r.include) == 0 || slices.ContainsFunc(r.include, matches)) && !slices.ContainsFunc(r.exclude, matches)
 }
@@ -38,7 +40,7 @@ func (c Config) places(goos string, cli cliConfig) []place {
 	}
 	pluginCache := c.inDir(cmp.Or(c.Getenv("TF_PLUGIN_CACHE_DIR"), cli.pluginCache))
 	return []place{
-		{"data folder", roots(false, filepath.Join(c.DataDir(), "providers"))},
+		{"data folder", roots(false, filepath.Join(tfenv.DataDir(c.Environ, c.Dir), "providers"))},
 		{"plugin folder", roots(false, c.PluginDirs...)},
 		{"plugin folder", roots(true, c.PluginDirs...)},
 		{"filesystem mirror", cli.mirrors},
@@ -95,16 +97,5 @@ func (c Config) inDir(path string) string {
 	return filepath.Join(c.Dir, path)
 }
 
-// DataDir is the folder in which init keeps its work.
-func (c Config) DataDir() string { return c.inDir(cmp.Or(c.Getenv("TF_DATA_DIR"), ".terraform")) }
-
 // Getenv gives the value of a variable in Environ, or "".
-func (c Config) Getenv(name string) string {
-	for _, entry := range slices.Backward(c.Environ) {
-		key, value, _ := strings.Cut(entry, "=")
-		if key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name) {
-			return value
-		}
-	}
-	return ""
-}
+func (c Config) Getenv(name string) string { return tfenv.Get(c.Environ, name) }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/apparentlymart/go-versions/versions"
+
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 const (
@@ -29,7 +31,7 @@ const (
 
 // A candidate is one version of a provider in one root.
 type candidate struct {
-	source      Source
+	source      registry.Source
 	version     versions.Version
 	unversioned bool // a bare binary whose name gives no version
 	form        form
@@ -46,15 +48,15 @@ func (c candidate) betterThan(other candidate) bool {
 	return c.version.GreaterThan(other.version)
 }
 
-func (s Source) binaryName() string { return binaryPrefix + s.Type }
+func binaryName(s registry.Source) string { return binaryPrefix + s.Type }
 
 // scan lists the versions of source in r. A root that does not exist has none.
-func (r root) scan(source Source) (found []candidate, err error) {
+func (r root) scan(source registry.Source) (found []candidate, err error) {
 	if r.flat {
 		return scanFlat(r.dir, source)
 	}
 	dirs := []string{r.dir}
-	for _, names := range [][]string{{source.Host, source.displayHost()}, {source.Namespace}, {source.Type}} {
+	for _, names := range [][]string{{source.Host, source.DisplayHost()}, {source.Namespace}, {source.Type}} {
 		var next []string
 		for _, dir := range dirs {
 			paths, listErr := entriesNamed(dir, names)
@@ -90,7 +92,7 @@ func entriesNamed(dir string, names []string) (paths []string, err error) {
 }
 
 // scanVersions reads a folder HOST/NAMESPACE/TYPE.
-func scanVersions(dir string, source Source) (found []candidate, err error) {
+func scanVersions(dir string, source registry.Source) (found []candidate, err error) {
 	entries, err := readDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -109,7 +111,7 @@ func scanVersions(dir string, source Source) (found []candidate, err error) {
 }
 
 // scanFlat goes by type alone, since nothing in a flat folder names a namespace.
-func scanFlat(dir string, source Source) (found []candidate, err error) {
+func scanFlat(dir string, source registry.Source) (found []candidate, err error) {
 	all, err := flatCandidates(dir)
 	for _, c := range all {
 		if c.source.Type == source.Type {
@@ -151,7 +153,7 @@ func fileCandidate(dir, name string) (c candidate, ok bool) {
 }
 
 // binaryIn picks a package's executable by name, as Terraform does.
-func binaryIn(dir string, source Source) (binary, problem string) {
+func binaryIn(dir string, source registry.Source) (binary, problem string) {
 	entries, err := readDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if target, err := os.Readlink(dir); err == nil {
@@ -163,12 +165,12 @@ func binaryIn(dir string, source Source) (binary, problem string) {
 		return "", err.Error()
 	}
 	for _, entry := range entries {
-		rest, ok := strings.CutPrefix(entry.Name(), source.binaryName())
+		rest, ok := strings.CutPrefix(entry.Name(), binaryName(source))
 		if ok && !entry.IsDir() && (rest == "" || rest[0] == '_' || rest[0] == '.') {
 			return entry.Name(), ""
 		}
 	}
-	return "", "no file named " + source.binaryName()
+	return "", "no file named " + binaryName(source)
 }
 
 // readDir is os.ReadDir, except that a file in a folder's place is named as such on every system.

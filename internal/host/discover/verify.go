@@ -92,7 +92,8 @@ func hashFiles(path string) (string, error) {
 	dir, files := filepath.Dir(path), []string{filepath.Base(path)}
 	if regularFile(path) != nil {
 		var err error
-		if files, err = dirhash.DirFiles(path, ""); err != nil {
+		files, err = dirhash.DirFiles(path, "")
+		if err != nil {
 			return "", err
 		}
 		dir = path

@@ -29,7 +29,8 @@ func newClientCertificate() (cert, key []byte, err error) {
 		BasicConstraintsValid: true,
 		IsCA:                  true,
 	}
-	if cert, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err != nil {
+	cert, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	if err != nil {
 		return nil, nil, err
 	}
 	key, err = x509.MarshalPKCS8PrivateKey(private)

@@ -30,7 +30,8 @@ func StartCommand(cmd *exec.Cmd, killAfter time.Duration) (marker string, releas
 		l.release(context.Background())
 	})
 	cmd.Env = append(cmd.Environ(), marker)
-	if err = l.guard(o); err == nil {
+	err = l.guard(o)
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

@@ -1,19 +1,25 @@
-// Package guardian cleans up after a host that dies.
+// Package guardian keeps leases renewed and closed when their host cannot.
 //
 //	host ──pipes── guardian ── plugin ── its children
 //
 // The guardian is the host's own binary, run again in a session of its own. It
-// starts the plugins and makes the host's calls to them, so it learns every
-// answer even if the host dies while a call is in flight. Its books hold each
-// lease, folder and command that must not be left behind. When the host's pipe
-// ends, for whatever reason, the guardian ends what is on its books, and exits.
+// starts the plugins, starts them afresh when they die, and makes the host's
+// calls to them, so it learns every answer even if the host dies while a call is
+// in flight. Its books hold each lease, folder and command that must not be left
+// behind. It renews the leases while the host is suspended. When the host stops
+// a plugin, or the host's pipe ends for whatever reason, it sweeps: it closes the
+// leases that are left, and ends the plugins.
 //
 // The host keeps a copy of the books. If the guardian dies, the host starts a
 // successor and hands that over.
 //
-// In the host, a link stands for the guardian, and [Plugin], [Call] and [Lease]
-// for what it does. In the guardian, their counterparts are a server, and
-// served, relay and entry.
+// Each thing has one record on each side of the pipes:
+//
+//	in the host   in the guardian
+//	link          server
+//	[Plugin]      served, and its current process
+//	[Call]        relay
+//	[Lease]       entry
 //
 // One guardian serves the whole host. It starts when it is first needed, and
 // exits when nothing is left to guard. In a program that has not called [Main],
@@ -53,7 +59,9 @@ func Main() {
 		return
 	}
 	// Caught and not ignored, because plugins would inherit the ignoring.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	sigterm := make(chan os.Signal, 1)
+	signal.Notify(sigterm, syscall.SIGTERM)
 	orders, reports, err := openPipes(pipes)
 	if err != nil {
 		complain([]string{fmt.Sprintf("%s=%q is for the guardian alone; unset it: %v", pipesEnv, pipes, err)})
@@ -61,7 +69,15 @@ func Main() {
 	}
 	proc.Adopt()
 	go wire.Warm()
-	if problems := serve(orders, reports); len(problems) > 0 {
+	s := newServer(reports)
+	s.files = inheritFileSocket()
+	go s.watchHost(proc.Identify(os.Getppid()))
+	go func() {
+		for range sigterm {
+			s.noteSIGTERM()
+		}
+	}()
+	if problems := s.serve(orders); len(problems) > 0 {
 		complain(problems)
 		os.Exit(1)
 	}
@@ -73,7 +89,8 @@ func openPipes(descriptors string) (orders, reports *os.File, err error) {
 	if _, err := fmt.Sscanf(descriptors, "%d,%d", &in, &out); err != nil {
 		return nil, nil, err
 	}
-	if orders, err = inherit(in); err != nil {
+	orders, err = inherit(in)
+	if err != nil {
 		return nil, nil, err
 	}
 	reports, err = inherit(out)
@@ -94,28 +111,29 @@ func complain(problems []string) {
 	}
 }
 
-// A running is the guardian's process, or its goroutine.
-type running struct {
-	wait func() (status string)
-	wake func()
-	kill func()
+// A handle controls the guardian's process, or its goroutine.
+type handle struct {
+	files *fileSocket // nil where files cannot be passed
+	wait  func() (status string)
+	wake  func()
+	kill  func()
 }
 
 // launch starts the guardian, which takes over its ends of the pipes.
-func launch(orders, reports *os.File) (running, error) {
+func launch(orders, reports *os.File) (handle, error) {
 	if !enabled.Load() {
 		go func() {
 			defer closeAll(orders, reports)
-			serve(orders, reports)
+			newServer(reports).serve(orders)
 		}()
 		// The end of its reports shows that it has returned.
-		return running{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
+		return handle{wait: func() string { return "ended" }, wake: func() {}, kill: func() { closeAll(orders, reports) }}, nil
 	}
 
 	defer closeAll(orders, reports)
-	path, err := executable()
+	path, err := proc.Self()
 	if err != nil {
-		return running{}, err
+		return handle{}, err
 	}
 	// The name is kept for programs that choose their main function by it.
 	cmd := &exec.Cmd{Path: path, Args: []string{os.Args[0], proc.GuardianArg}}
@@ -124,17 +142,20 @@ func launch(orders, reports *os.File) (running, error) {
 	}
 	in, out, err := detach(cmd, orders, reports)
 	if err != nil {
-		return running{}, err
+		return handle{}, err
 	}
 	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d,%d", pipesEnv, in, out),
 		// A binary built with -race would hold up each last Stop by a second.
 		"GORACE="+strings.TrimSpace(os.Getenv("GORACE")+" atexit_sleep_ms=0"))
-	if err := cmd.Start(); err != nil {
-		return running{}, err
+	files, err := startWithFileSocket(cmd)
+	if err != nil {
+		return handle{}, err
 	}
-	return running{
+	return handle{
+		files: files,
 		wait: func() string {
 			_ = cmd.Wait() // The state says the same.
+			files.close()
 			return cmd.ProcessState.String()
 		},
 		wake: func() { wake(cmd.Process) },

@@ -41,7 +41,7 @@ func TestPackageOutlastsTheCloses(t *testing.T) {
 		Env:  []string{"FAKE_PROVIDER_JOURNAL=" + journal, "TF_LOG_SDK=off", "GORACE=atexit_sleep_ms=0"},
 	}
 	must(0, os.Symlink(must(os.Executable()), spec.Path))
-	p := must(StartPlugin(Launch{Spec: spec, Fresh: true, Limits: Limits{Start: patience, Close: patience, Shutdown: patience}}, nil))
+	p := must(StartPlugin(Launch{Spec: spec, Limits: patientLimits}, Output{}))
 	defer stop(t, p)
 	must(p.Ready(t.Context()))
 	root, _ := open(t, p, openRequest(t, p, map[string]any{"name": "db", "portable": true}), nil).Process()
@@ -70,7 +70,7 @@ func TestCommandsNumberWasReused(t *testing.T) {
 	}
 	earlier := proc.Identify(cmd.Process.Pid)
 	earlier.Start--
-	commandRecord{Job: proc.Job{Root: earlier, Marker: "NO=such"}, KillAfter: time.Minute}.end()
+	proc.Job{Root: earlier, Marker: "NO=such"}.End(time.Minute)
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
 	if got := cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != syscall.SIGKILL {

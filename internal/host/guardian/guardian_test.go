@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,19 +37,19 @@ func TestMain(m *testing.M) {
 // history returns the orders of a short run, and where each one ends.
 func history(t testing.TB) (stream []byte, ends []int) {
 	lease := func(id uint64, private string) order {
-		record := leaseRecord{TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, Resource: "module.m.ephemeral.t.n", DependsOn: 9}
-		return order{Kind: adoptLease, ID: id, Plugin: 1, Record: record, Private: newPrivateData([]byte(private))}
+		name := leaseName{TypeName: "t", Addr: `module.m["k"].ephemeral.t.n[0]`, Resource: "module.m.ephemeral.t.n", DependsOn: 9}
+		return order{Kind: inheritLease, ID: id, Plugin: 1, Name: name, Private: newPrivateData([]byte(private))}
 	}
 	var pipe bytes.Buffer
 	orders := gob.NewEncoder(&pipe)
 	for _, o := range []order{
-		{Kind: adoptPlugin, ID: 1, Launch: &Launch{Spec: proc.Spec{Path: "\xff", Env: []string{"A=b"}}, Limits: Limits{Close: time.Second}}},
+		{Kind: inheritPlugin, ID: 1, Launch: &Launch{Spec: proc.Spec{Path: "\xff", Env: []string{"A=b"}}, Limits: Limits{Close: time.Second}}},
 		{Kind: defineList, ID: 9, Resources: []string{"ephemeral.t.d"}},
 		lease(2, "first"),
 		lease(2, "second"),
 		{Kind: forget, ID: 9},
-		{Kind: stopPlugin, ID: 1},
-		lease(3, "stray"),
+		{Kind: forget, ID: 2},
+		{Kind: inheritLease, ID: 3, Plugin: 7, Private: newPrivateData([]byte("stray"))},
 	} {
 		if err := orders.Encode(o); err != nil {
 			t.Fatal(err)
@@ -65,7 +66,7 @@ func TestPipeCutAtAnyByte(t *testing.T) {
 		b := newBooks()
 		receive(bytes.NewReader(stream[:cut]), b.enter)
 		var open string
-		for _, lease := range b.leases() {
+		for _, lease := range b.leases {
 			open += string(lease.private)
 		}
 		if whole, _ := slices.BinarySearch(ends, cut+1); open != openAfter[whole] {
@@ -81,7 +82,7 @@ func TestEmptyPrivateDataIsNotAbsent(t *testing.T) {
 			t.Fatal(err)
 		}
 		request := &wire.LeaseRequest{Private: []byte("no order")}
-		receive(&pipe, func(o order) { must(0, wire.Unmarshal((&entry{private: o.Private.bytes()}).latestRequest(), request)) })
+		receive(&pipe, func(o order) { must(0, wire.Unmarshal((&entry{private: o.Private.bytes()}).leaseRequest(), request)) })
 		if got := request.GetPrivate(); !bytes.Equal(got, want) || (got == nil) != (want == nil) {
 			t.Errorf("Close gets %#v, want %#v", got, want)
 		}
@@ -107,23 +108,24 @@ func FuzzPipe(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, resource, dependency string) {
 		b := newBooks()
 		receive(bytes.NewReader(stream), b.enter)
-		entries := append(b.leases(),
-			&entry{leaseRecord: leaseRecord{Addr: resource, Resource: resource}, dependsOn: []string{dependency}},
-			&entry{leaseRecord: leaseRecord{Addr: dependency, Resource: dependency}})
-		calls := make([]int, len(entries))
-		var leases []leftover
-		for i, e := range entries {
-			leases = append(leases, leftover{id: e.id, record: e.leaseRecord, dependsOn: e.dependsOn, closer: closer.Func(func(context.Context) error {
-				calls[i]++
+		entries := append(slices.Collect(maps.Values(b.leases)),
+			&entry{plugin: new(served), leaseName: leaseName{Addr: resource, Resource: resource}, dependsOn: []string{dependency}},
+			&entry{plugin: new(served), leaseName: leaseName{Addr: dependency, Resource: dependency}})
+		calls := make(map[*entry]*atomic.Int32)
+		tasks := closeTasks(entries, func(e *entry) closer.Closer {
+			n := new(atomic.Int32)
+			calls[e] = n
+			return closer.Func(func(context.Context) error {
+				n.Add(1)
 				return nil
-			})})
-		}
-		if err := errors.Join(closeLeftovers(leases, Limits{Close: time.Minute, Shutdown: time.Minute})...); err != nil {
+			})
+		})
+		if err := closer.Run(t.Context(), closer.Config{}, tasks); err != nil {
 			t.Error(err)
 		}
-		for i, n := range calls {
-			if n != 1 {
-				t.Errorf("%q was closed %d times", entries[i].Addr, n)
+		for _, e := range entries {
+			if n := calls[e].Load(); n != 1 {
+				t.Errorf("%q was closed %d times", e.Addr, n)
 			}
 		}
 	})
@@ -136,7 +138,7 @@ func TestGuardianIsWokenOncePerInterval(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var wakes atomic.Int32
-			silent := &contact{running: running{wake: func() { wakes.Add(1) }}, orders: &outbox[order]{closed: true}}
+			silent := &contact{handle: handle{wake: func() { wakes.Add(1) }}, orders: &outbox[order]{closed: true}}
 			l := &link{guardian: silent, calls: make(map[uint64]*Call)}
 			ctx, cancel := context.WithTimeout(t.Context(), 7*wakeInterval/2)
 			defer cancel()
@@ -144,7 +146,10 @@ func TestGuardianIsWokenOncePerInterval(t *testing.T) {
 				go wait(ctx, &Plugin{link: l})
 			}
 			<-ctx.Done()
-			l.outlive(ErrLost) // This ends the calls.
+			l.mu.Lock()
+			l.ended = true // No successor is wanted.
+			l.mu.Unlock()
+			l.outlive(errLost) // This ends the calls.
 			time.Sleep(10 * wakeInterval)
 			if got := wakes.Load(); got != 3 {
 				t.Errorf("100 %s woke the guardian %d times in three intervals", name, got)

@@ -81,14 +81,15 @@ func awaitHandshake(ctx context.Context, process *proc.Process, firstLine <-chan
 	select {
 	case line = <-firstLine:
 	case <-ctx.Done():
-		return "", errStopped
+		return "", ErrStopped
 	case <-process.Done():
 		if len(firstLine) == 0 {
 			return "", exitedEarly(process.Exit())
 		}
 		line = <-firstLine
 	}
-	if line = strings.TrimSpace(line); strings.Count(line, "|") < 3 {
+	line = strings.TrimSpace(line)
+	if strings.Count(line, "|") < 3 {
 		return "", fmt.Errorf("it is not a provider plugin: in place of a handshake it printed %.200q", line)
 	}
 	return line, nil

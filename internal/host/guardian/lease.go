@@ -2,13 +2,15 @@ package guardian
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
+	"math"
+	"time"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
-	"github.com/tflease/tflease/internal/core/intern"
 	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 // Hosted is a lease that can say which process opened it. The Impl that package
@@ -25,219 +27,233 @@ type Subject struct {
 	// then taken to depend on all that were opened before it.
 	Addr addrs.AbsResourceInstance
 
-	// DependsOn must never change. Leases that share it pay for it once.
 	DependsOn []addrs.ConfigResource
 
 	// Secrets are the parts of the configuration that must not be shown.
 	Secrets []string
 }
 
-// A Lease is the host's copy of an entry in the guardian's books. Its methods
-// take an encoded request, or nil for one with the latest private data.
+// A Lease is the host's copy of an entry in the guardian's books. Its calls are
+// made with the latest private data.
 type Lease struct {
-	plugin    *Plugin
+	plugin *Plugin
+
+	// These are guarded by link.mu.
 	id        uint64
 	addr      addrs.AbsResourceInstance
 	dependsOn *sharedList // nil if it is empty
+	private   []byte
+	renewAt   time.Time
+	alive     context.Context // ends with the process that opened it
+	claim     identity        // zero unless Claim has been given an ID
+	closeSent bool            // by Close, whose caller has been told how that went
+	closed    bool
 
-	// These are guarded by link.mu.
-	private    []byte
-	closing    *Call // the Close in flight
-	closeTried bool
-	closed     bool
-	dropped    bool
+	forgetting *time.Timer // see closeFailed
+	forgotten  *Answer     // to any further Close, once it has left the books unclosed
 }
 
-// A sharedList is a list of resources that the guardian has been told once, for
-// all the leases that depend on them.
-type sharedList struct {
-	id        uint64
-	key       intern.ID[addrs.ConfigResource]
-	resources []string
-	users     int
-}
-
-func (s *sharedList) definition() order {
-	return order{Kind: defineList, ID: s.id, Resources: s.resources}
-}
-
-// share is called with l.mu held.
-func (l *link) share(resources []addrs.ConfigResource) *sharedList {
-	if len(resources) == 0 {
-		return nil
-	}
-	key := intern.IDOf(resources)
-	list := l.lists[key]
-	if list == nil {
-		list = &sharedList{id: lastID.Add(1), key: key, resources: make([]string, len(resources))}
-		for i, resource := range resources {
-			list.resources[i] = resource.String()
-		}
-		l.lists[key] = list
-		l.send(list.definition())
-	}
-	list.users++
-	return list
-}
+// forgetAfter is far longer than a tracker waits between two calls of Close. Tests shorten it.
+var forgetAfter = 10 * time.Minute
 
 // Open begins an Open. Whatever it opens is closed even if the host is killed
 // before the answer. Cancelling it would lose that answer.
 func (p *Plugin) Open(subject Subject, request []byte) *Call {
 	p.link.mu.Lock()
 	defer p.link.mu.Unlock()
-	lease := &Lease{plugin: p, addr: subject.Addr, dependsOn: p.link.share(subject.DependsOn)}
-	record := lease.record()
-	record.Secrets = subject.Secrets
-	return p.begin(order{Kind: callOpen, Request: request, Record: record}, lease)
+	l := &Lease{plugin: p, addr: subject.Addr, dependsOn: p.link.share(subject.DependsOn)}
+	return p.begin(order{Kind: callOpen, Request: request, Name: l.name(), ConfigSecrets: subject.Secrets}, l)
 }
 
-func (l *Lease) record() leaseRecord {
+// name is called with link.mu held.
+func (l *Lease) name() leaseName {
 	resource := l.addr.Resource.Resource
-	r := leaseRecord{TypeName: resource.Type}
+	n := leaseName{TypeName: resource.Type}
 	if resource.Mode == addrs.EphemeralResourceMode {
-		r.Addr, r.Resource = l.addr.String(), l.addr.ConfigResource().String()
+		n.Addr, n.Resource = l.addr.String(), l.addr.ConfigResource().String()
 	}
 	if l.dependsOn != nil {
-		r.DependsOn = l.dependsOn.id
+		n.DependsOn = l.dependsOn.id
 	}
-	return r
+	return n
 }
 
 // drop takes the lease off the host's books. It is called with link.mu held.
 func (l *Lease) drop() {
-	if l.dropped {
-		return
+	p := l.plugin
+	delete(p.leases, l.id)
+	if p.claims[l.claim] == l {
+		delete(p.claims, l.claim)
 	}
-	l.dropped = true
-	delete(l.plugin.leases, l)
-	if list := l.dependsOn; list != nil {
-		list.users--
-		if list.users == 0 {
-			delete(l.plugin.link.lists, list.key)
-			l.plugin.link.send(order{Kind: forget, ID: list.id})
-		}
+	p.link.unshare(l.dependsOn)
+	l.dependsOn = nil
+	if l.forgetting != nil {
+		l.forgetting.Stop()
 	}
 }
 
-// Addr returns the address that the lease was opened with.
-func (l *Lease) Addr() addrs.AbsResourceInstance { return l.addr }
+// closeFailed keeps the books from growing with each generation that cannot be
+// closed. A lease leaves them a while after the last Close, if that failed for
+// good or the lease has expired by then. It is called with link.mu held.
+func (l *Lease) closeFailed(answer Answer) {
+	terms, _ := wire.ReadTerms(l.private)
+	wait := forgetAfter
+	if !errors.Is(callError(answer.Response, answer.Err), closer.ErrFinal) {
+		if terms.ExpiresAt.IsZero() {
+			return
+		}
+		wait += min(max(time.Until(terms.ExpiresAt), 0), math.MaxInt64-wait)
+	}
+	if l.forgetting != nil {
+		l.forgetting.Stop()
+	}
+	p := l.plugin
+	l.forgetting = time.AfterFunc(wait, func() {
+		p.link.mu.Lock()
+		defer p.link.mu.Unlock()
+		if p.leases[l.id] == l && p.stop == nil {
+			l.forget(answer)
+		}
+	})
+}
+
+// Disown takes a lease off the books, unless a Close has been sent. It is for one
+// that a later Open has given again, and that is closed as that one.
+func (l *Lease) Disown() {
+	p := l.plugin
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	if p.leases[l.id] == l && p.stop == nil && !l.closeSent {
+		l.forget(Answer{})
+	}
+}
+
+// forget takes the lease off both sides' books. It is called with link.mu held.
+func (l *Lease) forget(toClose Answer) {
+	l.forgotten = &toClose
+	l.drop()
+	l.plugin.link.send(order{Kind: forget, ID: l.id})
+}
+
+// SetAddr gives an anonymous lease its address and dependencies.
+func (l *Lease) SetAddr(addr addrs.AbsResourceInstance, dependsOn []addrs.ConfigResource) {
+	link := l.plugin.link
+	link.mu.Lock()
+	defer link.mu.Unlock()
+	if l.plugin.leases[l.id] == l {
+		l.addr, l.dependsOn = addr, link.share(dependsOn)
+		link.send(order{Kind: nameLease, ID: l.id, Name: l.name()})
+	}
+}
+
+// Claim says that the host is going to use a lease with this ID, which may be
+// empty, and returns the Lease to use. If an earlier Open gave the same instance
+// the same ID, that is the earlier Lease, brought up to date: a tracker closes
+// only one of the two, and may keep either.
+func (l *Lease) Claim(id string) *Lease {
+	if id == "" {
+		return l
+	}
+	p := l.plugin
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	if p.leases[l.id] != l {
+		return l
+	}
+	l.claim = identity{l.addr.String(), id}
+	earlier := p.claims[l.claim]
+	if earlier == nil || earlier.closeSent {
+		p.claims[l.claim] = l
+		return l
+	}
+	p.link.send(order{Kind: forget, ID: earlier.id})
+	delete(p.leases, earlier.id)
+	p.link.unshare(earlier.dependsOn)
+	earlier.id, earlier.dependsOn = l.id, l.dependsOn
+	earlier.private, earlier.renewAt, earlier.alive = l.private, l.renewAt, l.alive
+	p.leases[l.id] = earlier
+	return earlier
+}
+
+// A LeaseState is what the host knows of a lease at one moment.
+type LeaseState struct {
+	Addr    addrs.AbsResourceInstance
+	Private []byte    // of the last successful Open or Renew; it must not be changed
+	RenewAt time.Time // likewise
+	Closed  bool      // a Close has succeeded
+
+	// Alive ends, with a [*Crash] as its cause, if the process that opened the lease dies.
+	Alive context.Context
+}
+
+// State does not wait for the guardian.
+func (l *Lease) State() LeaseState {
+	l.plugin.link.mu.Lock()
+	defer l.plugin.link.mu.Unlock()
+	return LeaseState{Addr: l.addr, Private: l.private, RenewAt: l.renewAt, Closed: l.closed, Alive: l.alive}
+}
 
 // String names the lease, and keeps its private data from being printed.
-func (l *Lease) String() string { return l.record().name() }
+func (l *Lease) String() string {
+	l.plugin.link.mu.Lock()
+	defer l.plugin.link.mu.Unlock()
+	return l.name().String()
+}
 
 // Backend names the lease's plugin, as [closer.Task.Backend] wants.
 func (l *Lease) Backend() string { return backend(l.plugin.id) }
 
 func backend(plugin uint64) string { return fmt.Sprint("provider ", plugin) }
 
-// Process implements [Hosted].
+// Process implements [Hosted]. After a crash, it returns the plugin's latest process.
 func (l *Lease) Process() (root proc.ID, marker string) {
 	l.plugin.link.mu.Lock()
 	defer l.plugin.link.mu.Unlock()
-	return l.plugin.first.Root, l.plugin.first.Marker
+	return l.plugin.job.Root, l.plugin.job.Marker
 }
 
-// Private returns the private data of the last successful Open or Renew. The
-// caller must not change it.
-func (l *Lease) Private() []byte {
+// Renew begins a Renew, which cancels an earlier one that is still running. It
+// returns nil if a Close has been sent.
+func (l *Lease) Renew() *Call {
 	l.plugin.link.mu.Lock()
 	defer l.plugin.link.mu.Unlock()
-	return l.private
-}
-
-// Closed reports whether a Close has succeeded.
-func (l *Lease) Closed() bool {
-	l.plugin.link.mu.Lock()
-	defer l.plugin.link.mu.Unlock()
-	return l.closed
-}
-
-// Renew begins a Renew, or returns nil if a Close has been sent. Without a
-// request, it cancels an earlier Renew that is still running.
-func (l *Lease) Renew(request []byte) *Call {
-	l.plugin.link.mu.Lock()
-	defer l.plugin.link.mu.Unlock()
-	if l.closing != nil || l.closeTried {
+	if l.closeSent || l.closed {
 		return nil
 	}
-	return l.plugin.begin(order{Kind: callRenew, Request: request}, l)
+	return l.plugin.begin(order{Kind: callRenew}, l)
 }
 
-// Close waits for a Close that is in flight. Then, unless one has succeeded, it
-// makes its own, as [Call.WaitOrCancel] does. Without a request, it cancels a
-// Renew that is still running.
-func (l *Lease) Close(ctx context.Context, request []byte) (Answer, bool) {
+// Close makes a Close call as [Call.WaitOrCancel] does, unless one that is in
+// flight or an earlier one succeeds. It cancels a Renew that is still running.
+func (l *Lease) Close(ctx context.Context) (Answer, bool) { return l.close(ctx, callClose) }
+
+func (l *Lease) close(ctx context.Context, kind orderKind) (Answer, bool) {
 	mu := &l.plugin.link.mu
-	for {
-		mu.Lock()
-		earlier := l.closing
-		switch {
-		case l.closed:
-			mu.Unlock()
-			return Answer{}, true
-		case ctx.Err() != nil:
-			mu.Unlock()
-			return Answer{}, false
-		case earlier == nil:
-			c := l.plugin.begin(order{Kind: callClose, Request: request}, l)
-			mu.Unlock()
-			return c.WaitOrCancel(ctx)
-		}
-		mu.Unlock()
-		earlier.Wait(ctx)
+	mu.Lock()
+	if l.closed || ctx.Err() != nil {
+		defer mu.Unlock()
+		return Answer{}, l.closed
 	}
+	if l.forgotten != nil {
+		defer mu.Unlock()
+		return *l.forgotten, true
+	}
+	l.closeSent = l.closeSent || kind == callClose && l.plugin.stop == nil
+	c := l.plugin.begin(order{Kind: kind}, l)
+	mu.Unlock()
+	return c.WaitOrCancel(ctx)
 }
 
-// Unclosed returns the plugin's leases on which no Close has ended yet.
-func (p *Plugin) Unclosed() (leases []*Lease) {
-	p.link.mu.Lock()
-	defer p.link.mu.Unlock()
-	for lease := range p.leases {
-		if !lease.closeTried {
-			leases = append(leases, lease)
+// Discard closes a lease that the host will not use, with retries for as long as
+// one Close may take. If that fails, the sweep tries again and tells of it.
+func (l *Lease) Discard() {
+	config := l.plugin.launch.Limits.closerConfig()
+	config.Timeout = config.CallTimeout
+	_ = closer.Run(context.Background(), config, []closer.Task[int]{{Closer: closer.Func(func(ctx context.Context) error {
+		answer, ok := l.close(ctx, callDiscard)
+		if !ok {
+			return context.Cause(ctx)
 		}
-	}
-	return leases
-}
-
-// CloseLeases closes leases from the host, as the guardian would. It returns the
-// last error of each lease, which may be nil. A lease is stale if a Renew was
-// still in flight at its first Close.
-func CloseLeases(leases []*Lease, limits Limits, closeOne func(ctx context.Context, l *Lease, stale bool) error) []error {
-	renewing := renewals(leases)
-	leftovers := make([]leftover, len(leases))
-	for i, l := range leases {
-		var busy chan struct{}
-		if c := renewing[l]; c != nil {
-			busy = c.done
-		}
-		stale := sync.OnceValue(func() bool { return busy != nil && !isClosed(busy) })
-		leftovers[i] = leftover{
-			id: l.id, plugin: l.plugin.id, record: l.record(), busy: busy,
-			closer: closer.Func(func(ctx context.Context) error { return closeOne(ctx, l, stale()) }),
-		}
-		if l.dependsOn != nil {
-			leftovers[i].dependsOn = l.dependsOn.resources
-		}
-	}
-	return closeLeftovers(leftovers, limits)
-}
-
-// renewals returns the latest Renew in flight of each of the leases that has one.
-func renewals(leases []*Lease) map[*Lease]*Call {
-	links := make(map[*link]bool)
-	for _, l := range leases {
-		links[l.plugin.link] = true
-	}
-	latest := make(map[*Lease]*Call)
-	for l := range links {
-		l.mu.Lock()
-		for _, c := range l.calls {
-			if other := latest[c.lease]; c.kind == callRenew && (other == nil || other.id < c.id) {
-				latest[c.lease] = c
-			}
-		}
-		l.mu.Unlock()
-	}
-	return latest
+		return callError(answer.Response, answer.Err)
+	})}})
 }

@@ -8,9 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/core/intern"
 )
 
 const (
@@ -24,8 +21,8 @@ const (
 	wakeInterval = time.Second
 )
 
-// ErrLost is the cause of every failure that comes of the guardian's death.
-var ErrLost = errors.New("the guardian process has ended")
+// errLost is the cause of every failure that comes of the guardian's death.
+var errLost = errors.New("the guardian process has ended")
 
 var lastID atomic.Uint64
 
@@ -43,18 +40,21 @@ type link struct {
 	mu         sync.Mutex // also guards the state of its plugins, leases and calls
 	guardian   *contact
 	ended      bool // released, or left without a guardian
-	successors int
-	starting   int  // how many wait for a plugin's handshake
+	successors int  // since a guardian last outlived shortLife
+	awaiting   int  // how many wait for a plugin to start or to stop
 	wakeDue    bool // the timer of keepAwake is running
 	plugins    map[uint64]*Plugin
 	calls      map[uint64]*Call
-	lists      map[intern.ID[addrs.ConfigResource]]*sharedList
+	lists      map[listKey]*sharedList
 	guarded    map[uint64]order // the folders and commands
+	drained    map[uint64]*os.File
+	mirrors    map[*mirror]bool
 }
 
 // A contact is the host's hold on one guardian.
 type contact struct {
-	running
+	handle
+	began  time.Time
 	orders *outbox[order]
 	gone   chan struct{} // closed when the guardian has been reaped
 }
@@ -67,8 +67,10 @@ func acquire() (*link, error) {
 		l := &link{
 			plugins: make(map[uint64]*Plugin),
 			calls:   make(map[uint64]*Call),
-			lists:   make(map[intern.ID[addrs.ConfigResource]]*sharedList),
+			lists:   make(map[listKey]*sharedList),
 			guarded: make(map[uint64]order),
+			drained: make(map[uint64]*os.File),
+			mirrors: make(map[*mirror]bool),
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -103,7 +105,7 @@ func (l *link) startGuardian() error {
 		closeAll(orders, reports)
 		return err
 	}
-	g := &contact{running: process, gone: make(chan struct{})}
+	g := &contact{handle: process, began: time.Now(), gone: make(chan struct{})}
 	g.orders = newOutbox[order](patientWriter{pipe: orders, patience: sendTimeout, wake: g.wake}, func(err error) {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			g.kill() // It has missed an order, so its books are wrong.
@@ -116,7 +118,7 @@ func (l *link) startGuardian() error {
 		receive(reports, l.hear)
 		closeAll(reports)
 		g.orders.close()
-		l.outlive(fmt.Errorf("%w (%s)", ErrLost, g.wait()))
+		l.outlive(fmt.Errorf("%w (%s)", errLost, g.wait()))
 	}()
 	return nil
 }
@@ -162,7 +164,7 @@ func (l *link) guard(o order) error {
 	l.mu.Lock()
 	if l.ended {
 		l.mu.Unlock()
-		return ErrLost
+		return errLost
 	}
 	l.guarded[o.ID] = o
 	sent := l.send(o)
@@ -180,7 +182,7 @@ func (l *link) unguard(id uint64) <-chan struct{} {
 }
 
 // keepAwake continues the guardian, in case someone has suspended it, for as
-// long as a call or a handshake is awaited. One timer serves them all, since
+// long as a call, a start or a stop is awaited. One timer serves them all, since
 // there may be tens of thousands. It is called with l.mu held.
 func (l *link) keepAwake() {
 	if l.wakeDue {
@@ -191,23 +193,34 @@ func (l *link) keepAwake() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.wakeDue = false
-		if len(l.calls)+l.starting > 0 {
+		if len(l.calls)+l.awaiting > 0 {
 			l.guardian.wake()
 			l.keepAwake()
 		}
 	})
 }
 
+// await is keepAwake until done is called.
+func (l *link) await() (done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaiting++
+	l.keepAwake()
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.awaiting--
+	}
+}
+
 // hear takes a report. It never waits for the rest of the host, so the guardian
 // never waits long for it.
 func (l *link) hear(r report) {
 	l.mu.Lock()
-	c, p := l.calls[r.ID], l.plugins[r.ID]
-	if c != nil {
-		c.finish(r)
-	}
-	l.mu.Unlock()
-	if p != nil {
+	defer l.mu.Unlock()
+	if c := l.calls[r.ID]; c != nil {
+		c.finish(r.Result)
+	} else if p := l.plugins[r.ID]; p != nil {
 		p.hear(r)
 	}
 }

@@ -4,214 +4,170 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
-// ErrNotReaped is why a plugin is Done that was killed and never seen to exit.
-var ErrNotReaped = errors.New("the process was killed, but its exit was not confirmed in time")
-
-// A Plugin is the host's handle on a process that the guardian runs for it.
+// A Plugin is the host's handle on a provider that the guardian runs for it. It
+// outlasts the provider's processes.
 type Plugin struct {
 	link      *link
 	id, dirID uint64
 	launch    Launch
-	log       func(line string)
+	output    Output
 
-	handshake chan error // gets the outcome, once
-	stopped   chan []int // gets the processes that Stop could not end
-	done      chan struct{}
-	ending    sync.Once
-	exit      proc.Exit
-	err       error
+	handshake chan error    // gets how the first start went
+	stopped   chan []int    // gets the processes that could not be ended
+	done      chan struct{} // closed under link.mu
 
 	// These are guarded by link.mu.
-	first, latest proc.Job // they differ once there has been a fresh process
-	endpoint      wire.Endpoint
-	configuration []byte // the request of the Configure that succeeded
-	leases        map[*Lease]struct{}
-	stopping      bool
+	job           proc.Job        // the latest process
+	alive         context.Context // ends when that crashes
+	endAlive      context.CancelCauseFunc
+	endpoint      wire.Endpoint // of the first process
+	configuration []byte        // the request of the Configure that succeeded
+	leases        map[uint64]*Lease
+	claims        map[identity]*Lease
+	crashes       Crashes
+	stop          *Stopping // nil until it is told to stop
 }
 
-// StartPlugin has a plugin started, without waiting for it. Its output, but for
-// the handshake, goes to log. That may be nil, and must not block. Unless there
-// is an error, the caller must call Stop.
-func StartPlugin(launch Launch, log func(line string)) (*Plugin, error) {
+// Output takes the lines that a plugin prints. Either function may be nil, and
+// neither may block or call this package.
+type Output struct {
+	Log    func(line string)
+	Notice func(text string) // gets the rest of a line that begins with [wire.NoticeMark]
+}
+
+// Crashes sums up the crashes of a plugin's processes, but for those at a shutdown.
+type Crashes struct {
+	Count       int
+	First, Last *Crash
+}
+
+// StartPlugin has a plugin started, without waiting for it. Unless there is an
+// error, the caller must [Stop] it.
+func StartPlugin(launch Launch, output Output) (*Plugin, error) {
 	l, err := acquire()
 	if err != nil {
 		return nil, err
 	}
 	p := &Plugin{
-		link: l, id: lastID.Add(1), launch: launch, log: log, leases: make(map[*Lease]struct{}),
+		link: l, id: lastID.Add(1), launch: launch, output: output,
+		leases: make(map[uint64]*Lease), claims: make(map[identity]*Lease),
 		handshake: make(chan error, 1), stopped: make(chan []int, 1), done: make(chan struct{}),
 	}
-	p.launch.Logs = log != nil
+	p.alive, p.endAlive = context.WithCancelCause(context.Background())
+	p.launch.Logs = output.Log != nil
 	if !launch.Running.Attached {
-		if p.launch.SocketDir, p.dirID, err = l.mkSocketDir(); err != nil {
+		p.launch.SocketDir, p.dirID, err = l.mkSocketDir()
+		if err != nil {
 			l.release(context.Background())
 			return nil, err
 		}
 	}
 	l.mu.Lock()
-	lost := l.ended
+	defer l.mu.Unlock()
 	l.plugins[p.id] = p
 	l.send(order{Kind: startPlugin, ID: p.id, Launch: &p.launch})
-	l.mu.Unlock()
-	if lost {
-		p.end(proc.Exit{}, ErrLost)
+	if l.ended {
+		offer(p.handshake, errLost)
 	}
 	return p, nil
 }
 
-// Ready waits for the plugin's handshake, and returns where it listens. Call it
-// once, before any call.
+// Ready waits for the handshake of the plugin's first process, and returns where
+// that listens. Call it once, before any call.
 func (p *Plugin) Ready(ctx context.Context) (wire.Endpoint, error) {
-	l := p.link
-	l.mu.Lock()
-	l.starting++
-	l.keepAwake()
-	l.mu.Unlock()
-
+	defer p.link.await()()
 	var err error
 	select {
 	case err = <-p.handshake:
 	case <-ctx.Done():
 		err = fmt.Errorf("it sent no plugin handshake: %w", context.Cause(ctx))
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.starting--
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
 	return p.endpoint, err
 }
 
 // SocketDir returns the private folder that holds the plugin's socket.
 func (p *Plugin) SocketDir() string { return p.launch.SocketDir }
 
-// Done is closed when the process and its descendants have ended. A fresh
-// process does not count.
+// Done is closed when the plugin's first process and its descendants have ended.
 func (p *Plugin) Done() <-chan struct{} { return p.done }
 
-// Exit waits for Done, and says how the plugin ended. The error is set if the
-// guardian was lost, or did not confirm the end.
-func (p *Plugin) Exit() (proc.Exit, error) {
-	<-p.done
-	return p.exit, p.err
+// Crashes does not wait for the guardian.
+func (p *Plugin) Crashes() Crashes {
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	return p.crashes
 }
 
+// HasLeases reports whether any of the plugin's leases is open.
+func (p *Plugin) HasLeases() bool {
+	p.link.mu.Lock()
+	defer p.link.mu.Unlock()
+	return len(p.leases) > 0
+}
+
+// hear is called with link.mu held.
 func (p *Plugin) hear(r report) {
 	switch r.Kind {
 	case started:
-		p.link.mu.Lock()
-		defer p.link.mu.Unlock()
-		p.latest = r.Job
-		if p.first.Marker == "" {
-			p.first = r.Job
-		}
+		p.job = r.Job
 	case ready:
-		p.link.mu.Lock()
-		defer p.link.mu.Unlock()
-		p.endpoint = *r.Endpoint
-		offer(p.handshake, nil)
+		if p.endpoint.Version == 0 {
+			p.endpoint = *r.Endpoint
+			offer(p.handshake, nil)
+		} else if !r.Endpoint.Attached {
+			p.alive, p.endAlive = context.WithCancelCause(context.Background())
+		}
 	case notReady:
+		p.job = proc.Job{} // The guardian kills it at once.
 		offer(p.handshake, errors.New(r.Text))
 	case logged:
-		p.log(r.Text)
-	case exited:
-		p.end(r.Exit, nil)
+		p.output.Log(r.Text)
+	case noticed:
+		if p.output.Notice != nil {
+			p.output.Notice(r.Text)
+		}
+	case crashed:
+		p.noteCrash(r.Crash)
+	case closeTried, lingering, swept:
+		p.stop.hear(p, r)
 	case stopped:
-		if len(r.Exit.Survivors) > 0 { // The plugin may be among them, with no exit to report.
-			p.end(proc.Exit{}, nil)
-		}
-		offer(p.stopped, r.Exit.Survivors)
+		p.job = proc.Job{}
+		p.markDone()
+		offer(p.stopped, r.Survivors)
 	}
 }
 
-// offer sends a value unless the channel is full.
-func offer[T any](c chan<- T, value T) {
-	select {
-	case c <- value:
-	default:
+// noteCrash is called with link.mu held.
+func (p *Plugin) noteCrash(crash *Crash) {
+	defer p.markDone()
+	endAlive := p.endAlive
+	p.job = proc.Job{}
+	if crash.Shutdown {
+		// Its leases are about to be closed. They are lost only if the run goes on after all.
+		time.AfterFunc(p.launch.Limits.Shutdown, func() { endAlive(crash) })
+		return
+	}
+	p.crashes.Count++
+	p.crashes.Last = crash
+	if p.crashes.First == nil {
+		p.crashes.First = crash
+	}
+	if !p.launch.Running.Attached {
+		endAlive(crash)
 	}
 }
 
-// abandon kills what is left of the plugin's process, which its guardian can no
-// longer do.
-func (p *Plugin) abandon(job proc.Job, cause error) {
-	var survivors []int
-	if job.Marker != "" {
-		survivors = proc.Sweep(job.Root, job.Marker)
-	}
-	p.end(proc.Exit{Survivors: survivors}, cause)
-	p.link.mu.Lock()
-	defer p.link.mu.Unlock()
-	if p.stopping {
-		offer(p.stopped, survivors)
-	}
-}
-
-func (p *Plugin) end(exit proc.Exit, err error) {
-	p.ending.Do(func() {
-		if !p.launch.Fresh { // A fresh process needs the folder.
-			p.removeSockets()
-		}
-		p.exit, p.err = exit, err
-		if err != nil {
-			offer(p.handshake, err)
-		}
+// markDone is called with link.mu held.
+func (p *Plugin) markDone() {
+	if !isClosed(p.done) {
 		close(p.done)
-	})
-}
-
-func (p *Plugin) removeSockets() {
-	p.link.mu.Lock()
-	endpoint := p.endpoint
-	p.link.mu.Unlock()
-	removeSocket(endpoint)
-	_ = os.RemoveAll(p.launch.SocketDir) // It is ours, and nothing is left to write to it.
-}
-
-// Stop has the plugin asked to exit, and killed unless it does so within grace.
-// If the guardian has not confirmed that when ctx ends, Stop kills from here,
-// which can take a few seconds more. It returns the processes that could not be
-// ended. The plugin's leases are forgotten. Call it once.
-func (p *Plugin) Stop(ctx context.Context, grace time.Duration) (survivors []int) {
-	l := p.link
-	l.mu.Lock()
-	p.stopping = true
-	if l.ended {
-		offer(p.stopped, nil)
 	}
-	l.send(order{Kind: stopPlugin, ID: p.id, Grace: grace})
-	l.mu.Unlock()
-
-	select {
-	case survivors = <-p.stopped:
-	case <-ctx.Done():
-		l.mu.Lock()
-		job := p.latest
-		l.mu.Unlock()
-		p.abandon(job, ErrNotReaped)
-	}
-	exit, _ := p.Exit()
-	p.removeSockets()
-
-	l.mu.Lock()
-	delete(l.plugins, p.id)
-	for lease := range p.leases {
-		lease.drop()
-	}
-	for _, c := range l.calls {
-		if c.plugin == p {
-			c.finish(unanswered(errStopped))
-		}
-	}
-	l.mu.Unlock()
-	l.unguard(p.dirID)
-	l.release(ctx)
-	return slices.Compact(slices.Sorted(slices.Values(append(survivors, exit.Survivors...))))
 }

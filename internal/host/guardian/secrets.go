@@ -2,8 +2,12 @@ package guardian
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -15,82 +19,97 @@ import (
 // withheld stands for a message that cannot be searched for secrets.
 const withheld = "the provider's message is not shown, because it may quote a secret"
 
-// secrets keeps out of the guardian's output what the host keeps out of its own:
-// the leases' results and private data, the marked parts of their
-// configurations, and the providers' configurations. The guardian has no
-// schemas, so it reads these from the messages that it relayed, and only if it
-// has something to say.
-type secrets struct {
-	configurations [][]byte
-	leases         []*entry
-
-	once     sync.Once
-	known    redact.Secrets
-	complete bool
+// Mirror has the guardian hide in its own output whatever secrets holds, now or
+// later, until stop is called. It starts the guardian, as [Hold] does.
+func Mirror(secrets *redact.Secrets) (stop func()) {
+	l, err := acquire()
+	if err != nil {
+		return func() {}
+	}
+	m := &mirror{link: l, secrets: secrets, unfollow: func() {}}
+	l.mu.Lock()
+	l.mirrors[m] = true
+	l.mu.Unlock()
+	m.follow()
+	return sync.OnceFunc(func() {
+		m.mu.Lock()
+		m.unfollow()
+		m.stopped = true
+		m.mu.Unlock()
+		l.mu.Lock()
+		delete(l.mirrors, m)
+		l.mu.Unlock()
+		l.release(context.Background())
+	})
 }
 
-// newSecrets is called with server.mu held, and so is scrub.
-func newSecrets(plugins map[uint64]*served, leases []*entry, opens []*relay) *secrets {
-	s := &secrets{leases: append([]*entry(nil), leases...)}
-	for _, p := range plugins {
-		s.configurations = append(s.configurations, p.configuration)
-	}
-	for _, c := range opens {
-		s.leases = append(s.leases, c.lease)
-	}
-	return s
+// A mirror sends the changes of a set of secrets to the guardian.
+type mirror struct {
+	link    *link
+	secrets *redact.Secrets
+
+	mu       sync.Mutex
+	unfollow func()
+	stopped  bool
 }
 
-func (s *secrets) scrub(text string) string {
-	s.once.Do(func() { s.complete = s.gather() == nil })
-	if !s.complete {
-		return withheld
+// follow sends the whole set to the present guardian, and then each change. It
+// is called without link.mu, which comes after the set's own lock.
+func (m *mirror) follow() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped {
+		return
 	}
-	return s.known.Scrub(text)
+	m.link.mu.Lock()
+	orders := m.link.guardian.orders
+	m.link.mu.Unlock()
+	m.unfollow()
+	m.unfollow = m.secrets.Follow(func(c redact.Change) { orders.put(order{Kind: mirrorSecrets, Secrets: &c}) })
+	orders.put(order{Kind: mirrorComplete})
 }
 
-func (s *secrets) gather() error {
-	hide := func(text string) { s.known.AddText(text) }
-	for _, encoded := range s.configurations {
+// scrubber returns a function that takes the secrets out of a provider's text:
+// those that the host mirrors, and those in the messages that were relayed. A
+// host may mirror none, and may have died before it saw an Open's result. The
+// leases count beside those that are still on the books. It is called with s.mu held.
+func (s *server) scrubber(leases []*entry) func(string) string {
+	var errs []error
+	hide := func(text string) { s.secrets.AddText(text) }
+	for _, p := range s.plugins {
 		var request wire.ConfigureRequest
-		if err := wire.Unmarshal(encoded, &request); err != nil {
-			return err
-		}
-		if err := eachText(request.GetConfig(), hide); err != nil {
-			return err
-		}
+		errs = append(errs, wire.Unmarshal(p.configuration, &request), eachText(request.GetConfig(), hide))
 	}
-	for _, l := range s.leases {
-		if err := l.eachSecret(hide); err != nil {
-			return err
+	for _, l := range slices.AppendSeq(slices.Clip(leases), maps.Values(s.leases)) {
+		if l.inherited && !s.mirrored {
+			errs = append(errs, errors.New("an earlier guardian relayed its Open"))
 		}
+		errs = append(errs, l.eachSecret(hide))
 	}
-	return nil
+	if errors.Join(errs...) != nil {
+		return func(string) string { return withheld }
+	}
+	return s.secrets.Scrub
 }
 
+// eachSecret visits a lease's result, its private data, and the parts of its
+// configuration that are not known to be public.
 func (l *entry) eachSecret(hide func(string)) error {
-	if l.adopted {
-		return fmt.Errorf("an earlier guardian opened %s", l.name())
-	}
 	var request wire.ConfigRequest
 	var response wire.OpenResponse
-	if err := wire.Unmarshal(l.request, &request); err != nil {
+	if err := errors.Join(wire.Unmarshal(l.request, &request), wire.Unmarshal(l.response, &response)); err != nil {
 		return err
 	}
-	if err := wire.Unmarshal(l.response, &response); err != nil {
-		return err
-	}
-	for _, secret := range l.Secrets {
+	for _, secret := range l.secrets {
 		hide(secret)
 	}
 	eachPrivateText(response.GetPrivate(), hide)
 	eachPrivateText(l.private, hide)
 
-	// A result repeats its configuration, which is public but for l.Secrets.
-	// Of a lease with no address that is not known.
+	// A result repeats its configuration, which is public but for l.secrets.
 	public := make(map[string]bool)
 	inConfig := func(text string) { public[text] = true }
-	if l.anonymous() {
+	if l.allSecret {
 		inConfig = hide
 	}
 	if err := eachText(request.GetConfig(), inConfig); err != nil {
@@ -124,7 +143,8 @@ func eachText(encoded *wire.DynamicValue, visit func(string)) (err error) {
 	switch {
 	case len(encoded.GetMsgpack()) > 0:
 		// Skipping proves the lengths true, before decoding allocates by them.
-		if err = msgpack.NewDecoder(bytes.NewReader(encoded.GetMsgpack())).Skip(); err == nil {
+		err = msgpack.NewDecoder(bytes.NewReader(encoded.GetMsgpack())).Skip()
+		if err == nil {
 			err = msgpack.Unmarshal(encoded.GetMsgpack(), &value)
 		}
 	case len(encoded.GetJson()) > 0:

@@ -3,37 +3,40 @@ package guardian
 import (
 	"io"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // A server is the guardian's side of the pipes.
 type server struct {
 	reports *outbox[report]
-	work    sync.WaitGroup // plugins that are being stopped
+	files   *fileSocket    // nil where files cannot be passed
+	sweeps  sync.WaitGroup // those under way
+
+	hostSuspended atomic.Bool
 
 	mu sync.Mutex // also guards the state of its plugins and leases
 	books
-	calls  map[uint64]*relay
-	lastID uint64 // the highest that the host has used, or that we have since its death
+	calls       map[uint64]*relay // the host's, while they are in flight
+	standingIn  bool              // the guardian renews every lease
+	lastSIGTERM time.Time
 
 	// These are for the clean-up.
-	openEnded chan struct{} // gets a value when an Open has ended
-	hostGone  bool
-	problems  []problem
+	hostGone bool
+	problems []string
 }
 
 func newServer(reports io.Writer) *server {
 	return &server{
-		reports:   newOutbox[report](reports, func(error) {}), // If the host is dead, its orders end too.
-		books:     newBooks(),
-		calls:     make(map[uint64]*relay),
-		openEnded: make(chan struct{}, 1),
+		reports: newOutbox[report](reports, func(error) {}), // If the host is dead, its orders end too.
+		books:   newBooks(),
+		calls:   make(map[uint64]*relay),
 	}
 }
 
 // serve obeys the host until its orders end, cleans up, and returns what the
 // user should be told about that.
-func serve(orders io.Reader, reports io.Writer) (problems []string) {
-	s := newServer(reports)
+func (s *server) serve(orders io.Reader) (problems []string) {
 	defer s.reports.close()
 	receive(orders, s.obey)
 	return s.cleanUp()
@@ -43,23 +46,27 @@ func serve(orders io.Reader, reports io.Writer) (problems []string) {
 func (s *server) obey(o order) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastID = max(s.lastID, o.ID)
-	known := s.plugins[o.ID]
 	s.enter(o)
 	switch o.Kind {
 	case startPlugin:
-		s.startFirst(s.plugins[o.ID])
-	case stopPlugin:
-		if known == nil { // It died with an earlier guardian.
-			s.reports.put(report{Kind: stopped, ID: o.ID})
-			return
+		s.startProcess(s.plugins[o.ID], false)
+	case stopPlugins:
+		var plugins []*served
+		for _, id := range o.Stop.Plugins {
+			if p := s.plugins[id]; p != nil && !p.sweeping {
+				plugins = append(plugins, p)
+			}
 		}
-		s.stop(known, o.Grace)
+		s.startSweep(plugins, o.Stop)
+	case guardPipe:
+		if pipe, err := s.files.receive(); err == nil {
+			s.pipes[o.ID] = pipe
+		}
 	case cancelCall:
 		if c := s.calls[o.ID]; c != nil {
 			c.cancel()
 		}
-	case callConfigure, callOpen, callRenew, callClose, callOther:
-		s.relay(o)
+	case callConfigure, callOpen, callRenew, callClose, callDiscard, callOther:
+		s.relayForHost(o)
 	}
 }

@@ -36,7 +36,8 @@ func newOutbox[M order | report](pipe io.Writer, ended func(error)) *outbox[M] {
 			runtime.Gosched() // Senders that are ready to run join this write.
 			batch, written := o.take()
 			if err == nil {
-				if err = encodeAll(encoder, buffer, batch); err != nil || !open {
+				err = encodeAll(encoder, buffer, batch)
+				if err != nil || !open {
 					ended(err)
 				}
 			}
@@ -63,9 +64,9 @@ func (o *outbox[M]) take() (batch []M, written chan struct{}) {
 	return batch, written
 }
 
-// put queues a message. The channel is closed once the message is in the pipe,
-// where it outlives its sender, or once it is certain that it never will be.
-func (o *outbox[M]) put(message M) <-chan struct{} {
+// put queues messages. The channel is closed once they and all earlier ones are in
+// the pipe, where they outlive their sender, or once it is certain that they never will be.
+func (o *outbox[M]) put(messages ...M) <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
@@ -73,7 +74,7 @@ func (o *outbox[M]) put(message M) <-chan struct{} {
 		close(dropped)
 		return dropped
 	}
-	o.queue = append(o.queue, message)
+	o.queue = append(o.queue, messages...)
 	select {
 	case o.filled <- struct{}{}:
 	default:

@@ -4,93 +4,101 @@ import (
 	"maps"
 	"slices"
 	"sync"
-
-	"google.golang.org/grpc/codes"
-
-	"github.com/tflease/tflease/internal/host/proc"
+	"time"
 )
 
 // maxSuccessors keeps a guardian that dies at once from being started for ever.
 const maxSuccessors = 3
 
+// handOverTimeout bounds the wait for a successor to read, which holds up every call and Stop.
+const handOverTimeout = 500 * time.Millisecond
+
+// lostWith is the crash of a plugin whose guardian has died.
+func lostWith(cause error) *Crash {
+	return &Crash{What: "was lost because " + cause.Error(), GuardianLost: true}
+}
+
 // outlive deals with the end of the guardian. Its plugins' processes have died
-// with it, so their descendants are killed and their calls fail. If anything is
-// left to guard, a successor takes it over.
+// with it, so their descendants are killed and their calls fail. If the link is
+// still in use, a successor takes over.
 func (l *link) outlive(cause error) {
 	l.mu.Lock()
-	plugins := make(map[*Plugin]proc.Job, len(l.plugins))
-	for _, p := range l.plugins {
-		plugins[p] = p.latest
-	}
-	failed := slices.Collect(maps.Values(l.calls))
-	if !l.ended && l.successors < maxSuccessors && l.needsGuardian() && l.startGuardian() == nil {
-		l.successors++
-		failed = slices.DeleteFunc(failed, (*Call).resumable)
-		l.handOver()
-	} else {
-		l.ended = true
-	}
+	plugins := slices.Collect(maps.Values(l.plugins))
 	l.mu.Unlock()
-
-	var sweeping sync.WaitGroup
-	for p, job := range plugins {
-		sweeping.Go(func() { p.abandon(job, cause) })
+	var killing sync.WaitGroup
+	for _, p := range plugins {
+		killing.Go(func() { p.kill() })
 	}
-	sweeping.Wait()
+	killing.Wait()
 
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, c := range failed {
-		if l.calls[c.id] == c {
-			c.finish(report{Code: codes.Unavailable, Text: cause.Error()})
-		}
+	if time.Since(l.guardian.began) > shortLife {
+		l.successors = 0
 	}
-}
-
-// needsGuardian is called with l.mu held.
-func (l *link) needsGuardian() bool {
-	for _, o := range l.guarded {
-		if !o.Dir.ForPlugins {
-			return true
-		}
+	if !l.ended && l.successors < maxSuccessors && l.startGuardian() == nil {
+		l.successors++
+		l.handOver()
+	} else {
+		l.end()
 	}
+	// Only now does the host learn of the loss, since it may die of the news.
+	crash := lostWith(cause)
 	for _, p := range l.plugins {
-		if p.adoptable() && len(p.leases) > 0 {
-			return true
+		offer(p.handshake, cause)
+		if p.job.Marker != "" || p.launch.Running.Attached {
+			p.noteCrash(crash)
 		}
 	}
-	return false
+	for _, c := range l.calls {
+		c.finish(failed(crash))
+	}
+	mirrors := slices.Collect(maps.Keys(l.mirrors))
+	l.mu.Unlock()
+
+	for _, m := range mirrors {
+		m.follow()
+	}
 }
 
-// adoptable reports whether a new guardian could close the plugin's leases.
-func (p *Plugin) adoptable() bool { return p.launch.Fresh && !p.stopping }
-
-// resumable reports whether a new guardian should make the call again.
-func (c *Call) resumable() bool {
-	return c.kind == callClose && c.plugin.adoptable() && !c.cancelled
+// end leaves the link without a guardian for good. It is called with l.mu held.
+func (l *link) end() {
+	l.ended = true
+	for _, p := range l.plugins {
+		if p.stop != nil {
+			p.stop.settle(true)
+			offer(p.stopped, nil)
+		}
+	}
 }
 
-// handOver tells a new guardian what its predecessor knew, and repeats the
-// Close calls that were in flight. It is called with l.mu held.
+// handOver tells a new guardian what its predecessor knew, and waits until that is
+// in the pipe, where it outlives the host. It is called with l.mu held.
 func (l *link) handOver() {
 	for _, o := range l.guarded {
 		l.send(o)
 	}
-	for _, list := range l.lists {
-		l.send(list.definition())
+	for id, pipe := range l.drained {
+		_ = l.sendPipe(id, pipe) // It fails if the pipe has been closed.
 	}
+	lists, stops := make(map[*sharedList]bool), make(map[*Stopping]bool)
 	for _, p := range l.plugins {
-		if !p.adoptable() {
-			continue
+		l.send(order{Kind: inheritPlugin, ID: p.id, Launch: &p.launch, Request: p.configuration})
+		for _, lease := range p.leases {
+			if list := lease.dependsOn; list != nil && !lists[list] {
+				lists[list] = true
+				l.send(list.definition())
+			}
+			l.send(order{Kind: inheritLease, ID: lease.id, Plugin: p.id, Name: lease.name(), Private: newPrivateData(lease.private), RenewAt: lease.renewAt})
 		}
-		l.send(order{Kind: adoptPlugin, ID: p.id, Launch: &p.launch, Request: p.configuration})
-		for lease := range p.leases {
-			l.send(order{Kind: adoptLease, ID: lease.id, Plugin: p.id, Record: lease.record(), Private: newPrivateData(lease.private)})
+		if p.stop != nil {
+			stops[p.stop] = true
 		}
 	}
-	for _, c := range l.calls {
-		if c.resumable() {
-			l.send(order{Kind: callClose, ID: c.id, Plugin: c.plugin.id, Lease: c.lease.id, Request: c.request})
-		}
+	for stop := range stops {
+		l.send(stop.order)
+	}
+	select {
+	case <-l.guardian.orders.put():
+	case <-time.After(handOverTimeout):
 	}
 }

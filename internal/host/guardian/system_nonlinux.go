@@ -2,11 +2,6 @@
 
 package guardian
 
-import (
-	"os"
-	"syscall"
-)
-
-func executable() (string, error) { return os.Executable() }
+import "syscall"
 
 func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }

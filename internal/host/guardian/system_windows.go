@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func executable() (string, error) { return os.Executable() }
-
 // detach keeps cmd from the host's console, and passes it the pipes under the
 // handles that it returns.
 func detach(cmd *exec.Cmd, orders, reports *os.File) (in, out uintptr, err error) {

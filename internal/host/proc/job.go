@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// nestedTimeout bounds the wait for the guardian of a run within a job. It covers
+// that guardian's default limits. One that needs longer is left to finish.
+const nestedTimeout = time.Minute
+
 // A Job is a process that may be another's child, and its descendants. On Linux
 // they are recognised by ancestry, by Root's session if it leads one, or by
 // Marker. Elsewhere a job is its root alone.
@@ -15,7 +19,8 @@ type Job struct {
 
 // Members returns the job's running processes other than Root.
 func (j Job) Members() (others []ID) {
-	for _, id := range j.find(nil) {
+	all, _ := j.find(nil, false)
+	for _, id := range all {
 		if id != j.Root {
 			others = append(others, id)
 		}
@@ -30,20 +35,26 @@ func (j Job) Members() (others []ID) {
 // Parents are asked first, so that a script does not go on to its next line
 // when its child dies. A process that starts later, such as one of a shutdown
 // handler, is asked only when all the earlier ones have ended.
+//
+// If the job has a tflease run in it, that run's guardian and providers are
+// spared. End waits for them to close their leases and exit by themselves.
 func (j Job) End(killAfter time.Duration) (survivors []int) {
-	left := j.find(nil)
-	for deadline := time.Now().Add(killAfter); len(left) > 0 && time.Now().Before(deadline); {
-		for _, id := range left {
-			id.terminate()
+	left, guardians := j.find(nil, true)
+	signalUntil := func(deadline time.Time, signal func(ID)) {
+		for len(left) > 0 && time.Now().Before(deadline) {
+			for _, id := range left {
+				signal(id)
+			}
+			known := await(left, deadline)
+			for _, id := range guardians {
+				known[id] = true
+			}
+			left, guardians = j.find(known, true)
 		}
-		left = j.find(await(left, deadline))
 	}
-	for deadline := time.Now().Add(sweepTimeout); len(left) > 0 && time.Now().Before(deadline); {
-		for _, id := range left {
-			id.Signal(os.Kill)
-		}
-		left = j.find(await(left, deadline))
-	}
+	signalUntil(time.Now().Add(killAfter), ID.terminate)
+	signalUntil(time.Now().Add(sweepTimeout), func(id ID) { id.Signal(os.Kill) })
+	await(guardians, time.Now().Add(nestedTimeout))
 	for _, id := range left {
 		survivors = append(survivors, id.PID)
 	}

@@ -7,8 +7,9 @@ import (
 )
 
 // find returns the job's running processes, parents first. known are processes
-// that belonged to it earlier.
-func (j Job) find(known map[ID]bool) (running []ID) {
+// that belonged to it earlier. With spare, it sets the guardians among them
+// apart, and leaves out their descendants.
+func (j Job) find(known map[ID]bool, spare bool) (running, guardians []ID) {
 	t := &table{entries: everyProcess()}
 	marked := func(e entry) bool {
 		return e.Start >= j.Root.Start && (e.ID == j.Root || known[e.ID] || t.hasMarker(e.PID, j.Marker))
@@ -18,12 +19,29 @@ func (j Job) find(known map[ID]bool) (running []ID) {
 	for _, e := range t.entries {
 		ownSession = ownSession || j.Root.PID > 0 && e.session == j.Root.PID && marked(e)
 	}
+	spared := make(map[int]bool)
 	for _, e := range t.subtrees(func(e entry) bool { return ownSession && e.session == j.Root.PID || marked(e) }) {
-		if !e.dead && e.PID != os.Getpid() {
+		switch {
+		case e.dead || e.PID == os.Getpid():
+		case spared[e.parent]:
+			spared[e.PID] = true
+		case spare && isGuardian(e):
+			spared[e.PID], guardians = true, append(guardians, e.ID)
+		default:
 			running = append(running, e.ID)
 		}
 	}
-	return running
+	return running, guardians
+}
+
+func isGuardian(e entry) bool {
+	return e.session == e.PID && slices.Equal(readList(e.PID, "cmdline")[1:], []string{GuardianArg, ""})
+}
+
+// Suspended reports whether this very process is stopped, as by Ctrl-Z.
+func (id ID) Suspended() bool {
+	e, _ := lookUp(id.PID)
+	return e.ID == id && e.stopped
 }
 
 func (id ID) descendants() (ids []ID) {

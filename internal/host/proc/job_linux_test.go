@@ -58,7 +58,7 @@ func TestJobEnd(t *testing.T) {
 		"a child without the marker":   {"env -i " + sleeper + "; :", time.Hour, ""},
 		"a stopped child":              {`sleep 99 & kill -STOP $!; echo; wait`, time.Hour, ""},
 		"a handler is left to finish":  {`trap 'sleep 0.1 && echo handled; exit' TERM; ` + sleeper + " & wait", time.Hour, "handled"},
-		"what a handler leaves behind": {`trap 'sleep 99 & sleep 0.1; exit' TERM; ` + sleeper + " & wait", time.Hour, ""},
+		"what a handler leaves behind": {`trap 'trap - TERM; sleep 99 & sleep 0.1; exit' TERM; ` + sleeper + " & wait", time.Hour, ""},
 		"children that ignore SIGTERM": {`trap '' TERM; env -i ` + sleeper + "; echo next line", 50 * time.Millisecond, ""},
 		"no time to handle":            {`trap 'echo handled' TERM; ` + sleeper + " & wait", 0, ""},
 	} {

@@ -2,11 +2,11 @@
 
 package proc
 
-func (j Job) find(map[ID]bool) []ID {
+func (j Job) find(map[ID]bool, bool) (running, guardians []ID) {
 	if j.Root.Running() {
-		return []ID{j.Root}
+		return []ID{j.Root}, nil
 	}
-	return nil
+	return nil, nil
 }
 
 func (ID) descendants() []ID { return nil }

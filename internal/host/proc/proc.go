@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -15,8 +16,10 @@ const (
 	sweepTimeout = time.Second
 
 	// drainTimeout bounds the wait for a dead plugin's last output, for when
-	// a process that we could not end holds the pipes open.
-	drainTimeout = 250 * time.Millisecond
+	// a process that we could not end holds the pipes open. A shorter wait
+	// would lose the text of a panic on a busy machine. With sweepTimeout it must
+	// stay well under the two seconds that the guardian waits for an exit.
+	drainTimeout = 500 * time.Millisecond
 )
 
 // GuardianArg is the argument by which ps, and process 1, tell a guardian from
@@ -28,16 +31,51 @@ type Spec struct {
 	Path, Dir string
 	Env       []string
 
+	// Self says that Path named this very program when it started. The program is
+	// then run even if that file has since been deleted or replaced.
+	Self bool
+
 	// Marker is an entry of Env that no other process is given. It identifies
 	// descendants that have lost their parent and left their session.
 	Marker string
 }
 
+// program prefers Path to [Self], since ps shows the name of the file.
+func (s Spec) program() string {
+	if !s.Self {
+		return s.Path
+	}
+	self, err := Self()
+	if err != nil || sameFile(self, s.Path) {
+		return s.Path
+	}
+	return self
+}
+
+// Replaced reports whether the file at Path is no longer what would be run.
+func (s Spec) Replaced() bool { return s.program() != s.Path }
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// Self returns a path that runs this program. On Linux it does so even after the
+// program's file has been deleted or replaced.
+func Self() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
 // An Exit says how a process ended.
 type Exit struct {
-	Status    string // such as "exit status 2" or "signal: killed"
-	LastWords string // the panic text, or else the last of stderr if there was no handshake
-	Survivors []int  // descendants that could not be ended
+	Status     string // such as "exit status 2" or "signal: killed"
+	LastWords  string // the panic text, or else the last of stderr if there was no handshake
+	Survivors  []int  // descendants that could not be ended
+	Terminated bool   // it ended as SIGTERM would end it
 }
 
 // A Process is a running plugin.
@@ -66,7 +104,7 @@ func Start(spec Spec, greet, log func(line string)) (*Process, error) {
 	defer closeFiles(stderrEnd)
 
 	p := &Process{done: make(chan struct{}), cmd: &exec.Cmd{
-		Path: spec.Path, Args: []string{spec.Path}, Dir: spec.Dir, Env: spec.Env,
+		Path: spec.program(), Args: []string{spec.Path}, Dir: spec.Dir, Env: spec.Env,
 		Stdout: stdoutEnd, Stderr: stderrEnd,
 	}}
 	started := make(chan error)
@@ -121,6 +159,11 @@ func (p *Process) supervise(stdout, stderr *os.File, greet, log func(string)) {
 	p.exit.Status = "exit status 0"
 	if err := p.cmd.Wait(); err != nil {
 		p.exit.Status = err.Error()
+	}
+	if state := p.cmd.ProcessState; state != nil {
+		// A wrapper script reports its child's signal as 128 plus its number, and
+		// a program that catches the signal exits with 0.
+		p.exit.Terminated = state.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM || state.ExitCode() == 128+int(syscall.SIGTERM) || state.Success()
 	}
 	p.tree.reaped()
 	p.exit.Survivors = p.tree.sweep()

@@ -8,7 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 )
+
+// loadTimeout bounds the wait for a process to get through an exec.
+const loadTimeout = time.Second
 
 // An entry is a row of the process table.
 type entry struct {
@@ -16,6 +21,7 @@ type entry struct {
 	parent, session int
 	dead            bool // and waiting to be reaped
 	stopped         bool
+	loading         bool // an exec has given it new memory, which has no program in it yet
 }
 
 func lookUp(pid int) (entry, bool) {
@@ -24,9 +30,9 @@ func lookUp(pid int) (entry, bool) {
 		return entry{}, false
 	}
 	// The fields follow the program's name, which may hold any character.
-	const state, parent, session, threads, start = 0, 1, 3, 17, 19
+	const state, parent, session, threads, start, memory, code = 0, 1, 3, 17, 19, 20, 23
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= start {
+	if len(fields) <= code {
 		return entry{}, false
 	}
 	e := entry{ID: ID{PID: pid}}
@@ -36,6 +42,7 @@ func lookUp(pid int) (entry, bool) {
 	// The main thread shows as a zombie while the others are still running.
 	e.dead = fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1"
 	e.stopped = fields[state] == "T"
+	e.loading = fields[memory] != "0" && fields[code] == "0"
 	return e, true
 }
 
@@ -109,10 +116,32 @@ func (t *table) hasMarker(pid int, marker string) bool {
 		if t.environs == nil {
 			t.environs = make(map[int][]string)
 		}
-		t.environs[pid] = readList(pid, "environ")
+		t.environs[pid] = readEnviron(pid)
 	}
 	return slices.Contains(t.environs[pid], marker)
 }
+
+// readEnviron waits out an exec, during which the environment reads as empty or cut short.
+// One exec may follow another, so only the third such reading outside one is believed.
+func readEnviron(pid int) []string {
+	for deadline, doubts := time.Now().Add(loadTimeout), 2; ; {
+		list := readList(pid, "environ")
+		if len(list) > 1 && list[len(list)-1] == "" || doubts == 0 || time.Now().After(deadline) {
+			return list
+		}
+		if e, _ := lookUp(pid); e.loading && showsLoading() {
+			time.Sleep(time.Millisecond)
+		} else {
+			doubts--
+		}
+	}
+}
+
+// showsLoading is false in a sandbox such as gVisor, which gives no address for any process's code.
+var showsLoading = sync.OnceValue(func() bool {
+	self, _ := lookUp(os.Getpid())
+	return !self.loading
+})
 
 // subtrees returns the entries that are claimed and their descendants, with
 // every parent before its children.
@@ -146,8 +175,18 @@ func (t *table) subtrees(claimed func(entry) bool) []entry {
 
 // readList reads one of a process's files of NUL-terminated strings.
 func readList(pid int, name string) []string {
-	list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return strings.Split(string(list), "\x00")
+	file, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, name))
+	if err != nil {
+		return []string{""}
+	}
+	defer closeFiles(file)
+	for size := 16 << 10; ; size *= 4 {
+		// An exec between two reads could cut the list at the end of a string, unnoticed.
+		list := make([]byte, size)
+		if n, _ := syscall.Pread(int(file.Fd()), list, 0); n < size {
+			return strings.Split(string(list[:max(n, 0)]), "\x00")
+		}
+	}
 }
 
 func startTime(pid int) uint64 {

@@ -33,6 +33,28 @@ func TestSweepByMarker(t *testing.T) {
 	}
 }
 
+// Start often returns before the system has finished loading the program, and env
+// then loads another.
+func TestMarkerIsFoundDuringExec(t *testing.T) {
+	marker := "MARKER=" + rand.Text()
+	for range 200 {
+		cmd := exec.Command("env", "sleep", "60")
+		cmd.Env = append(cmd.Environ(), marker)
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		found := true
+		for i := 0; found && i < 100; i++ {
+			found = new(table).hasMarker(cmd.Process.Pid, marker)
+		}
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		if !found {
+			t.Fatal("a process that had just started was missed")
+		}
+	}
+}
+
 // session starts a session's leader, and in it a process that has no marker and
 // no parent. Both end when the test does.
 func session(t *testing.T) (leader, member ID) {

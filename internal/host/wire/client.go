@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,6 +23,9 @@ import (
 
 // window is how much a plugin may send before we have read any of it.
 const window = 4 << 20
+
+// maxLine is the length from which [Client.Prints] hands a line on in pieces.
+const maxLine = 64 << 10
 
 // resubscribeDelay keeps [Client.Prints] from spinning on a stream that always fails.
 const resubscribeDelay = 50 * time.Millisecond
@@ -53,6 +57,7 @@ var (
 	Open               = Method{"OpenEphemeralResource", "OpenEphemeralResource"}
 	Renew              = Method{"RenewEphemeralResource", "RenewEphemeralResource"}
 	Close              = Method{"CloseEphemeralResource", "CloseEphemeralResource"}
+	Interrupt          = Method{"Stop", "StopProvider"}
 	CallFunction       = Method{"CallFunction", "CallFunction"}
 	UpgradeState       = Method{"UpgradeResourceState", "UpgradeResourceState"}
 )
@@ -143,14 +148,42 @@ func (c *Client) Shutdown(ctx context.Context) {
 	_ = c.Conn.Invoke(ctx, "/plugin.GRPCController/Shutdown", &Empty{}, &Empty{})
 }
 
-// Prints hands on what the plugin writes to os.Stdout and os.Stderr, until ctx
+// Ping makes a health check, and returns nil if the plugin answers, whatever it says.
+func (c *Client) Ping(ctx context.Context, opts ...grpc.CallOption) error {
+	_, err := c.CallEncoded(ctx, "/grpc.health.v1.Health/Check", []byte{}, opts...)
+	switch status.Code(err) {
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
+		return err
+	default:
+		return nil
+	}
+}
+
+// Prints hands on the lines that the plugin writes to os.Stdout and os.Stderr, until ctx
 // ends or the client is closed. Someone must listen: go-plugin diverts both to
 // this stream, and a plugin blocks once the pipe in between is full.
 //
 // It outlasts a lost connection. A plugin drops that of a host that has been
 // suspended for two hours, and gRPC then makes another.
-func (c *Client) Prints(ctx context.Context, each func([]byte)) {
-	for status.Code(c.streamPrints(ctx, each)) == codes.Unavailable {
+func (c *Client) Prints(ctx context.Context, each func(line string)) {
+	var unfinished []byte // a line may come in several pieces
+	split := func(piece []byte) {
+		text := append(unfinished, piece...)
+		unfinished = nil
+		for line := range bytes.Lines(text) {
+			if line[len(line)-1] != '\n' && len(line) < maxLine {
+				unfinished = line
+			} else {
+				each(string(bytes.TrimRight(line, "\r\n")))
+			}
+		}
+	}
+	defer func() {
+		if unfinished != nil {
+			each(string(unfinished))
+		}
+	}()
+	for status.Code(c.streamPrints(ctx, split)) == codes.Unavailable {
 		select {
 		case <-ctx.Done():
 			return

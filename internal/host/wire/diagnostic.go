@@ -6,8 +6,9 @@ import (
 )
 
 // Diagnostics converts a provider's diagnostics. If extra is not nil, it makes
-// each one's Extra from the path of the attribute concerned, which may be nil.
-func Diagnostics(from []*Diagnostic, extra func(cty.Path) any) (diags hcl.Diagnostics) {
+// each one's Extra from the path of the attribute concerned, which may be nil,
+// and from whether it is an error with [FinalMark].
+func Diagnostics(from []*Diagnostic, extra func(at cty.Path, final bool) any) (diags hcl.Diagnostics) {
 	for _, d := range from {
 		// A severity that we do not know must not pass for success.
 		severity := hcl.DiagError
@@ -18,9 +19,10 @@ func Diagnostics(from []*Diagnostic, extra func(cty.Path) any) (diags hcl.Diagno
 		if summary == "" {
 			summary = "Provider reported a problem"
 		}
-		converted := &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: d.GetDetail()}
+		detail, final := cutFinalMark(d.GetDetail())
+		converted := &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: detail}
 		if extra != nil {
-			converted.Extra = extra(d.GetAttribute().path())
+			converted.Extra = extra(d.GetAttribute().path(), final && severity == hcl.DiagError)
 		}
 		diags = append(diags, converted)
 	}

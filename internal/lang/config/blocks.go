@@ -93,7 +93,8 @@ func (l *loader) decodeOutput(b *block) {
 func decodeConditions(blocks hcl.Blocks) (conditions []Condition, diags hcl.Diagnostics) {
 	for _, b := range blocks {
 		content, more := b.Body.Content(conditionSchema)
-		if diags = append(diags, more...); !more.HasErrors() {
+		diags = append(diags, more...)
+		if !more.HasErrors() {
 			conditions = append(conditions, Condition{content.Attributes["condition"].Expr, content.Attributes["error_message"].Expr})
 		}
 	}

@@ -72,13 +72,20 @@ func (c *ModuleCall) decodeProviders(expr hcl.Expression) {
 	for _, pair := range pairs {
 		child, diags := decodeProviderRef(pair.Key)
 		parent, more := decodeProviderRef(pair.Value)
-		if diags = append(diags, more...); diags.HasErrors() {
+		passed := passedProvider{child: child, parent: parent}
+		if name := indexedProvider(pair.Value); name != "" && more.HasErrors() {
+			passed.parent.Name, more = name, nil
+			passed.faults = diag.Errorf(&parent.Range, "Unsupported provider instance",
+				"tflease does not repeat provider blocks, so it cannot use an instance of one. Write one block with an alias for each configuration.")
+		}
+		diags = append(diags, more...)
+		if diags.HasErrors() {
 			c.report(diags)
 		} else if first, ok := seen[child.ProviderName]; ok {
 			c.report(duplicate("The provider configuration "+child.String(), child.Range, first))
 		} else {
 			seen[child.ProviderName] = child.Range
-			c.providers = append(c.providers, passedProvider{child, parent})
+			c.providers = append(c.providers, passed)
 		}
 	}
 }
@@ -113,7 +120,7 @@ func (c *ModuleCall) checkProviders(parent, child *Module) (diags hcl.Diagnostic
 		// An invalid source is reported where the provider is used.
 		want, wantErr := child.source(p.child.Name)
 		got, gotErr := parent.source(p.parent.Name)
-		if wantErr == nil && gotErr == nil && withoutDefaultHost(want) != withoutDefaultHost(got) {
+		if wantErr == nil && gotErr == nil && want.Key() != got.Key() {
 			diags = append(diags, diag.Errorf(&p.parent.Range, "Provider type mismatch",
 				"%s is a configuration of %s, but in module.%s the name %q stands for %s. Each module says in its own required_providers what a name stands for.",
 				p.parent, got, c.Name, p.child.Name, want)...)

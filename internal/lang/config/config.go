@@ -20,6 +20,7 @@ type Module struct {
 	Resources    map[addrs.Resource]*Resource
 	Outputs      map[string]*Output
 	Calls        map[string]*ModuleCall
+	Moves        []Move
 	Backend      *Backend    // nil if there is none
 	Encryption   *Encryption // nil if there is none
 }
@@ -47,7 +48,9 @@ type Requirement struct {
 type Backend struct {
 	Type      string // a backend block's label, or else the block's type
 	Arguments hcl.Attributes
-	Range     hcl.Range
+	// Workspaces has the arguments of that nested block, or is nil.
+	Workspaces hcl.Attributes
+	Range      hcl.Range
 }
 
 // Encryption is OpenTofu's encryption block.
@@ -144,7 +147,10 @@ type ModuleCall struct {
 }
 
 // passedProvider is an entry of a module block's providers argument.
-type passedProvider struct{ child, parent ProviderRef }
+type passedProvider struct {
+	child, parent ProviderRef
+	faults        hcl.Diagnostics // errors that matter only if a block uses it
+}
 
 // Output is an output block.
 type Output struct {

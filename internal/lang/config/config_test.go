@@ -161,3 +161,45 @@ func TestFilesAndOverrides(t *testing.T) {
 		})
 	}
 }
+
+func TestCLIArgs(t *testing.T) {
+	t.Parallel()
+	f := files{"main.tf": `variable "v" { default = "default" }`, "a.auto.tfvars": `v = "auto"`, "p.tfvars": `v = "p"`}
+	for _, tt := range []struct{ plan, apply, common, want string }{
+		{"-lock=false -var-file p.tfvars", "-auto-approve", "", `"p"`},
+		{"-var-file=p.tfvars", "--var v=p", "", `"p"`},
+		{"", `-var 'v=a b'`, "", `"a b"`},
+		{"", "", `"-var=v=a"\ 'b\'"\""`, `"a b\\\""`},
+		{"-var v=p", "-var v=a", "-var v=", `""`},
+		{"-var v=hunter2", "-var v=a", "", "give var.v different values"},
+		{"", "", "-state-out=x -parallelism 3 -backend-config=-var=v=x", `"auto"`},
+		{"-var-file=absent", "", "", "The flag is in TF_CLI_ARGS_plan"},
+		{"", "", `-var "v=hunter2`, "a quote is not closed"},
+		{"", "", `-var v=hunter2;b`, "a ; must be in quotes"},
+		{"", "", `-var`, "-var has no value"},
+	} {
+		got := valueOf(t, f, []string{"TF_CLI_ARGS_plan=" + tt.plan, "TF_CLI_ARGS_apply=" + tt.apply, "TF_CLI_ARGS=" + tt.common})
+		if !strings.Contains(got, tt.want) || strings.Contains(got, "hunter2") {
+			t.Errorf("%+v gives %s", tt, got)
+		}
+	}
+	if got := valueOf(t, f, []string{"TF_CLI_ARGS_plan=-var v=p", "TF_CLI_ARGS_apply=-var v=a"}, VarArg{Text: "v=own"}); got != `"own"` {
+		t.Errorf("with a flag of our own: %s", got)
+	}
+}
+
+func TestHostedVariables(t *testing.T) {
+	t.Parallel()
+	for block, hosted := range map[string]bool{"cloud {}": true, `backend "remote" {}`: true, `backend "s3" {}`: false} {
+		dir := files{
+			"main.tf":       "terraform {\n" + block + "\n}\n" + `variable "given" {}` + "\n" + `variable "unset" { default = 1 }`,
+			"a.tflease.hcl": `variable "own" { default = 1 }`,
+		}.write(t)
+		cfg, _ := Read(dir, []string{"TF_VAR_given=1"}, nil)
+		for name, v := range cfg.Variables {
+			if diags := cfg.CheckHosted(v); diags.HasErrors() != (hosted && name == "unset") {
+				t.Errorf("with %s, var.%s gives %v", block, name, diags)
+			}
+		}
+	}
+}

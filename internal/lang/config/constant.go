@@ -6,8 +6,8 @@ import (
 
 	"github.com/tflease/tflease/internal/lang/values"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/marks"
 	"github.com/tflease/tflease/internal/leaf/redact"
-	"github.com/tflease/tflease/provider"
 )
 
 // Constant evaluates an expression of t that is needed before any provider can
@@ -18,10 +18,17 @@ func (t *Tree) Constant(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
 	return (&constants{values: map[constantName]cty.Value{}}).evaluate(t, expr)
 }
 
+// ConstantElsewhere is [Tree.Constant] for a program that runs in another folder,
+// and so has path.root and path.module absolute.
+func (t *Tree) ConstantElsewhere(expr hcl.Expression) (cty.Value, hcl.Diagnostics) {
+	return (&constants{values: map[constantName]cty.Value{}, absolute: true}).evaluate(t, expr)
+}
+
 // constants holds what one call of Constant has evaluated.
 type constants struct {
-	values map[constantName]cty.Value // cty.NilVal while it is being evaluated
-	secret bool                       // some value was marked
+	values   map[constantName]cty.Value // cty.NilVal while it is being evaluated
+	secret   bool                       // one of them is marked, so errors must quote none
+	absolute bool                       // whether path.root and path.module are
 }
 
 // constantName is a variable or a local value.
@@ -38,7 +45,8 @@ func (c *constants) evaluate(t *Tree, expr hcl.Expression) (val cty.Value, diags
 			step, _ := ref[1].(hcl.TraverseAttr)
 			n.name = step.Name
 		}
-		if val, diags = c.lookUp(n, ref.SourceRange()); diags.HasErrors() {
+		val, diags = c.lookUp(n, ref.SourceRange())
+		if diags.HasErrors() {
 			return cty.DynamicVal, diags
 		}
 		if byKind[n.kind] == nil {
@@ -92,9 +100,9 @@ func (c *constants) compute(n constantName, at hcl.Range) (cty.Value, hcl.Diagno
 	case n.kind == "local" && t.Locals[n.name] != nil:
 		return c.evaluate(t, t.Locals[n.name].Expr)
 	case addr == "path.module":
-		return cty.StringVal(t.PathModule), nil
+		return c.path(t), nil
 	case addr == "path.root":
-		return cty.StringVal(t.Root.PathModule), nil
+		return c.path(t.Root), nil
 	case addr == "path.cwd":
 		return cty.StringVal(t.Cwd), nil
 	case addr == "terraform.workspace", addr == "tofu.workspace":
@@ -104,16 +112,25 @@ func (c *constants) compute(n constantName, at hcl.Range) (cty.Value, hcl.Diagno
 		"This is needed before anything is opened or read, so it can use only declared variables and local values, path and terraform.workspace.")
 }
 
+func (c *constants) path(t *Tree) cty.Value {
+	if c.absolute {
+		return cty.StringVal(t.absolutePath())
+	}
+	return cty.StringVal(t.PathModule)
+}
+
 func (c *constants) variable(t *Tree, v *Variable, at hcl.Range) (cty.Value, hcl.Diagnostics) {
 	val, diags := v.Default, hcl.Diagnostics(nil)
 	if t.Call == nil {
 		val, diags = t.Inputs.Value(v)
 	} else if input := t.Call.Inputs[v.Name]; input != nil {
-		if val, diags = c.evaluate(t.Parent, input.Expr); diags.HasErrors() {
+		val, diags = c.evaluate(t.Parent, input.Expr)
+		if diags.HasErrors() {
 			return cty.NilVal, diags
 		}
 		var err error
-		if val, err = v.Convert(val); err != nil {
+		val, err = v.Convert(val)
+		if err != nil {
 			diags = diag.Errorf(input.Expr.Range().Ptr(), "Invalid value for variable", "The value does not suit var.%s: %s.", v.Name, err)
 		}
 	}
@@ -123,7 +140,7 @@ func (c *constants) variable(t *Tree, v *Variable, at hcl.Range) (cty.Value, hcl
 	case val == cty.NilVal:
 		return cty.NilVal, diag.Errorf(&at, "No value for required variable", "var.%s has no default. Give it a value with -var, -var-file or TF_VAR_%[1]s.", v.Name)
 	case v.Secret():
-		return val.Mark(provider.Sensitive), nil
+		return val.Mark(marks.Sensitive), nil
 	}
 	return val, nil
 }

@@ -34,23 +34,37 @@ type input struct {
 	expr   hcl.Expression // if it is from a file
 	text   string         // if it is from -var or the environment
 	origin string
+	rival  *input // from TF_CLI_ARGS_plan, if this is from TF_CLI_ARGS_apply
 }
 
 // readInputs gathers values for variables. Later ones replace earlier ones:
 // TF_VAR_ in environ, dir's terraform.tfvars and terraform.tfvars.json, its
-// .auto.tfvars files by name, and args.
-func (t *Tree) readInputs(dir string, environ []string, args []VarArg) (Inputs, hcl.Diagnostics) {
-	inputs := Inputs{}
+// .auto.tfvars files by name, the TF_CLI_ARGS variables, and args.
+func (t *Tree) readInputs(dir string, environ []string, args []VarArg) hcl.Diagnostics {
 	for _, entry := range environ {
 		key, text, _ := strings.Cut(entry, "=")
 		if name, ok := strings.CutPrefix(key, "TF_VAR_"); ok {
-			inputs[name] = input{text: text, origin: key}
+			t.Inputs[name] = input{text: text, origin: key}
 		}
 	}
 	var diags hcl.Diagnostics
 	for _, path := range automaticFiles(dir) {
-		diags = append(diags, t.readVarFile(inputs, path)...)
+		diags = append(diags, t.readVarFile(t.Inputs, path)...)
 	}
+	diags = append(diags, t.readCLIArgs(dir, environ)...)
+	diags = append(diags, t.readVarArgs(t.Inputs, dir, args, "")...)
+	for name, given := range t.Inputs {
+		if v := t.Variables[name]; v != nil && v.literal {
+			t.Changes.Note(given.origin, given.text)
+		} else if v != nil {
+			t.Changes.NoteSource(given.origin, given.text)
+		}
+	}
+	return diags
+}
+
+// readVarArgs adds what args give to inputs. where ends the origin of a -var.
+func (t *Tree) readVarArgs(inputs Inputs, dir string, args []VarArg, where string) (diags hcl.Diagnostics) {
 	for _, arg := range args {
 		if arg.File {
 			diags = append(diags, t.readVarFile(inputs, varFilePath(dir, arg.Text))...)
@@ -62,10 +76,10 @@ func (t *Tree) readInputs(dir string, environ []string, args []VarArg) (Inputs, 
 		case t.Variables[name] == nil:
 			diags = append(diags, diag.Errorf(nil, "Value for undeclared variable", "-var sets %q, which no variable block declares.%s", name, t.suggestVariable(name))...)
 		default:
-			inputs[name] = input{text: text, origin: "-var " + name}
+			inputs[name] = input{text: text, origin: "-var " + name + where}
 		}
 	}
-	return inputs, diags
+	return diags
 }
 
 func automaticFiles(dir string) []string {
@@ -108,6 +122,7 @@ func (t *Tree) readVarFile(inputs Inputs, path string) hcl.Diagnostics {
 	if diags.HasErrors() {
 		return diags
 	}
+	t.Changes.NoteSource("the file "+path, string(src))
 	var file *hcl.File
 	if strings.HasSuffix(path, ".json") || bytes.HasPrefix(bytes.TrimSpace(src), []byte("{")) {
 		file, diags = syntax.ParseJSON(src, path, false)
@@ -155,17 +170,41 @@ func (in Inputs) Value(v *Variable) (cty.Value, hcl.Diagnostics) {
 	if !ok {
 		return v.Default, nil
 	}
-	at := v.Range
-	if given.expr != nil {
-		at = given.expr.Range()
+	val, diags := given.converted(v)
+	if given.rival == nil || diags.HasErrors() {
+		return val, diags
 	}
-	val, diags := given.value(v)
+	if other, diags := given.rival.converted(v); diags.HasErrors() || !other.RawEquals(val) {
+		return cty.NilVal, diag.Errorf(&v.Range, "Conflicting values for variable",
+			"TF_CLI_ARGS_plan and TF_CLI_ARGS_apply give var.%s different values. Choose one with -var or -var-file.", v.Name)
+	}
+	return val, nil
+}
+
+// CheckHosted refuses a root variable that was given no value, if a hosted
+// workspace may give it one. Its default could then be another environment's value.
+func (t *Tree) CheckHosted(v *Variable) hcl.Diagnostics {
+	hosted := t.Parent == nil && t.Backend != nil && (t.Backend.Type == "cloud" || t.Backend.Type == "remote")
+	if !hosted || t.Inputs.Given(v) || strings.HasSuffix(v.Range.Filename, ownSuffix) {
+		return nil
+	}
+	return diag.Errorf(&v.Range, "Variable may be set in the workspace",
+		"The %s block at %s:%d names a hosted workspace, which may give var.%s a value that tflease cannot see. Set it with -var %[4]s=VALUE, in a .tfvars file, or as TF_VAR_%[4]s.",
+		t.Backend.Type, t.Backend.Range.Filename, t.Backend.Range.Start.Line, v.Name)
+}
+
+func (in input) converted(v *Variable) (cty.Value, hcl.Diagnostics) {
+	at := v.Range
+	if in.expr != nil {
+		at = in.expr.Range()
+	}
+	val, diags := in.value(v)
 	if diags.HasErrors() {
 		return cty.NilVal, diags
 	}
 	val, err := v.Convert(val)
 	if err != nil {
-		return cty.NilVal, diag.Errorf(&at, "Invalid value for variable", "The value from %s does not suit var.%s: %s.", given.origin, v.Name, err)
+		return cty.NilVal, diag.Errorf(&at, "Invalid value for variable", "The value from %s does not suit var.%s: %s.", in.origin, v.Name, err)
 	}
 	return val, nil
 }

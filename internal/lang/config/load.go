@@ -13,12 +13,13 @@ import (
 
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/nfc"
 )
 
-// loadModule reads the module in dir, and adds its files to sources. The result
+// loadModule reads the module in dir, and adds its files to Sources. The result
 // is never nil.
-func loadModule(dir string, root bool, sources map[string]*hcl.File) (*Module, hcl.Diagnostics) {
-	l := loader{Module: newModule(), sources: sources, byAddr: map[string]*block{}}
+func (s *Shared) loadModule(dir string, root bool) (*Module, hcl.Diagnostics) {
+	l := loader{Module: newModule(), sources: s.Sources, changes: s.Changes, byAddr: map[string]*block{}}
 	primary, overrides, diags := listFiles(dir, root)
 	l.report(diags)
 	for _, path := range primary {
@@ -102,6 +103,7 @@ type block struct {
 type loader struct {
 	*Module
 	sources map[string]*hcl.File
+	changes *nfc.Changes
 	blocks  []*block
 	byAddr  map[string]*block
 	diags   hcl.Diagnostics
@@ -112,6 +114,7 @@ func (l *loader) report(diags hcl.Diagnostics) { l.diags = append(l.diags, diags
 var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "terraform"},
 	{Type: "locals"},
+	{Type: "moved"},
 	{Type: "provider", LabelNames: []string{"name"}},
 	{Type: "variable", LabelNames: []string{"name"}},
 	{Type: "output", LabelNames: []string{"name"}},
@@ -123,16 +126,19 @@ var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 
 func (l *loader) readFile(path string, override bool) {
 	src, diags := syntax.Read(path)
-	if l.report(diags); diags.HasErrors() {
+	l.report(diags)
+	if diags.HasErrors() {
 		return
 	}
+	l.changes.NoteSource("the file "+path, string(src))
 	var file *hcl.File
 	if strings.HasSuffix(path, ".json") {
 		file, diags = syntax.ParseJSON(src, path, true)
 	} else {
 		file, diags = syntax.ParseNative(src, path)
 	}
-	if l.report(diags); diags.HasErrors() {
+	l.report(diags)
+	if diags.HasErrors() {
 		l.sources[path] = &hcl.File{Bytes: blankUnparsed(src)}
 		return
 	}
@@ -148,6 +154,8 @@ func (l *loader) readFile(path string, override bool) {
 			l.addStateSettings(b.Body, src)
 		case "locals":
 			l.addLocals(b.Body, override)
+		case "moved":
+			l.Moves = append(l.Moves, decodeMove(b))
 		default:
 			l.addBlock(b, override)
 		}
@@ -162,7 +170,7 @@ func (l *loader) checkUnknownBlocks(rest hcl.Body) {
 		known = append(known, header.Type)
 	}
 	check := func(name string, at hcl.Range) {
-		if slices.Contains(known, name) || name == "moved" {
+		if slices.Contains(known, name) || name == "removed" { // which is close to "moved"
 			return
 		}
 		if meant := diag.Closest(name, known); meant != "" {
@@ -205,7 +213,8 @@ func (l *loader) addBlock(b *hcl.Block, override bool) {
 	if b.Type == "provider" {
 		content, _, _ := b.Body.PartialContent(schemaOf([]string{"alias"})) // decoding repeats the errors
 		alias, diags := constantString(content.Attributes["alias"])
-		if l.report(diags); diags.HasErrors() {
+		l.report(diags)
+		if diags.HasErrors() {
 			return
 		}
 		added.alias, addr = alias, "provider."+ProviderName{b.Labels[0], alias}.String()

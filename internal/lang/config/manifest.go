@@ -19,6 +19,7 @@ import (
 
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 // manifest is what terraform init recorded in modules.json, by the names of the
@@ -111,7 +112,7 @@ var (
 // has shorthands written out: github.com/a/b is git::https://github.com/a/b.git.
 func normalSource(source string) string {
 	if addr, err := tfaddr.ParseModuleSource(source); err == nil {
-		return strings.TrimPrefix(strings.TrimPrefix(addr.String(), terraformRegistry+"/"), openTofuRegistry+"/")
+		return strings.TrimPrefix(strings.TrimPrefix(addr.String(), registry.Terraform+"/"), registry.OpenTofu+"/")
 	}
 	address, query, _ := strings.Cut(source, "?")
 	if values, err := url.ParseQuery(query); err == nil {

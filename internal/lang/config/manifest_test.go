@@ -56,7 +56,8 @@ func TestInstalledSources(t *testing.T) {
 				version = `version = "` + tt.constraint + `"`
 			}
 			tree := installed(t, call("m", tt.source, version), manifestOf(t, installedModule{"outer.m", tt.recorded, tt.version, "data/modules/outer.m"}))
-			if wantText(t, faults(tree), tt.want); strings.Contains(faults(tree), "hunter2") {
+			wantText(t, faults(tree), tt.want)
+			if strings.Contains(faults(tree), "hunter2") {
 				t.Error("the error quotes the source")
 			}
 			if read := tree.Children["outer"].Children["m"].Outputs["o"] != nil; read != (tt.want == "") {

@@ -99,10 +99,12 @@ func (l *treeLoader) addChild(parent *Tree, name string, depth int) hcl.Diagnost
 		return l.tooMany
 	}
 
-	if t.Faults = call.faults; t.Faults.HasErrors() {
+	t.Faults = call.faults
+	if t.Faults.HasErrors() {
 		return nil
 	}
-	if t.folder, t.Faults = l.find(t); t.Faults.HasErrors() {
+	t.folder, t.Faults = l.find(t)
+	if t.Faults.HasErrors() {
 		return nil
 	}
 	for above := parent; above != nil; above = above.Parent {
@@ -110,9 +112,10 @@ func (l *treeLoader) addChild(parent *Tree, name string, depth int) hcl.Diagnost
 			return diag.Errorf(&call.Range, "Module calls itself", "%s leads back to the folder %s, so the calls would never end.", t.Path, t.folder.relative)
 		}
 	}
-	t.PathModule = filepath.ToSlash(under(l.root.PathModule, t.folder.relative))
+	t.PathModule = filepath.ToSlash(filepath.Clean(t.folder.relative))
 	module, faults := l.moduleFor(t)
-	if t.Faults = faults; faults.HasErrors() {
+	t.Faults = faults
+	if faults.HasErrors() {
 		return nil
 	}
 
@@ -175,7 +178,8 @@ func (l *treeLoader) findLocal(t *Tree, relative string) (moduleFolder, hcl.Diag
 	}
 	// Terraform resolves the links in a local module's path.
 	if resolved != under(l.root.Folder, relative) {
-		if relative, err = filepath.Rel(l.root.Folder, resolved); err != nil {
+		relative, err = filepath.Rel(l.root.Folder, resolved)
+		if err != nil {
 			relative = resolved
 		}
 	}
@@ -184,7 +188,8 @@ func (l *treeLoader) findLocal(t *Tree, relative string) (moduleFolder, hcl.Diag
 
 // resolve gives the real path of one that is relative to the root's folder.
 func (l *treeLoader) resolve(relative string) (resolved string, err error) {
-	if resolved = l.real[relative]; resolved == "" {
+	resolved = l.real[relative]
+	if resolved == "" {
 		resolved, err = filepath.EvalSymlinks(under(l.root.Folder, relative))
 		l.real[relative] = resolved
 	}
@@ -233,7 +238,7 @@ func (l *treeLoader) moduleFor(t *Tree) (*Module, hcl.Diagnostics) {
 		if resolved, _ := realPath(dir); resolved != t.folder.real { // l.dir is a link
 			dir = t.folder.real
 		}
-		m.Module, m.diags = loadModule(dir, false, l.root.Sources)
+		m.Module, m.diags = l.root.loadModule(dir, false)
 		l.loaded[t.folder.real] = m
 		if !m.diags.HasErrors() {
 			l.modules = append(l.modules, m.Module)

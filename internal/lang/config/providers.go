@@ -9,23 +9,18 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/host/discover"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/registry"
 )
 
 // BuiltIn is the source of the provider that is a part of Terraform itself.
-var BuiltIn = discover.Source{Host: "terraform.io", Namespace: "builtin", Type: "terraform"}
-
-const (
-	terraformRegistry = "registry.terraform.io"
-	openTofuRegistry  = "registry.opentofu.org"
-)
+var BuiltIn = registry.Source{Host: "terraform.io", Namespace: "builtin", Type: "terraform"}
 
 // ProviderConfig is one configuration of a provider. Equal values are the same
 // configuration.
 type ProviderConfig struct {
 	In     *Tree // where Block is evaluated; that module has one instance
-	Source discover.Source
+	Source registry.Source
 	Alias  string
 	Block  *Provider // nil if none is written
 
@@ -49,11 +44,11 @@ type Version struct {
 
 // Versions gives the constraints that all the modules together put on a source
 // from [Tree.ProviderSource].
-func (s *Shared) Versions(source discover.Source) []Version { return s.versions[source] }
+func (s *Shared) Versions(source registry.Source) []Version { return s.versions[source] }
 
 // ProviderSource gives the source that a local name stands for in t. A source
 // has one spelling throughout the tree.
-func (t *Tree) ProviderSource(name string) (discover.Source, hcl.Diagnostics) {
+func (t *Tree) ProviderSource(name string) (registry.Source, hcl.Diagnostics) {
 	source, err := t.source(name)
 	if err != nil {
 		var at *hcl.Range
@@ -67,26 +62,19 @@ func (t *Tree) ProviderSource(name string) (discover.Source, hcl.Diagnostics) {
 }
 
 // source is what a local name stands for, as m spells it.
-func (m *Module) source(name string) (discover.Source, error) {
+func (m *Module) source(name string) (registry.Source, error) {
 	if req := m.Requirements[name]; req != nil && req.Source != "" {
-		return discover.ParseSource(req.Source)
+		return registry.ParseSource(req.Source)
 	}
 	if name == "terraform" {
 		return BuiltIn, nil
 	}
-	return discover.ParseSource(name)
-}
-
-func withoutDefaultHost(source discover.Source) discover.Source {
-	if source.Host == terraformRegistry || source.Host == openTofuRegistry {
-		source.Host = ""
-	}
-	return source
+	return registry.ParseSource(name)
 }
 
 // withHost gives a source that has no host the default registry that some
 // module names for it, since to Terraform or OpenTofu the two are the same.
-func (s *Shared) withHost(source discover.Source) discover.Source {
+func (s *Shared) withHost(source registry.Source) registry.Source {
 	source.Host = cmp.Or(source.Host, s.hosts[source])
 	return source
 }
@@ -94,11 +82,11 @@ func (s *Shared) withHost(source discover.Source) discover.Source {
 // indexProviders gathers what modules say of each source. It passes over an
 // invalid one, which is an error only where it is used.
 func (s *Shared) indexProviders(modules []*Module) {
-	s.hosts, s.versions = map[discover.Source]string{}, map[discover.Source][]Version{}
+	s.hosts, s.versions = map[registry.Source]string{}, map[registry.Source][]Version{}
 	for _, m := range modules {
 		for name := range m.Requirements {
 			source, _ := m.source(name)
-			if short := withoutDefaultHost(source); short != source && s.hosts[short] != terraformRegistry {
+			if short := source.Key(); short != source && s.hosts[short] != registry.Terraform {
 				s.hosts[short] = source.Host
 			}
 		}
@@ -139,6 +127,8 @@ func (t *Tree) ResolveProvider(ref ProviderRef) (ProviderConfig, hcl.Diagnostics
 		switch {
 		case block != nil && !block.empty:
 			return ProviderConfig{In: t, Source: source, Alias: ref.Alias, Block: block, owner: t.Path}, nil
+		case passed != nil && passed.faults != nil:
+			return ProviderConfig{}, passed.faults
 		case passed != nil:
 			ref = passed.parent
 		case block != nil: // it has nothing to evaluate, and t may have any number of instances
@@ -152,14 +142,14 @@ func (t *Tree) ResolveProvider(ref ProviderRef) (ProviderConfig, hcl.Diagnostics
 }
 
 // standsFor reports whether a local name in t means a source.
-func (t *Tree) standsFor(name string, source discover.Source) bool {
+func (t *Tree) standsFor(name string, source registry.Source) bool {
 	own, err := t.source(name)
 	return err == nil && t.withHost(own) == source
 }
 
 // blockFor finds t's block for a source and an alias. If several local names
 // stand for that source, the one asked for comes first.
-func (t *Tree) blockFor(source discover.Source, name ProviderName) *Provider {
+func (t *Tree) blockFor(source registry.Source, name ProviderName) *Provider {
 	if block := t.Providers[name]; block != nil && t.standsFor(name.Name, source) {
 		return block
 	}
@@ -173,7 +163,7 @@ func (t *Tree) blockFor(source discover.Source, name ProviderName) *Provider {
 }
 
 // passedFor is like blockFor for the entries of the call's providers argument.
-func (t *Tree) passedFor(source discover.Source, name ProviderName) *passedProvider {
+func (t *Tree) passedFor(source registry.Source, name ProviderName) *passedProvider {
 	if t.Call == nil {
 		return nil
 	}

@@ -82,7 +82,8 @@ func (r *Resource) decodeEvaluated(layers []hcl.Body) {
 	r.report(diags)
 	if attr := content.Attributes["provider"]; attr != nil {
 		ref, diags := decodeProviderRef(attr.Expr)
-		if r.report(diags); !diags.HasErrors() {
+		r.report(diags)
+		if !diags.HasErrors() {
 			r.ProviderRef = ref
 		}
 	}
@@ -149,7 +150,8 @@ func decodeDependsOn(attr *hcl.Attribute) ([]hcl.Traversal, hcl.Diagnostics) {
 	var refs []hcl.Traversal
 	for _, expr := range exprs {
 		ref, more := decodeReference(expr)
-		if diags = append(diags, more...); !more.HasErrors() {
+		diags = append(diags, more...)
+		if !more.HasErrors() {
 			refs = append(refs, ref)
 		}
 	}

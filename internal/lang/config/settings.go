@@ -33,7 +33,8 @@ func (l *loader) decodeRequirement(attr *hcl.Attribute) *Requirement {
 	}
 	for _, pair := range pairs {
 		key, diags := constantString(&hcl.Attribute{Name: "a key", Expr: pair.Key})
-		if l.report(diags); diags.HasErrors() {
+		l.report(diags)
+		if diags.HasErrors() {
 			continue
 		}
 		switch value := (&hcl.Attribute{Name: key, Expr: pair.Value}); key {
@@ -85,7 +86,11 @@ func (l *loader) addStateSettings(terraform hcl.Body, src []byte) {
 		if b.Type == "backend" {
 			l.Backend.Type = b.Labels[0]
 		}
-		l.Backend.Arguments, _ = b.Body.JustAttributes() // the error is for nested blocks
+		nested, rest, _ := b.Body.PartialContent(schemaOf(nil, "workspaces"))
+		l.Backend.Arguments, _ = rest.JustAttributes() // the error is for other nested blocks
+		for _, workspaces := range nested.Blocks {
+			l.Backend.Workspaces, _ = workspaces.Body.JustAttributes()
+		}
 	}
 }
 

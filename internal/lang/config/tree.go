@@ -14,11 +14,12 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/internal/host/discover"
 	"github.com/tflease/tflease/internal/lang/funcs"
 	"github.com/tflease/tflease/internal/lang/syntax"
 	"github.com/tflease/tflease/internal/leaf/diag"
-	"github.com/tflease/tflease/provider"
+	"github.com/tflease/tflease/internal/leaf/nfc"
+	"github.com/tflease/tflease/internal/leaf/registry"
+	"github.com/tflease/tflease/internal/leaf/tfenv"
 )
 
 // Tree is a module at one place in the tree of calls. It does not change once
@@ -31,7 +32,7 @@ type Tree struct {
 	Parent     *Tree            // nil for the root
 	Call       *ModuleCall      // in Parent
 	Children   map[string]*Tree // one for each of Calls
-	PathModule string           // the value of path.module
+	PathModule string           // the value of path.module in Terraform: relative to the root's folder
 
 	// Faults say why the module cannot be used, which is an error only if it is
 	// needed. Module is then empty.
@@ -55,10 +56,16 @@ type Shared struct {
 	Sources map[string]*hcl.File
 	// Inputs are the values given for the root's variables.
 	Inputs Inputs
+	// Changes has the text that entered the run, and that go-cty has changed.
+	Changes *nfc.Changes
+
+	elsewhere        bool // the working directory is not Folder
+	statePath        string
+	statePathsDiffer bool
 
 	functions func() map[string]function.Function
-	hosts     map[discover.Source]string
-	versions  map[discover.Source][]Version
+	hosts     map[registry.Source]string
+	versions  map[registry.Source][]Version
 }
 
 // Read reads the root module in dir, the values for its variables, and every
@@ -69,30 +76,43 @@ func Read(dir string, environ []string, vars []VarArg) (*Tree, hcl.Diagnostics) 
 }
 
 func read(dir string, environ []string, vars []VarArg, limits treeLimits) (*Tree, hcl.Diagnostics) {
-	root := &Tree{Module: newModule(), Shared: &Shared{Sources: map[string]*hcl.File{}, Inputs: Inputs{}}, PathModule: "."}
+	root := &Tree{Module: newModule(), Shared: &Shared{Sources: map[string]*hcl.File{}, Inputs: Inputs{}, Changes: new(nfc.Changes)}, PathModule: "."}
 	root.Root = root
-	root.functions = sync.OnceValue(func() map[string]function.Function { return funcs.Table(root.Folder, Marks) })
+	root.functions = sync.OnceValue(func() map[string]function.Function { return root.Functions().Table() })
 	dir, diags := root.locate(cmp.Or(dir, "."))
 	if diags.HasErrors() {
 		return root, diags
 	}
-	where := discover.Config{Dir: root.Folder, Environ: environ}
-	root.Workspace = workspace(where)
+	dataDir := tfenv.DataDir(environ, root.Folder)
+	root.Workspace = workspace(environ, dataDir)
 
 	if !HasFiles(dir) {
 		return root, diag.Errorf(nil, "No configuration files",
 			"There is no .tf, .tf.json, .tofu, .tofu.json or .tflease.hcl file in %s. Use -chdir=DIR to say where the configuration is.", root.Folder)
 	}
-	if root.Module, diags = loadModule(dir, true, root.Sources); diags.HasErrors() {
+	root.Module, diags = root.loadModule(dir, true)
+	if diags.HasErrors() {
 		root.Calls = nil // so that each has a child
 		return root, diags
 	}
-	inputs, more := root.readInputs(dir, environ, vars)
-	root.Inputs = inputs
-	diags = slices.Concat(diags, more, checkCLIArgs(where, vars))
-	root.indexProviders(newTreeLoader(root, dir, where.DataDir(), limits).load())
+	diags = append(diags, root.readInputs(dir, environ, vars)...)
+	root.indexProviders(newTreeLoader(root, dir, dataDir, limits).load())
 	return root, diags
 }
+
+// Functions gives the built-in functions as this configuration has them.
+func (s *Shared) Functions() funcs.Library { return funcs.Library{Dir: s.Folder, Changes: s.Changes} }
+
+// PathForCommand is PathModule in a form that also suits the command, which runs
+// in the working directory: absolute, unless that is the root's folder.
+func (t *Tree) PathForCommand() string {
+	if t.elsewhere {
+		return t.absolutePath()
+	}
+	return t.PathModule
+}
+
+func (t *Tree) absolutePath() string { return filepath.ToSlash(under(t.Folder, t.PathModule)) }
 
 // locate works out where the root module is, and gives the name under which to
 // read its folder: dir, unless joining a file's name to that would go astray.
@@ -101,15 +121,14 @@ func (t *Tree) locate(dir string) (string, hcl.Diagnostics) {
 	if err != nil {
 		return "", diag.Errorf(nil, "Cannot find the working directory", "%s.", err)
 	}
-	if t.Folder, err = realPath(dir); err != nil {
+	t.Folder, err = realPath(dir)
+	if err != nil {
 		return "", diag.Errorf(nil, "Cannot read the configuration directory", "%s.", err)
 	}
 	t.Cwd = filepath.ToSlash(cwd)
 	t.folder = moduleFolder{relative: ".", real: t.Folder}
-	// Providers run in the folder and the command in cwd, so a path must suit both.
-	if here, _ := realPath("."); here != t.Folder {
-		t.PathModule = filepath.ToSlash(t.Folder)
-	}
+	here, _ := realPath(".")
+	t.elsewhere = here != t.Folder
 	if cleaned, _ := realPath(filepath.Clean(dir)); cleaned != t.Folder {
 		return t.Folder, nil
 	}
@@ -130,17 +149,18 @@ func realPath(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if cwd, err = filepath.EvalSymlinks(cwd); err != nil {
+	cwd, err = filepath.EvalSymlinks(cwd)
+	if err != nil {
 		return "", err
 	}
 	return filepath.Join(cwd, path), nil
 }
 
-func workspace(where discover.Config) string {
-	if name := where.Getenv("TF_WORKSPACE"); name != "" {
+func workspace(environ []string, dataDir string) string {
+	if name := tfenv.Get(environ, "TF_WORKSPACE"); name != "" {
 		return name
 	}
-	selected, _ := syntax.Read(filepath.Join(where.DataDir(), "environment")) // absent until one is selected
+	selected, _ := syntax.Read(filepath.Join(dataDir, "environment")) // absent until one is selected
 	return cmp.Or(strings.TrimSpace(string(selected)), "default")
 }
 
@@ -160,6 +180,3 @@ func (t *Tree) walk(yield func(*Tree) bool) bool {
 	}
 	return true
 }
-
-// Marks are the marks that values carry, which are those that providers give.
-var Marks = funcs.Marks{Sensitive: provider.Sensitive, Ephemeral: provider.Ephemeral}

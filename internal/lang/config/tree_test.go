@@ -53,7 +53,7 @@ func TestTree(t *testing.T) {
 	})
 	var got []string
 	for t := range tree.All() {
-		got = append(got, t.Path.String()+" in "+strings.TrimPrefix(t.PathModule, tree.PathModule))
+		got = append(got, t.Path.String()+" in "+strings.TrimPrefix(t.PathForCommand(), tree.PathForCommand()))
 	}
 	if want := []string{" in ", "module.a in /m", "module.a.module.leaf in /leaf", "module.b in /m", "module.b.module.leaf in /leaf"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -115,7 +115,8 @@ func TestSourceFromVariables(t *testing.T) {
 				"locals {\nname = var.name\nloop = local.loop\n}",
 			"outer/prod/main.tf": "",
 		}, "TF_VAR_name=PROD", "TF_WORKSPACE=prod"))
-		if wantText(t, got, want); strings.Contains(got, "hunter2") {
+		wantText(t, got, want)
+		if strings.Contains(got, "hunter2") {
 			t.Errorf("%s gives %s", source, got)
 		}
 	}
@@ -222,21 +223,19 @@ func TestStateSettings(t *testing.T) {
 	}
 }
 
-func TestCLIArgs(t *testing.T) {
+// What init recorded was made from Terraform's paths, which are relative in any working directory.
+func TestConstantsHaveRelativePaths(t *testing.T) {
 	t.Parallel()
-	dir := files{"main.tf": `variable "v" {}`}.write(t)
-	for setting, want := range map[string]string{
-		`TF_CLI_ARGS=-no-color -var-file=x`:        "TF_CLI_ARGS has a -var-file flag",
-		`TF_CLI_ARGS_plan=--var 'v=hunter2'`:       "TF_CLI_ARGS_plan has a -var flag",
-		`TF_CLI_ARGS_apply="-state=x"`:             "TF_CLI_ARGS_apply has a -state flag",
-		`TF_CLI_ARGS=-var 'v=a b'`:                 "",
-		`TF_CLI_ARGS=-parallelism=3 -state-out=x`:  "",
-		`TF_CLI_ARGS_init=-backend-config=-var=ab`: "",
-	} {
-		_, diags := Read(dir, []string{setting}, []VarArg{{Text: "v=a b"}})
-		if wantText(t, text(diags), want); diags.HasErrors() || strings.Contains(text(diags), "hunter2") {
-			t.Errorf("%s gives %s", setting, text(diags))
-		}
+	tree := mustRead(t, files{
+		"main.tf":   call("m", "${path.module}/m") + "terraform {\nbackend \"local\" { path = \"${path.root}/s\" }\n}",
+		"m/main.tf": `output "o" { value = 1 }`,
+	})
+	wantText(t, faults(tree), "")
+	if got, diags := tree.Constant(tree.Backend.Arguments["path"].Expr); diags.HasErrors() || got.AsString() != "./s" {
+		t.Errorf("the backend's path is %#v: %v", got, diags)
+	}
+	if got, _ := tree.ConstantElsewhere(tree.Backend.Arguments["path"].Expr); got.AsString() != filepath.ToSlash(tree.Folder)+"/s" {
+		t.Errorf("for a program elsewhere it is %#v", got)
 	}
 }
 
@@ -258,8 +257,8 @@ func TestLinkedFolder(t *testing.T) {
 		t.Chdir(filepath.Join(top, tt.cwd))
 		tree, diags := Read(tt.dir, nil, []VarArg{{Text: "../v.tfvars", File: true}})
 		wantText(t, text(diags)+faults(tree), "")
-		if m := tree.Children["m"]; tree.Folder != filepath.Join(top, "real", "root") || m.PathModule != tt.pathModule || m.Outputs["o"] == nil {
-			t.Errorf("%q from %s: the root is in %s and the module in %s", tt.dir, tt.cwd, tree.Folder, m.PathModule)
+		if m := tree.Children["m"]; tree.Folder != filepath.Join(top, "real", "root") || m.PathForCommand() != tt.pathModule || m.Outputs["o"] == nil {
+			t.Errorf("%q from %s: the root is in %s and the module in %s", tt.dir, tt.cwd, tree.Folder, m.PathForCommand())
 		}
 	}
 }

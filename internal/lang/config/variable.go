@@ -45,14 +45,16 @@ func (l *loader) decodeVariable(b *block) {
 
 	if attr := attrs["type"]; attr != nil {
 		ty, defaults, diags := decodeType(attr.Expr)
-		if l.report(diags); diags.HasErrors() {
+		l.report(diags)
+		if diags.HasErrors() {
 			return
 		}
 		v.Type, v.defaults, v.literal = ty, defaults, ty.IsPrimitiveType()
 	}
 	if attr := attrs["default"]; attr != nil {
 		val, diags := v.evaluate(attr.Expr)
-		if l.report(diags); diags.HasErrors() {
+		l.report(diags)
+		if diags.HasErrors() {
 			return
 		}
 		val, err := v.convert(val)

@@ -5,6 +5,8 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/tflease/tflease/internal/lang/values"
 )
 
 // quantifier makes anytrue, which one true element decides, or alltrue, which one
@@ -117,11 +119,11 @@ var matchKeysFunc = dynamicFunc([]function.Parameter{
 	}
 	wanted := cty.NewValueSet(lists[1].Type().ElementType())
 	for _, key := range lists[1].Elements() {
-		wanted.Add(key)
+		wanted.Add(withoutNegativeZero(key))
 	}
 	var found []cty.Value
 	for i, key := range lists[0].Elements() {
-		if wanted.Has(key) {
+		if wanted.Has(withoutNegativeZero(key)) {
 			found = append(found, values.Index(i))
 		}
 	}
@@ -202,3 +204,23 @@ var transposeFunc = typedFunc(listsByName, []function.Parameter{{Name: "values",
 		}
 		return cty.MapVal(lists), nil
 	})
+
+// coalesceFunc differs from the library's in that it passes over empty strings too.
+var coalesceFunc = function.New(&function.Spec{
+	VarParam: stdlib.CoalesceFunc.VarParam(),
+	Type:     stdlib.CoalesceFunc.ReturnTypeForValues,
+	Impl: func(args []cty.Value, ty cty.Type) (cty.Value, error) {
+		for _, arg := range args {
+			val, err := values.Convert(arg, ty)
+			switch {
+			case err != nil:
+				return cty.NilVal, err
+			case !val.IsKnown():
+				return cty.UnknownVal(ty), nil
+			case !val.IsNull() && !val.RawEquals(cty.StringVal("")):
+				return val, nil
+			}
+		}
+		return cty.NilVal, faultf(noArg, "every argument is null or an empty string")
+	},
+})

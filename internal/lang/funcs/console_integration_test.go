@@ -49,7 +49,7 @@ func TestIntegrationTofuConsoleOnOddArguments(t *testing.T) {
 	}
 	few := []string{`"a"`, `0`, `1`, `null`, `[]`, `["a"]`, `tomap({ a = "b" })`}
 	dir := fixture(t)
-	ctx := &hcl.EvalContext{Functions: Table(dir, testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: dir}.Table()}
 	var exprs []string
 	for name, f := range ctx.Functions {
 		if strings.HasPrefix(name, corePrefix) || changing.MatchString(name+"(") {

@@ -3,6 +3,7 @@ package funcs
 import (
 	"strings"
 
+	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/internal/lang/values"
@@ -40,6 +41,23 @@ func (l limits) checkJSON(args []cty.Value) error {
 		}
 	}
 	return l.fitsValues(count)
+}
+
+func (l limits) yamlDecode(args []cty.Value) (cty.Value, error) {
+	src := args[0].AsString()
+	if err := l.checkYAML(src); err != nil {
+		return cty.NilVal, err
+	}
+	// An alias shares its anchor's type, so this is cheap even where the value,
+	// written out, would be vast.
+	ty, err := yaml.Standard.ImpliedType([]byte(src))
+	if err != nil {
+		return cty.NilVal, faultf(noArg, "not valid YAML").quoting("%v", err)
+	}
+	if err := l.countValues(ty, 0, new(0)); err != nil {
+		return cty.NilVal, err
+	}
+	return yaml.Standard.Unmarshal([]byte(src), ty)
 }
 
 // Only YAML's parser can tell a bracket or a dash from one inside a string. These

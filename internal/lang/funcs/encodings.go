@@ -9,9 +9,41 @@ import (
 	"net/url"
 	"unicode/utf8"
 
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/ianaindex"
 )
+
+// decoder is stringFunc for a function whose result may not be in NFC.
+func (d folder) decoder(name string, decode func(args []string) (string, error), params ...string) function.Function {
+	return stringFunc(func(args []string) (string, error) {
+		text, err := decode(args)
+		d.changes.Note("the function "+name, text)
+		return text, err
+	}, params...)
+}
+
+// encoder is stringFunc for a function that would hide a change that NFC made to
+// its first argument.
+func (d folder) encoder(encode func(args []string) (string, error), params ...string) function.Function {
+	return stringFunc(func(args []string) (string, error) {
+		encoded, err := encode(args)
+		if err == nil {
+			d.changes.NoteEncoding(args[0], encoded)
+		}
+		return encoded, err
+	}, params...)
+}
+
+// parser wraps a function that reads a document, whose escapes may spell text
+// that is not in NFC.
+func (d folder) parser(name string, parse function.Function) function.Function {
+	return checked(parse, func(args []cty.Value) error {
+		d.changes.NoteSource("the function "+name, args[0].AsString())
+		return nil
+	})
+}
 
 // fromBase64 decodes a function's first argument.
 func fromBase64(text string) ([]byte, error) {
@@ -39,6 +71,12 @@ func (l limits) readAtMost(r io.Reader) ([]byte, error) {
 	}
 	return raw, err
 }
+
+func base64Encode(args []string) (string, error) {
+	return base64.StdEncoding.EncodeToString([]byte(args[0])), nil
+}
+
+func urlEncode(args []string) (string, error) { return url.QueryEscape(args[0]), nil }
 
 func base64Decode(args []string) (string, error) {
 	raw, err := fromBase64(args[0])

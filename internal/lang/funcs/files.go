@@ -7,16 +7,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
+	"os/user"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/bmatcuk/doublestar/v4"
-	"github.com/hashicorp/go-cty-funcs/filesystem"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/internal/leaf/nfc"
 )
 
 // A folder is where relative paths start. Terraform makes it the working
@@ -24,6 +23,7 @@ import (
 type folder struct {
 	path string
 	limits
+	changes *nfc.Changes
 }
 
 // newFolder resolves symbolic links, so that ".." leads out of the folder and not
@@ -32,7 +32,7 @@ func newFolder(path string, l limits) folder {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	return folder{path, l}
+	return folder{path: path, limits: l}
 }
 
 func (d folder) join(name string) string {
@@ -42,13 +42,23 @@ func (d folder) join(name string) string {
 	return filepath.Join(d.path, name)
 }
 
-// resolve is join, after expanding a leading ~.
-func (d folder) resolve(name string) (string, error) {
-	expanded, err := filesystem.Pathexpand(cty.StringVal(name))
-	if err != nil {
-		return "", faultf(0, "cannot expand ~").quoting("%v", err)
+// expandHome replaces a leading ~ with the user's home folder.
+func expandHome(name string) (string, error) {
+	rest, found := strings.CutPrefix(name, "~")
+	if !found {
+		return name, nil
 	}
-	return d.join(expanded.AsString()), nil
+	if rest != "" && rest[0] != '/' && rest[0] != '\\' {
+		return "", faultf(0, "cannot expand ~ to another user's home folder")
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(home, rest), nil
+	}
+	account, err := user.Current() // a service may have no HOME
+	if err != nil {
+		return "", unsupportedf("cannot expand ~, since the home folder is not known")
+	}
+	return filepath.Join(account.HomeDir, rest), nil
 }
 
 // absPath starts from $PWD if that names the folder, links and all, as Terraform's
@@ -66,10 +76,11 @@ var errIrregular = errors.New("not a regular file")
 
 // find returns the path of a regular file, or "" if nothing has that name.
 func (d folder) find(name string) (string, error) {
-	full, err := d.resolve(name)
+	name, err := expandHome(name)
 	if err != nil {
 		return "", err
 	}
+	full := d.join(name)
 	switch info, err := os.Stat(full); {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", nil
@@ -116,7 +127,9 @@ func (d folder) text(args []string) (string, error) {
 	if err == nil && !utf8.Valid(raw) {
 		return "", faultf(0, "the file is not UTF-8 text, which only filebase64 and the file hashes can read").quoting("%q", args[0])
 	}
-	return string(raw), err
+	text := string(raw)
+	d.changes.Note("a file that an expression reads", text)
+	return text, err
 }
 
 func (d folder) base64(args []string) (string, error) {
@@ -148,71 +161,4 @@ func (d folder) existsFunc() function.Function {
 		}
 		return cty.BoolVal(full != ""), err
 	})
-}
-
-func (d folder) setFunc() function.Function {
-	return typedFunc(cty.Set(cty.String), stringParams("path", "pattern"), nil, func(args []cty.Value) (cty.Value, error) {
-		// The part before the first wildcard may lead upwards, which an fs.FS forbids.
-		lead, pattern := doublestar.SplitPattern(path.Join(".", args[1].AsString()))
-		tree := &boundedFS{FS: os.DirFS(filepath.Join(d.join(args[0].AsString()), lead)), limit: d.dirEntries}
-		names, err := doublestar.Glob(tree, portablePattern(pattern))
-		if err != nil {
-			return cty.NilVal, faultf(1, "not a valid pattern").quoting("%q", args[1].AsString())
-		}
-		if tree.entries > tree.limit {
-			return cty.NilVal, unsupportedf("the search passed the limit of %d directory entries; a symbolic link may form a loop", tree.limit)
-		}
-		files := cty.NewValueSet(cty.String)
-		for _, name := range names {
-			if info, err := fs.Stat(tree.FS, name); err == nil && info.Mode().IsRegular() {
-				files.Add(cty.StringVal(path.Join(lead, name)))
-			}
-		}
-		return cty.SetValFromValueSet(files), nil
-	})
-}
-
-// patternPart matches an escape, a character class, or the end of alternatives
-// whose last one is empty.
-var patternPart = regexp.MustCompile(`\\.|\[[!^]?\]?(?:\\.|[^\]])*\]|[{,]\}`)
-
-// classPart matches an escape, or what a character class may hold unescaped.
-var classPart = regexp.MustCompile(`\\.|[\]{},]`)
-
-// portablePattern rewrites what doublestar reads correctly only after v4.10.0: an
-// empty last alternative as in {.bak,}, and a class such as []a] or [{,}].
-func portablePattern(pattern string) string {
-	return patternPart.ReplaceAllStringFunc(pattern, func(part string) string {
-		switch part[0] {
-		case '\\':
-			return part
-		case '[':
-			return classPart.ReplaceAllStringFunc(part[:len(part)-1], func(member string) string {
-				return `\` + strings.TrimPrefix(member, `\`)
-			}) + "]"
-		}
-		return part[:1] + ",}"
-	})
-}
-
-// boundedFS shows only empty directories once it has listed more entries than
-// its limit.
-type boundedFS struct {
-	fs.FS
-	entries, limit int
-}
-
-func (b *boundedFS) Stat(name string) (fs.FileInfo, error) { return fs.Stat(b.FS, name) }
-
-func (b *boundedFS) ReadDir(name string) ([]fs.DirEntry, error) {
-	if b.entries > b.limit {
-		return nil, nil
-	}
-	// Opening a pipe to list it would wait for a writer.
-	if info, err := b.Stat(name); err != nil || !info.IsDir() {
-		return nil, err
-	}
-	list, err := fs.ReadDir(b.FS, name)
-	b.entries += len(list)
-	return list, err
 }

@@ -17,7 +17,7 @@ func TestPipeIsNeverOpened(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	must(t, unix.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
-	ctx := &hcl.EvalContext{Functions: Table(dir, testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: dir}.Table()}
 	for _, src := range []string{`file("pipe")`, `filesha1("pipe")`, `fileexists("pipe")`, `templatefile("pipe", {})`, `try(file("pipe"), "")`} {
 		if got := failure(t, ctx, src); !strings.Contains(got, "not a regular file") {
 			t.Errorf("%s: %s", src, got)
@@ -38,7 +38,7 @@ func TestFileSetEndsInALoopOfLinks(t *testing.T) {
 	}
 	must(t, os.Symlink(".", filepath.Join(dir, "a")))
 	must(t, os.Symlink(".", filepath.Join(dir, "b")))
-	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, smallLimits()), testMarks)}
+	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, smallLimits()))}
 	if got := failure(t, ctx, `can(fileset(".", "**/x"))`); !strings.Contains(got, "directory entries") {
 		t.Error(got)
 	}
@@ -51,7 +51,7 @@ func TestParentOfALinkedFolder(t *testing.T) {
 	link := filepath.Join(top, "link")
 	must(t, os.Symlink("real/root", link))
 	t.Chdir(link)
-	ctx := &hcl.EvalContext{Functions: Table(link, testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: link}.Table()}
 	for _, src := range []string{
 		`file("../x") == "beside the folder"`, `fileset("..", "*/*.tf") == toset(["root/main.tf"])`,
 		`abspath(".") == ` + strconv.Quote(link),

@@ -48,16 +48,18 @@ func (l limits) call(f function.Function, args []cty.Value, types []cty.Type) (v
 	args = slices.Clone(args)
 	for i, arg := range args {
 		if ty := types[min(i, len(types)-1)]; ty.IsCollectionType() {
-			if args[i], err = values.Convert(arg, ty); err != nil {
+			args[i], err = values.Convert(arg, ty)
+			if err != nil {
 				return cty.NilVal, function.NewArgError(i, err)
 			}
 		}
 	}
-	if val, err = f.Call(args); err != nil {
+	val, err = f.Call(args)
+	if err != nil {
 		return cty.NilVal, err
 	}
-	// Walking a set sorts it, which costs more than making it did. Whatever uses
-	// this one measures it.
+	// Measuring a set sorts it, which costs more than making it did. It is measured
+	// anyway where it is next used.
 	if val.Type().IsSetType() {
 		return val, nil
 	}
@@ -139,4 +141,9 @@ func stringFunc(call func(args []string) (string, error), names ...string) funct
 		text, err := call(texts)
 		return cty.StringVal(text), err
 	})
+}
+
+// mapping makes a function from one string to another, which cannot fail.
+func mapping(call func(string) string, name string) function.Function {
+	return stringFunc(func(args []string) (string, error) { return call(args[0]), nil }, name)
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
-)
 
-var testMarks = Marks{Sensitive: "sensitive", Ephemeral: "ephemeral"}
+	"github.com/tflease/tflease/internal/leaf/marks"
+)
 
 const secret = "s3cr3t"
 
@@ -28,7 +28,7 @@ var changing = regexp.MustCompile(`\b(bcrypt|timestamp|uuid)\(`)
 // marked, unknown or both.
 func TestMarksAndUnknownsPassThrough(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: fixture(t)}.Table()}
 	for _, r := range readTranscript(t) {
 		for _, call := range calls(parse(t, r.expr)) {
 			want, diags := call.Value(ctx)
@@ -50,18 +50,18 @@ func TestMarksAndUnknownsPassThrough(t *testing.T) {
 					}
 					return got
 				}
-				marked := with(arg.Mark(testMarks.Ephemeral))
+				marked := with(arg.Mark(marks.Ephemeral))
 				if plain, _ := marked.UnmarkDeep(); !plain.RawEquals(want) && !changing.MatchString(r.expr) {
 					t.Errorf("%s with argument %d marked = %#v", r.expr, i, marked)
 				}
 				// An argument that plays no part in the result need not mark it.
 				unused := call.Name == "lookup" && i == 2 || arg.CanIterateElements() && !arg.IsMarked() && arg.LengthInt() == 0 || arg.IsNull()
-				if !marked.HasMarkDeep(testMarks.Ephemeral) && !unused {
+				if !marked.HasMarkDeep(marks.Ephemeral) && !unused {
 					t.Errorf("%s drops the mark of argument %d", r.expr, i)
 				}
 				for _, unknown := range []cty.Value{cty.UnknownVal(arg.Type()), cty.DynamicVal} {
 					with(unknown)
-					if got := with(unknown.Mark(testMarks.Ephemeral)); !got.IsWhollyKnown() && !got.HasMarkDeep(testMarks.Ephemeral) {
+					if got := with(unknown.Mark(marks.Ephemeral)); !got.IsWhollyKnown() && !got.HasMarkDeep(marks.Ephemeral) {
 						t.Errorf("%s drops the mark of argument %d when that is unknown", r.expr, i)
 					}
 				}
@@ -91,7 +91,7 @@ var oddValues = []string{
 
 func TestOddArguments(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(t.TempDir(), testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: t.TempDir()}.Table()}
 	var values []cty.Value
 	for _, src := range oddValues {
 		values = append(values, evaluate(t, ctx, src))
@@ -102,7 +102,7 @@ func TestOddArguments(t *testing.T) {
 		}
 		for _, args := range combinations(values, mostArguments(f)) {
 			for i := range args {
-				args[i] = args[i].Mark(testMarks.Ephemeral)
+				args[i] = args[i].Mark(marks.Ephemeral)
 			}
 			got, err := callAsHCL(f, args)
 			switch _, panicked := errors.AsType[function.PanicError](err); {
@@ -155,7 +155,8 @@ func callAsHCL(f function.Function, args []cty.Value) (cty.Value, error) {
 			continue
 		}
 		var err error
-		if converted[i], err = convert.Convert(arg, param.Type); err != nil {
+		converted[i], err = convert.Convert(arg, param.Type)
+		if err != nil {
 			return cty.NilVal, errors.New("HCL refuses the argument")
 		}
 	}
@@ -183,7 +184,7 @@ func failure(t *testing.T, ctx *hcl.EvalContext, src string) string {
 
 func TestErrors(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: fixture(t)}.Table()}
 	for src, want := range map[string]string{
 		`tonumber("x")`:                                    `Invalid value for "v" parameter: cannot convert this string to number: "x".`,
 		`tonumber(sensitive("x"))`:                         `Invalid value for "v" parameter: cannot convert this string to number.`,
@@ -203,9 +204,9 @@ func TestErrors(t *testing.T) {
 
 func TestEphemeralMark(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(".", testMarks), Variables: map[string]cty.Value{
-		"e":       cty.StringVal(secret).Mark(testMarks.Ephemeral),
-		"object":  cty.ObjectVal(map[string]cty.Value{"a": cty.True}).Mark(testMarks.Ephemeral),
+	ctx := &hcl.EvalContext{Functions: Library{Dir: "."}.Table(), Variables: map[string]cty.Value{
+		"e":       cty.StringVal(secret).Mark(marks.Ephemeral),
+		"object":  cty.ObjectVal(map[string]cty.Value{"a": cty.True}).Mark(marks.Ephemeral),
 		"unknown": cty.UnknownVal(cty.String),
 	}}
 	for src, want := range map[string]string{
@@ -229,7 +230,7 @@ func TestEphemeralMark(t *testing.T) {
 func TestTryEvaluatesOnce(t *testing.T) {
 	t.Parallel()
 	count := 0
-	ctx := &hcl.EvalContext{Functions: Table(".", testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: "."}.Table()}
 	ctx.Functions["count"] = stringFunc(func([]string) (string, error) { count++; return "", nil })
 	evaluate(t, ctx, `try(try(try(count())), count())`)
 	if count != 1 {

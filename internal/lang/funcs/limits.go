@@ -27,9 +27,6 @@ func defaultLimits() limits {
 	return limits{Limits: values.Default(), source: syntax.MaxFileSize, dirEntries: 250_000, templates: 10_000, templateWork: work}
 }
 
-// maxBcryptCost takes some seconds, and each step doubles that.
-const maxBcryptCost = 16
-
 func pastLimits(what string, err error) *fault {
 	return unsupportedf("%s is past tflease's limits: %s", what, err)
 }
@@ -123,15 +120,11 @@ func (l limits) checkRegexAll(args []cty.Value) error {
 	return l.fitsValues(each * len(re.FindAllStringIndex(text, l.Elements/each+1)))
 }
 
-func checkBcrypt(args []cty.Value) error {
-	if len(args) > 1 && args[1].GreaterThan(cty.NumberIntVal(maxBcryptCost)).True() {
-		return unsupportedf("the cost is over the limit of %d", maxBcryptCost)
-	}
-	return nil
-}
+// formatVerb captures a verb's width, its precision, its argument's number and its letter.
+var formatVerb = regexp.MustCompile(`%%|%[-+# 0]*(\d*)(?:\.(\d*))?(?:\[(\d+)\])?([a-zA-Z]?)`)
 
-// formatVerb captures a verb's width, its precision and its argument's number.
-var formatVerb = regexp.MustCompile(`%%|%[-+# 0]*(\d*)(?:\.(\d*))?(?:\[(\d+)\])?`)
+// numericVerbs are the letters of the verbs that convert their argument to a number.
+const numericVerbs = "bdoxXeEfgG"
 
 func (l limits) checkFormat(args []cty.Value) error {
 	return l.checkVerbs(args, 1, l.textLength)
@@ -168,6 +161,7 @@ func (l limits) checkVerbs(args []cty.Value, rows int, length func(cty.Value) in
 		return min(n, l.Text+1)
 	}
 	total, next := len(format), 1
+	numeric := make([]bool, len(args))
 	for _, verb := range formatVerb.FindAllStringSubmatch(format, -1) {
 		if verb[0] == "%%" {
 			continue
@@ -178,10 +172,20 @@ func (l limits) checkVerbs(args []cty.Value, rows int, length func(cty.Value) in
 		total += number(verb[1]) + number(verb[2])
 		if next < len(args) {
 			total += lengths[next]
+			numeric[next] = numeric[next] || strings.ContainsAny(verb[4], numericVerbs)
 		}
 		next++
 		if total > l.Text {
 			break
+		}
+	}
+	for i, arg := range args {
+		if !numeric[i] {
+			continue
+		}
+		err := cty.Walk(arg, func(_ cty.Path, part cty.Value) (bool, error) { return true, values.CheckAsNumber(part) })
+		if err != nil {
+			return pastLimits("the input", err)
 		}
 	}
 	return l.fitsBytes(rows, total)

@@ -43,7 +43,7 @@ func TestLimits(t *testing.T) {
 		aliases += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
 	}
 	rep := strings.Repeat
-	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, l), testMarks), Variables: map[string]cty.Value{}}
+	ctx := &hcl.EvalContext{Functions: newTable(newFolder(dir, l)), Variables: map[string]cty.Value{}}
 	for name, text := range map[string]string{
 		"brackets":   rep("[", 10_000),
 		"dashes":     rep("- ", 10_000),
@@ -89,6 +89,8 @@ func TestLimits(t *testing.T) {
 		{`format("%999999999999s", "")`, large},
 		{`format("%.999999999999f", 1)`, large},
 		{`format(verbs, wide)`, large},
+		{`format("%s%d", "", "1e30000")`, "a number beyond"},
+		{`formatlist("%[1]s %.2[1]f", ["1", "1e-30000"])`, "a number beyond"},
 		{`formatlist("%s%s", range(1000), long)`, large},
 		{`indent(1e12, "a\nb")`, large},
 		{`join(long, range(1000))`, large},
@@ -126,6 +128,7 @@ func TestLimits(t *testing.T) {
 		`length(formatlist("%s", [for i in range(100) : wide])) == 100`,
 		`length(filesha256("huge")) == 64`,
 		`length(templatestring(copies, { list = range(1000), text = "x" })) == 1000`,
+		`format("%s%d", "1e30000", "1") == "1e300001"`,
 		`abs(1e9999) > 1 && abs(-1e20000) > 1`,
 		`templatefile("count.tftpl", { n = 3 }) == "3210"`,
 	} {

@@ -3,11 +3,9 @@ package funcs
 import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
-)
 
-// Marks are the caller's cty marks for a value that must not be shown, and for
-// one that must not be stored either.
-type Marks struct{ Sensitive, Ephemeral any }
+	"github.com/tflease/tflease/internal/leaf/marks"
+)
 
 func markFunc(call func(val cty.Value) cty.Value) function.Function {
 	return dynamicFunc([]function.Parameter{anyValue("value")}, nil, func(args []cty.Value) (cty.Value, error) {
@@ -15,33 +13,35 @@ func markFunc(call func(val cty.Value) cty.Value) function.Function {
 	})
 }
 
-func (m Marks) sensitive(val cty.Value) cty.Value { return val.Mark(m.Sensitive) }
+func sensitive(val cty.Value) cty.Value { return val.Mark(marks.Sensitive) }
 
-func (m Marks) nonSensitive(val cty.Value) cty.Value {
-	val, marks := val.Unmark()
-	delete(marks, m.Sensitive)
-	return val.WithMarks(marks)
+func nonSensitive(val cty.Value) cty.Value {
+	val, kept := val.Unmark()
+	delete(kept, marks.Sensitive)
+	delete(kept, marks.Concealed)
+	delete(kept, marks.Copied)
+	return val.WithMarks(kept)
 }
 
-func (m Marks) isSensitive(val cty.Value) cty.Value {
-	if !val.IsKnown() && !val.HasMark(m.Sensitive) {
+func isSensitive(val cty.Value) cty.Value {
+	if !val.IsKnown() && !val.HasMark(marks.Sensitive) {
 		return cty.UnknownVal(cty.Bool) // it may yet prove to be
 	}
-	return cty.BoolVal(val.HasMark(m.Sensitive))
+	return cty.BoolVal(val.HasMark(marks.Sensitive))
 }
 
-func (m Marks) ephemeralAsNull(val cty.Value) cty.Value {
+func ephemeralAsNull(val cty.Value) cty.Value {
 	// Transform fails only if its callback does.
 	val, _ = cty.Transform(val, func(_ cty.Path, part cty.Value) (cty.Value, error) {
-		if !part.HasMark(m.Ephemeral) {
+		if !part.HasMark(marks.Ephemeral) {
 			return part, nil
 		}
 		null := cty.NullVal(part.Type())
 		if !part.IsKnown() {
 			null = cty.UnknownVal(part.Type())
 		}
-		if part.HasMark(m.Sensitive) {
-			null = null.Mark(m.Sensitive)
+		if part.HasMark(marks.Sensitive) {
+			null = null.Mark(marks.Sensitive)
 		}
 		return null, nil
 	})

@@ -14,12 +14,21 @@ import (
 // The library's network functions stop at 32 new bits and 64-bit numbers, too few
 // for IPv6, and refuse the leading zeros that Terraform reads as decimal.
 
-var leadingZeros = regexp.MustCompile(`(^|[./])0+(\d)`)
+var leadingZeros = regexp.MustCompile(`(^|[.:/])0+([[:xdigit:]])`)
+
+// mappedAddress refuses an IPv6 address that stands for an IPv4 one. Terraform
+// takes it now for the one and now for the other, with results that fit neither.
+func mappedAddress() *fault {
+	return unsupportedf("an IPv4-mapped IPv6 address is not supported; use the IPv4 form")
+}
 
 func parsePrefix(arg int, text string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(leadingZeros.ReplaceAllString(text, "$1$2"))
 	if err != nil {
 		return prefix, faultf(arg, "not an address prefix in CIDR notation").quoting("%q", text)
+	}
+	if prefix.Addr().Is4In6() {
+		return prefix, mappedAddress()
 	}
 	return prefix.Masked(), nil
 }
@@ -29,14 +38,18 @@ func span(p netip.Prefix, bits int) *big.Int {
 	return new(big.Int).Lsh(big.NewInt(1), uint(p.Addr().BitLen()-bits))
 }
 
-// addressAt returns p's address number n, if it has one.
-func addressAt(p netip.Prefix, n *big.Int) (netip.Addr, bool) {
+// addressAt returns p's address number n, or the error outside if it has none.
+func addressAt(p netip.Prefix, n *big.Int, outside error) (netip.Addr, error) {
 	if n.Sign() < 0 || n.Cmp(span(p, p.Bits())) >= 0 {
-		return netip.Addr{}, false
+		return netip.Addr{}, outside
 	}
 	raw := p.Addr().AsSlice()
 	sum := new(big.Int).SetBytes(raw)
-	return netip.AddrFromSlice(sum.Add(sum, n).FillBytes(raw))
+	addr, _ := netip.AddrFromSlice(sum.Add(sum, n).FillBytes(raw)) // raw has the length of an address
+	if addr.Is4In6() {
+		return addr, mappedAddress()
+	}
+	return addr, nil
 }
 
 // extended returns the length of p with args[i] more bits, at least least.
@@ -76,14 +89,14 @@ var cidrHostFunc = prefixFunc(cty.String, []string{"hostnum"}, nil, func(p netip
 	if n.Sign() < 0 {
 		n.Add(n, span(p, p.Bits()))
 	}
-	addr, ok := addressAt(p, n)
-	if !ok {
-		return cty.NilVal, faultf(1, "the prefix has no host with that number")
-	}
-	return cty.StringVal(addr.String()), nil
+	addr, err := addressAt(p, n, faultf(1, "the prefix has no host with that number"))
+	return cty.StringVal(addr.String()), err
 })
 
 var cidrSubnetFunc = prefixFunc(cty.String, []string{"newbits", "netnum"}, nil, func(p netip.Prefix, args []cty.Value) (cty.Value, error) {
+	if args[1].AsBigFloat().Sign() < 0 || args[2].AsBigFloat().Sign() < 0 { // Terraform may give a prefix outside p
+		return cty.NilVal, unsupportedf("the new bits and the subnet's number must not be negative")
+	}
 	bits, err := extended(p, args, 1, 0)
 	if err != nil {
 		return cty.NilVal, err
@@ -92,11 +105,8 @@ var cidrSubnetFunc = prefixFunc(cty.String, []string{"newbits", "netnum"}, nil, 
 	if err != nil {
 		return cty.NilVal, err
 	}
-	addr, ok := addressAt(p, n.Mul(n, span(p, bits)))
-	if !ok {
-		return cty.NilVal, faultf(2, "the new bits allow no subnet with that number")
-	}
-	return cty.StringVal(netip.PrefixFrom(addr, bits).String()), nil
+	addr, err := addressAt(p, n.Mul(n, span(p, bits)), faultf(2, "the new bits allow no subnet with that number"))
+	return cty.StringVal(netip.PrefixFrom(addr, bits).String()), err
 })
 
 var cidrSubnetsFunc = prefixFunc(cty.List(cty.String), nil, &function.Parameter{Name: "newbits", Type: cty.Number},
@@ -114,9 +124,9 @@ var cidrSubnetsFunc = prefixFunc(cty.List(cty.String), nil, &function.Parameter{
 			// A subnet starts at a multiple of its size.
 			size := span(p, bits)
 			gap := new(big.Int).Neg(next)
-			addr, ok := addressAt(p, next.Add(next, gap.Mod(gap, size)))
-			if !ok {
-				return cty.NilVal, faultf(i, "the prefix has no room left for this subnet")
+			addr, err := addressAt(p, next.Add(next, gap.Mod(gap, size)), faultf(i, "the prefix has no room left for this subnet"))
+			if err != nil {
+				return cty.NilVal, err
 			}
 			subnets = append(subnets, cty.StringVal(netip.PrefixFrom(addr, bits).String()))
 			next.Add(next, size)
@@ -150,6 +160,9 @@ var cidrContainsFunc = typedFunc(cty.Bool, stringParams("containing_prefix", "co
 			text += "/32"
 		}
 		inner, err := parsePrefix(1, text)
+		if inner.Addr().Is4In6() {
+			return cty.NilVal, err
+		}
 		if err != nil {
 			return cty.NilVal, faultf(1, "not an address or a prefix").quoting("%q", args[1].AsString())
 		}

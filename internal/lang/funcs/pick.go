@@ -11,8 +11,8 @@ import (
 	"github.com/zclconf/go-cty/cty/gocty"
 )
 
-// boxType is the type of a parameter whose argument HCL passes in a box. cty
-// searches every other argument for marks, however large it is.
+// boxType hides an argument from cty, which would search all of it for marks on each
+// call. Without it, element(list, count.index) takes quadratic time over a block's instances.
 var boxType cty.Type
 
 func init() {
@@ -39,7 +39,7 @@ func boxing(f function.Function, call func(args []cty.Value) (cty.Value, error))
 	})
 }
 
-// counting spares length the walks of a collection. Each walk of a set sorts it.
+// counting makes length take constant time on a collection.
 func counting(length function.Function) function.Function {
 	return boxing(length, func(args []cty.Value) (cty.Value, error) {
 		if val, ty := args[0], args[0].Type(); val.IsKnown() && !val.IsNull() && (ty.IsCollectionType() || ty.IsTupleType()) {

@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
 // Allocations stand in for time: any walk of a collection makes some for each element.
@@ -15,11 +17,11 @@ func TestPickingIgnoresTheRest(t *testing.T) {
 		var list []cty.Value
 		byKey := map[string]cty.Value{}
 		for i := range size {
-			list = append(list, cty.StringVal("x").Mark(testMarks.Ephemeral))
+			list = append(list, cty.StringVal("x").Mark(marks.Ephemeral))
 			byKey["k"+strconv.Itoa(i)] = list[i]
 		}
-		expr, ctx := parse(t, src), &hcl.EvalContext{Functions: Table(".", testMarks), Variables: map[string]cty.Value{
-			"tuple": cty.TupleVal(list), "list": cty.ListVal(list), "object": cty.ObjectVal(byKey), "map": cty.MapVal(byKey).Mark(testMarks.Sensitive),
+		expr, ctx := parse(t, src), &hcl.EvalContext{Functions: Library{Dir: "."}.Table(), Variables: map[string]cty.Value{
+			"tuple": cty.TupleVal(list), "list": cty.ListVal(list), "object": cty.ObjectVal(byKey), "map": cty.MapVal(byKey).Mark(marks.Sensitive),
 		}}
 		return testing.AllocsPerRun(3, func() { _, _ = expr.Value(ctx) })
 	}
@@ -32,7 +34,7 @@ func TestPickingIgnoresTheRest(t *testing.T) {
 
 func TestDistinctAgreesWithTheLibrary(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(".", testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: "."}.Table()}
 	for _, src := range []string{
 		`["b", "a", "b", null, null]`, `[0, -0, 0.1, pow(0.1, 1), 123456789012, 123456789013]`,
 		`[{ a = [0] }, { a = [-0] }, { a = [1] }]`, `[toset([1, 2]), toset([2, 1])]`, `slice(tolist([1]), 0, 0)`,

@@ -5,8 +5,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/tflease/tflease/internal/lang/syntax"
 )
 
 // ProviderCall is a call of provider::PROVIDER::FUNCTION.
@@ -21,7 +22,7 @@ type ProviderCall struct {
 func ProviderCalls(expr hcl.Expression) (calls []ProviderCall) {
 	native, ok := expr.(hclsyntax.Expression)
 	if !ok {
-		return providerCallsInJSON(expr)
+		native = syntax.FromJSON(expr)
 	}
 	_ = hclsyntax.VisitAll(native, func(node hclsyntax.Node) hcl.Diagnostics {
 		if call, ok := node.(*hclsyntax.FunctionCallExpr); ok {
@@ -32,36 +33,6 @@ func ProviderCalls(expr hcl.Expression) (calls []ProviderCall) {
 		}
 		return nil
 	})
-	return calls
-}
-
-func providerCallsInJSON(expr hcl.Expression) (calls []ProviderCall) {
-	if items, diags := hcl.ExprList(expr); !diags.HasErrors() {
-		for _, item := range items {
-			calls = append(calls, ProviderCalls(item)...)
-		}
-		return calls
-	}
-	if pairs, diags := hcl.ExprMap(expr); !diags.HasErrors() {
-		for _, pair := range pairs {
-			calls = append(append(calls, ProviderCalls(pair.Key)...), ProviderCalls(pair.Value)...)
-		}
-		return calls
-	}
-	// Without a context a string is its own text.
-	text, diags := expr.Value(nil)
-	if diags.HasErrors() || text.Type() != cty.String || !text.IsKnown() || text.IsNull() || !strings.Contains(text.AsString(), "::") {
-		return nil
-	}
-	at := expr.Range()
-	template, diags := hclsyntax.ParseTemplate([]byte(text.AsString()), at.Filename, at.Start)
-	if diags.HasErrors() { // evaluation reports them
-		return nil
-	}
-	calls = ProviderCalls(template)
-	for i := range calls {
-		calls[i].Range = at // escapes move the places within the string
-	}
 	return calls
 }
 

@@ -13,38 +13,45 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"maps"
+	"path/filepath"
 	"strings"
 
-	"github.com/hashicorp/go-cty-funcs/collection"
-	"github.com/hashicorp/go-cty-funcs/crypto"
-	"github.com/hashicorp/go-cty-funcs/encoding"
-	"github.com/hashicorp/go-cty-funcs/filesystem"
-	"github.com/hashicorp/go-cty-funcs/uuid"
 	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
+
+	"github.com/tflease/tflease/internal/leaf/nfc"
 )
 
 // corePrefix is the namespace under which every function has a second name.
 const corePrefix = "core::"
 
-// Table returns every function by name, and again as core::NAME. Relative paths
-// start at baseDir. The functions are safe for concurrent use, and the map is the
-// caller's own.
-func Table(baseDir string, marks Marks) map[string]function.Function {
-	return newTable(newFolder(baseDir, defaultLimits()), marks)
+// A Library gives the functions for one configuration.
+type Library struct {
+	Dir     string       // where relative paths start
+	Changes *nfc.Changes // is told of the text that functions read and decode; may be nil
 }
 
-func newTable(dir folder, marks Marks) map[string]function.Function {
-	others := withCoreNames(plainFunctions(dir, marks))
+// Table returns every function by name, and again as core::NAME. The functions are
+// safe for concurrent use, and the map is the caller's own.
+func (lib Library) Table() map[string]function.Function { return newTable(lib.folder()) }
+
+func (lib Library) folder() folder {
+	dir := newFolder(lib.Dir, defaultLimits())
+	dir.changes = lib.Changes
+	return dir
+}
+
+func newTable(dir folder) map[string]function.Function {
+	others := withCoreNames(plainFunctions(dir))
 	table := templates{dir: dir, others: func() map[string]function.Function { return others }}.functions()
 	maps.Copy(table, others)
 	return table
 }
 
 // plainFunctions gives all the functions but those that render templates.
-func plainFunctions(dir folder, marks Marks) map[string]function.Function {
+func plainFunctions(dir folder) map[string]function.Function {
 	l := dir.limits
 	b64 := base64.StdEncoding.EncodeToString
 
@@ -76,7 +83,7 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 		"alltrue":         quantifier(false),
 		"anytrue":         quantifier(true),
 		"chunklist":       stdlib.ChunklistFunc,
-		"coalesce":        collection.CoalesceFunc,
+		"coalesce":        coalesceFunc,
 		"coalescelist":    stdlib.CoalesceListFunc,
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
@@ -115,19 +122,19 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 		"pow":      stdlib.PowFunc,
 		"signum":   signumFunc,
 
-		// Encodings. The library's base64decode logs what it decodes.
-		"base64decode":     stringFunc(base64Decode, "str"),
-		"base64encode":     encoding.Base64EncodeFunc,
-		"base64gunzip":     stringFunc(l.base64Gunzip, "str"),
-		"base64gzip":       stringFunc(base64Gzip, "str"),
+		// Encodings.
+		"base64decode":     dir.decoder("base64decode", base64Decode, "str"),
+		"base64encode":     dir.encoder(base64Encode, "str"),
+		"base64gunzip":     dir.decoder("base64gunzip", l.base64Gunzip, "str"),
+		"base64gzip":       dir.encoder(base64Gzip, "str"),
 		"csvdecode":        checked(stdlib.CSVDecodeFunc, l.checkCSV),
-		"jsondecode":       checked(stdlib.JSONDecodeFunc, l.checkJSON),
+		"jsondecode":       dir.parser("jsondecode", checked(stdlib.JSONDecodeFunc, l.checkJSON)),
 		"jsonencode":       stdlib.JSONEncodeFunc,
-		"textdecodebase64": stringFunc(textDecodeBase64, "source", "encoding"),
-		"textencodebase64": stringFunc(textEncodeBase64, "string", "encoding"),
-		"urldecode":        stringFunc(urlDecode, "str"),
-		"urlencode":        encoding.URLEncodeFunc,
-		"yamldecode":       dynamicFunc(stringParams("src"), nil, l.yamlDecode),
+		"textdecodebase64": dir.decoder("textdecodebase64", textDecodeBase64, "source", "encoding"),
+		"textencodebase64": dir.encoder(textEncodeBase64, "string", "encoding"),
+		"urldecode":        dir.decoder("urldecode", urlDecode, "str"),
+		"urlencode":        dir.encoder(urlEncode, "str"),
+		"yamldecode":       dir.parser("yamldecode", dynamicFunc(stringParams("src"), nil, l.yamlDecode)),
 		"yamlencode":       yaml.YAMLEncodeFunc,
 
 		// Conversions.
@@ -141,14 +148,14 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 		// Hashes and cryptography.
 		"base64sha256": stringHash(sha256.New, b64),
 		"base64sha512": stringHash(sha512.New, b64),
-		"bcrypt":       checked(crypto.BcryptFunc, checkBcrypt),
-		"md5":          crypto.Md5Func,
-		"rsadecrypt":   stringFunc(rsaDecrypt, "ciphertext", "privatekey"),
-		"sha1":         crypto.Sha1Func,
-		"sha256":       crypto.Sha256Func,
-		"sha512":       crypto.Sha512Func,
-		"uuid":         uuid.V4Func,
-		"uuidv5":       uuid.V5Func,
+		"bcrypt":       bcryptFunc,
+		"md5":          stringHash(md5.New, hex.EncodeToString),
+		"rsadecrypt":   dir.decoder("rsadecrypt", rsaDecrypt, "ciphertext", "privatekey"),
+		"sha1":         stringHash(sha1.New, hex.EncodeToString),
+		"sha256":       stringHash(sha256.New, hex.EncodeToString),
+		"sha512":       stringHash(sha512.New, hex.EncodeToString),
+		"uuid":         stringFunc(randomUUID),
+		"uuidv5":       stringFunc(namedUUID, "namespace", "name"),
 
 		// Networks.
 		"cidrcontains": cidrContainsFunc,
@@ -159,8 +166,8 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 
 		// Files.
 		"abspath":          stringFunc(dir.absPath, "path"),
-		"basename":         filesystem.BasenameFunc,
-		"dirname":          filesystem.DirnameFunc,
+		"basename":         mapping(filepath.Base, "path"),
+		"dirname":          mapping(filepath.Dir, "path"),
 		"file":             stringFunc(dir.text, "path"),
 		"filebase64":       stringFunc(dir.base64, "path"),
 		"filebase64sha256": dir.hashFunc(sha256.New, b64),
@@ -171,7 +178,7 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 		"filesha1":         dir.hashFunc(sha1.New, hex.EncodeToString),
 		"filesha256":       dir.hashFunc(sha256.New, hex.EncodeToString),
 		"filesha512":       dir.hashFunc(sha512.New, hex.EncodeToString),
-		"pathexpand":       filesystem.PathExpandFunc,
+		"pathexpand":       stringFunc(func(args []string) (string, error) { return expandHome(args[0]) }, "path"),
 
 		// Time.
 		"formatdate": stdlib.FormatDateFunc,
@@ -189,10 +196,10 @@ func plainFunctions(dir folder, marks Marks) map[string]function.Function {
 	// These take expressions or change marks, and quote no argument.
 	table["can"] = canFunc
 	table["try"] = tryFunc
-	table["ephemeralasnull"] = markFunc(marks.ephemeralAsNull)
-	table["issensitive"] = markFunc(marks.isSensitive)
-	table["nonsensitive"] = markFunc(marks.nonSensitive)
-	table["sensitive"] = markFunc(marks.sensitive)
+	table["ephemeralasnull"] = markFunc(ephemeralAsNull)
+	table["issensitive"] = markFunc(isSensitive)
+	table["nonsensitive"] = markFunc(nonSensitive)
+	table["sensitive"] = markFunc(sensitive)
 	return table
 }
 

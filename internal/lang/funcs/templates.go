@@ -14,11 +14,11 @@ import (
 const maxTemplateDepth = 32
 
 // Templates gives templatefile and templatestring for one module, to lay over
-// [Table]. Their templates may also call the functions of providers, which resolve
+// [Library.Table]. Their templates may also call the functions of providers, which resolve
 // is asked for when a template is rendered.
-func Templates(baseDir string, marks Marks, resolve func(ProviderCall) (function.Function, error)) map[string]function.Function {
-	dir := newFolder(baseDir, defaultLimits())
-	others := sync.OnceValue(func() map[string]function.Function { return withCoreNames(plainFunctions(dir, marks)) })
+func (lib Library) Templates(resolve func(ProviderCall) (function.Function, error)) map[string]function.Function {
+	dir := lib.folder()
+	others := sync.OnceValue(func() map[string]function.Function { return withCoreNames(plainFunctions(dir)) })
 	return templates{dir: dir, others: others, resolve: resolve}.functions()
 }
 
@@ -95,6 +95,7 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 	if err != nil {
 		return cty.NilVal, err
 	}
+	expr, _ = t.spent.budget.Meter(expr)
 	ctx := (&hcl.EvalContext{Functions: t.others()}).NewChild()
 	ctx.Functions = t.functions()
 	t.addProviderFunctions(ctx.Functions, expr)
@@ -110,7 +111,6 @@ func (t templates) render(name, src string, vars cty.Value) (cty.Value, error) {
 				quoting("%q, at %s", ref.RootName(), ref.SourceRange())
 		}
 	}
-	t.spent.budget.Meter(expr)
 	val, diags := expr.Value(ctx)
 	if err := t.checkWork(); err != nil {
 		return cty.NilVal, err

@@ -15,7 +15,8 @@ var timeCmpFunc = typedFunc(cty.Number, stringParams("timestamp_a", "timestamp_b
 		var times [2]time.Time
 		for i, arg := range args {
 			var err error
-			if times[i], err = time.Parse(time.RFC3339, arg.AsString()); err != nil {
+			times[i], err = time.Parse(time.RFC3339, arg.AsString())
+			if err != nil {
 				return cty.NilVal, faultf(i, "not an RFC 3339 timestamp").quoting("%q", arg.AsString())
 			}
 		}

@@ -17,6 +17,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
 // The transcript holds expressions, each after "> ", and what `tofu console`
@@ -54,7 +56,7 @@ func readTranscript(t *testing.T) []row {
 
 func TestTranscript(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: fixture(t)}.Table()}
 	for _, r := range readTranscript(t) {
 		agree(t, ctx, r.expr, r.want)
 	}
@@ -83,7 +85,7 @@ func TestTranscriptCoversEveryFunction(t *testing.T) {
 	}
 	docs, err := os.ReadFile("../../../docs/functions.md")
 	must(t, err)
-	table := Table(".", testMarks)
+	table := Library{Dir: "."}.Table()
 	for name := range table {
 		if strings.HasPrefix(name, corePrefix) {
 			continue
@@ -144,7 +146,7 @@ func writeFiles(t *testing.T, dir string, files map[string]string) {
 func show(val cty.Value, indent string) string {
 	ty := val.Type()
 	switch {
-	case val.HasMark(testMarks.Sensitive):
+	case val.HasMark(marks.Sensitive):
 		return "(sensitive value)"
 	case val.IsMarked():
 		return "(ephemeral value)"

@@ -34,7 +34,8 @@ func catching(f function.Function) function.Function {
 			closure := customdecode.ExpressionClosureFromVal(arg)
 			value := sync.OnceValues(func() (cty.Value, hcl.Diagnostics) {
 				val, diags := closure.Value()
-				if refusal = firstUnsupported(diags); refusal != nil {
+				refusal = firstUnsupported(diags)
+				if refusal != nil {
 					return cty.DynamicVal, nil // so that no later argument is tried
 				}
 				return val, diags

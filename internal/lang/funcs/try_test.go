@@ -17,7 +17,7 @@ func failing(err error) function.Function {
 
 func TestTryCatchesOnlyWhatTerraformWould(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(fixture(t), testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: fixture(t)}.Table()}
 	ctx.Functions["provider::p::refuses"] = failing(errors.New("no"))
 	ctx.Functions["provider::p::absent"] = failing(Unsupported(errors.New("it is not installed")))
 	ctx.Functions["provider::p::crashes"] = failing(hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Provider crashed"}})
@@ -32,6 +32,11 @@ func TestTryCatchesOnlyWhatTerraformWould(t *testing.T) {
 		`templatestring("$${provider::p::f()}", {})`: "provider::p::f",
 		`provider::p::absent(sensitive(""))`:         "it is not installed",
 		`provider::p::crashes("")`:                   "Provider crashed",
+		`cidrsubnet("::ffff:10.0.0.0/120", 2, 1)`:    "IPv4-mapped",
+		`cidrhost("::/64", 281470681743361)`:         "IPv4-mapped",
+		`cidrcontains("10.0.0.0/8", "::ffff:a00:1")`: "IPv4-mapped",
+		`cidrsubnet("10.0.0.0/8", -1, 0)`:            "negative",
+		`cidrsubnet("10.0.0.0/8", 8, -1)`:            "negative",
 		`urldecode("%ff")`:                           "not valid UTF-8",
 		`decode("a = 1e999999")`:                     "10 to the power of",
 	} {
@@ -53,7 +58,7 @@ func TestTryCatchesOnlyWhatTerraformWould(t *testing.T) {
 
 func TestRefusalQuotesNothing(t *testing.T) {
 	t.Parallel()
-	ctx := &hcl.EvalContext{Functions: Table(".", testMarks)}
+	ctx := &hcl.EvalContext{Functions: Library{Dir: "."}.Table()}
 	_, diags := parse(t, `try(templatestring("$${`+secret+`()}", {}), 1)`).Value(ctx)
 	if got, ok := Refusal(diags[0]); !ok || strings.Contains(got, secret) || !strings.Contains(got, "does not have") {
 		t.Errorf("got %q, %v", got, ok)
@@ -69,8 +74,8 @@ func TestRefusalQuotesNothing(t *testing.T) {
 
 func TestTemplatesCallProviders(t *testing.T) {
 	t.Parallel()
-	ctx := (&hcl.EvalContext{Functions: Table(".", testMarks)}).NewChild()
-	ctx.Functions = Templates(".", testMarks, func(call ProviderCall) (function.Function, error) {
+	ctx := (&hcl.EvalContext{Functions: Library{Dir: "."}.Table()}).NewChild()
+	ctx.Functions = Library{Dir: "."}.Templates(func(call ProviderCall) (function.Function, error) {
 		if f, ok := Terraform()[call.Function]; ok && call.Provider == "tf" {
 			return f, nil
 		}

@@ -10,8 +10,9 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/internal/leaf/nfc"
 	"github.com/tflease/tflease/internal/leaf/stored"
-	"github.com/tflease/tflease/provider"
 )
 
 // An Instance is the current object of one instance of a managed resource.
@@ -19,7 +20,9 @@ type Instance struct {
 	Key addrs.InstanceKey
 
 	typeName string
+	retyped  bool // a moved block gives it another type
 	object   *object
+	changes  *nfc.Changes
 }
 
 // A Decoder gives stored attributes the type that their schema has. A running
@@ -31,6 +34,10 @@ type Decoder interface {
 // Value returns the instance's attributes, marked as sensitive where the schema
 // or the state says so. With an error it is [cty.DynamicVal].
 func (i Instance) Value(ctx context.Context, d Decoder) (cty.Value, hcl.Diagnostics) {
+	if i.retyped {
+		return cty.DynamicVal, diag.Errorf(nil, "Resource has changed since it was applied",
+			"A moved block gives this %s another type, and only its provider can convert it. Apply the configuration first.", i.typeName)
+	}
 	if len(i.object.Attributes) == 0 || i.object.Attributes[0] != '{' {
 		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state",
 			"This %s has no attributes in the state, or has them in the form of Terraform 0.11. `terraform apply -refresh-only` rewrites them.", i.typeName)
@@ -44,10 +51,11 @@ func (i Instance) Value(ctx context.Context, d Decoder) (cty.Value, hcl.Diagnost
 	if diags.HasErrors() {
 		return cty.DynamicVal, diags
 	}
+	i.changes.NoteSource("the state", string(i.object.Attributes))
 	if d == Builtin {
-		paths = append(paths, inOutput(paths)...)
+		v = stored.Mark(v, inOutput(paths), marks.Copied)
 	}
-	return stored.Mark(v, paths, provider.Sensitive), diags
+	return stored.Mark(v, paths, marks.Sensitive), diags
 }
 
 // A step is an attribute's name, or a key wrapped with its type.
@@ -63,7 +71,8 @@ func parsePaths(text json.RawMessage) (paths []cty.Path, ok bool) {
 	}
 	paths = make([]cty.Path, len(lists))
 	for i, steps := range lists {
-		if paths[i], ok = parsePath(steps); !ok {
+		paths[i], ok = parsePath(steps)
+		if !ok {
 			return nil, false
 		}
 	}
@@ -97,6 +106,7 @@ var Builtin Decoder = builtin{}
 
 type builtin struct{}
 
+// dataType has the attributes that every version of Terraform gives terraform_data.
 var dataType = cty.Object(map[string]cty.Type{
 	"id": cty.String, "input": cty.DynamicPseudoType, "output": cty.DynamicPseudoType, "triggers_replace": cty.DynamicPseudoType,
 })
@@ -109,7 +119,7 @@ func (builtin) DecodeState(_ context.Context, typeName string, schemaVersion int
 	if schemaVersion != 0 {
 		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state", "The state has version %d of %s, and tflease knows only version 0.", schemaVersion, only)
 	}
-	v, err := stored.Decode(attributes, dataType)
+	v, err := stored.DecodeOpen(attributes, dataType)
 	if err != nil {
 		return cty.DynamicVal, diag.Errorf(nil, "Cannot read the state", "An attribute of this %s %v.", only, err)
 	}

@@ -1,5 +1,5 @@
-// Package state reads Terraform's and OpenTofu's state: that of the root module,
-// and what terraform_remote_state names. It never writes, locks or copies any.
+// Package state gives the values in a state of Terraform or OpenTofu. Fetching one
+// is the work of package backend.
 //
 // Its diagnostics have no subject, and hold no value from a state.
 package state
@@ -19,8 +19,9 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/leaf/diag"
+	"github.com/tflease/tflease/internal/leaf/marks"
+	"github.com/tflease/tflease/internal/leaf/nfc"
 	"github.com/tflease/tflease/internal/leaf/stored"
-	"github.com/tflease/tflease/provider"
 )
 
 // A State is one snapshot. Its values stay encoded until they are asked for.
@@ -28,6 +29,7 @@ import (
 type State struct {
 	origin    string // such as "the file x.tfstate", for messages
 	exists    bool
+	changes   *nfc.Changes
 	lineage   string
 	outputs   map[string]output
 	resources map[resourceKey][]Instance
@@ -68,16 +70,18 @@ type object struct {
 	Sensitive     json.RawMessage `json:"sensitive_attributes"`
 }
 
-var errEncrypted = errors.New("it is encrypted")
+// ErrEncrypted is the error for a state that only OpenTofu can read.
+var ErrEncrypted = errors.New("it is encrypted")
 
-// parse takes no text at all for no state, as Terraform does.
-func parse(data []byte, origin string) (*State, error) {
-	s := &State{origin: origin, exists: len(bytes.TrimSpace(data)) > 0}
+// Parse reads format 4, and takes no text at all for no state, as Terraform does.
+// origin is a phrase such as "the file x.tfstate". changes may be nil.
+func Parse(data []byte, origin string, changes *nfc.Changes) (*State, error) {
+	s := &State{origin: origin, changes: changes, exists: len(bytes.TrimSpace(data)) > 0}
 	if !s.exists {
 		return s, nil
 	}
 	var doc document
-	if err := unmarshal(data, &doc); err != nil {
+	if err := Unmarshal(data, &doc); err != nil {
 		return nil, err
 	}
 	if err := doc.checkFormat(); err != nil {
@@ -93,7 +97,7 @@ func parse(data []byte, origin string) (*State, error) {
 			return nil, fmt.Errorf("resource number %d has an invalid module or mode", i+1)
 		}
 		key := resourceKey{module, r.Type, r.Name}
-		instances, err := currentInstances(r.Type, r.Instances)
+		instances, err := s.currentInstances(r.Type, r.Instances)
 		if _, repeated := s.resources[key]; repeated {
 			err = errors.New("repeats an earlier one")
 		}
@@ -105,8 +109,19 @@ func parse(data []byte, origin string) (*State, error) {
 	return s, nil
 }
 
-// unmarshal gives only the place of an error, since the decoder's own words quote the text.
-func unmarshal(data []byte, into any) error {
+// ParsePulled is [Parse] for the output of `state pull`. Where most backends have
+// no state, that is an empty one with no lineage.
+func ParsePulled(data []byte, origin string, changes *nfc.Changes) (*State, error) {
+	s, err := Parse(data, origin, changes)
+	if err == nil && s.lineage == "" && len(s.outputs)+len(s.resources) == 0 {
+		s.exists = false
+	}
+	return s, err
+}
+
+// Unmarshal reads JSON that holds secrets. It gives only the place of an error,
+// since the decoder's own words quote the text.
+func Unmarshal(data []byte, into any) error {
 	if !utf8.Valid(data) { // The decoder would silently replace such bytes.
 		return errors.New("it is not text in UTF-8")
 	}
@@ -123,7 +138,7 @@ func unmarshal(data []byte, into any) error {
 func (d *document) checkFormat() error {
 	switch {
 	case d.EncryptionVersion != "":
-		return errEncrypted
+		return ErrEncrypted
 	case d.Version == nil && d.FormatVersion != "":
 		return errors.New("it is the output of `show -json`; use that of `state pull`")
 	case d.Version == nil:
@@ -148,7 +163,7 @@ func canonicalModule(text string) (string, bool) {
 	return addr.Module.String(), !diags.HasErrors()
 }
 
-func currentInstances(typeName string, objects []object) ([]Instance, error) {
+func (s *State) currentInstances(typeName string, objects []object) ([]Instance, error) {
 	var instances []Instance
 	for i := range objects {
 		if objects[i].Deposed != "" {
@@ -158,17 +173,21 @@ func currentInstances(typeName string, objects []object) ([]Instance, error) {
 		if !ok {
 			return nil, errors.New("has an index_key that is neither a string nor a whole number")
 		}
-		instances = append(instances, Instance{Key: key, typeName: typeName, object: &objects[i]})
+		instances = append(instances, Instance{Key: key, typeName: typeName, object: &objects[i], changes: s.changes})
 	}
-	slices.SortFunc(instances, func(a, b Instance) int {
-		return addrs.ResourceInstance{Key: a.Key}.Compare(addrs.ResourceInstance{Key: b.Key})
-	})
+	sortByKey(instances)
 	for i := 1; i < len(instances); i++ {
 		if instances[i].Key == instances[i-1].Key {
 			return nil, errors.New("has two instances with the same key")
 		}
 	}
 	return instances, nil
+}
+
+func sortByKey(instances []Instance) {
+	slices.SortFunc(instances, func(a, b Instance) int {
+		return addrs.ResourceInstance{Key: a.Key}.Compare(addrs.ResourceInstance{Key: b.Key})
+	})
 }
 
 func parseKey(text json.RawMessage) (addrs.InstanceKey, bool) {
@@ -199,16 +218,18 @@ func (s *State) NotApplied(addr string) hcl.Diagnostics {
 		"%s %s %s. tflease creates nothing: apply the configuration first, with `terraform apply` or `tofu apply`.", addr, where, s.origin)
 }
 
-// outputValues returns the root module's outputs, marked where they are sensitive.
+// outputValues returns the root module's outputs. One that is sensitive there is
+// not so for Terraform's terraform_remote_state, and is only concealed.
 func (s *State) outputValues() (map[string]cty.Value, error) {
 	values := make(map[string]cty.Value, len(s.outputs))
 	for name, o := range s.outputs {
+		s.changes.NoteSource("a remote state", string(o.Value))
 		v, err := stored.Decode(fmt.Appendf(nil, `{"type":%s,"value":%s}`, o.Type, o.Value), cty.DynamicPseudoType)
 		if err != nil {
 			return nil, fmt.Errorf("its output %q %w", name, err)
 		}
 		if o.Sensitive {
-			v = v.Mark(provider.Sensitive)
+			v = v.Mark(marks.Concealed)
 		}
 		values[name] = v
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
-	"github.com/tflease/tflease/provider"
+	"github.com/tflease/tflease/internal/leaf/marks"
 )
 
 func withResources(resources ...string) string {
@@ -29,7 +29,7 @@ var keyedState = withResources(
 )
 
 func TestInstances(t *testing.T) {
-	s := must(parse([]byte(keyedState), "here"))
+	s := parsed(t, keyedState)
 	var root addrs.ModuleInstance
 	for module, want := range map[addrs.ModuleInstance]string{
 		root: "[2]=two [10]=ten ",
@@ -57,14 +57,29 @@ var sensitiveState = withResources(resource("", `{
 		{"type": "index", "value": {"value": 1, "type": "number"}}]]}`))
 
 func TestSensitivePaths(t *testing.T) {
-	input := cty.ObjectVal(map[string]cty.Value{
-		"user": cty.StringVal("u"), "keys": cty.ListVal([]cty.Value{cty.StringVal("a"), cty.StringVal(secret).Mark(provider.Sensitive)}),
-	})
+	with := func(mark marks.Mark) cty.Value {
+		return cty.ObjectVal(map[string]cty.Value{
+			"user": cty.StringVal("u"), "keys": cty.ListVal([]cty.Value{cty.StringVal("a"), cty.StringVal(secret).Mark(mark)}),
+		})
+	}
 	want := cty.ObjectVal(map[string]cty.Value{
-		"id": cty.StringVal("i"), "input": input, "output": input, "triggers_replace": cty.NullVal(cty.DynamicPseudoType),
+		"id": cty.StringVal("i"), "input": with(marks.Sensitive), "output": with(marks.Copied), "triggers_replace": cty.NullVal(cty.DynamicPseudoType),
 	})
-	got, diags := must(parse([]byte(sensitiveState), "here")).Instances(addrs.ModuleInstance{}, thing)[0].Value(t.Context(), Builtin)
+	got, diags := parsed(t, sensitiveState).Instances(addrs.ModuleInstance{}, thing)[0].Value(t.Context(), Builtin)
 	if diags != nil || !got.RawEquals(want) {
+		t.Errorf("got %#v, %v", got, diags)
+	}
+}
+
+func TestNewerAttributesOfTerraformData(t *testing.T) {
+	s := parsed(t, withResources(resource("", `{
+		"attributes": {"id": "i", "store": {"input": null, "replace": false, "version": 2, "sensitive_output": {"value": "s", "type": "string"}}},
+		"sensitive_attributes": [[{"type": "get_attr", "value": "store"}, {"type": "get_attr", "value": "sensitive_output"}]]}`)))
+	want := cty.ObjectVal(map[string]cty.Value{
+		"input": cty.NullVal(cty.DynamicPseudoType), "replace": cty.False, "version": cty.NumberIntVal(2), "sensitive_output": cty.StringVal("s").Mark(marks.Sensitive),
+	})
+	got, diags := s.Instances(addrs.ModuleInstance{}, thing)[0].Value(t.Context(), Builtin)
+	if diags != nil || !got.GetAttr("store").RawEquals(want) {
 		t.Errorf("got %#v, %v", got, diags)
 	}
 }
@@ -81,7 +96,7 @@ var badStates = map[string]string{
 	`{"version": 3, "backend": {"type": "pg"}}`:             "record of a backend",
 	`{"version": 3, "modules": []}`:                         "old format 3",
 	`{"version": 5}`:                                        "format 5",
-	`{"encryption_version": "v0", "encrypted_data": "abc"}`: "is encrypted, and neither",
+	`{"encryption_version": "v0", "encrypted_data": "abc"}`: "is encrypted",
 
 	withResources(resource(`module.a["hunter2\`, ""), resource("", "")): "number 1 has an invalid module",
 	withResources(resource("", ""), resource("", "")):                   "number 2 repeats",
@@ -91,10 +106,9 @@ var badStates = map[string]string{
 }
 
 func TestBadState(t *testing.T) {
-	f := newFolder(t, "")
 	for text, want := range badStates {
-		path := f.write("terraform.tfstate", text)
-		f.refuses(want, path)
+		_, err := Parse([]byte(text), "here", nil)
+		wantError(t, err, want)
 	}
 }
 
@@ -107,7 +121,7 @@ func TestBadInstance(t *testing.T) {
 		`{"attributes": {}, "sensitive_attributes": ["hunter2"]}`:                             "no telling",
 		`{"attributes": {}, "sensitive_attributes": [[{"type": "new", "value": "hunter2"}]]}`: "no telling",
 	} {
-		s := must(parse([]byte(withResources(resource("", text))), "here"))
+		s := parsed(t, withResources(resource("", text)))
 		_, diags := s.Instances(addrs.ModuleInstance{}, thing)[0].Value(t.Context(), Builtin)
 		wantError(t, diags, want)
 	}
@@ -122,7 +136,7 @@ func FuzzState(f *testing.F) {
 	f.Add(sensitiveState)
 	f.Add(stateWith("a"))
 	f.Fuzz(func(t *testing.T, text string) {
-		s, err := parse([]byte(text), "here")
+		s, err := Parse([]byte(text), "here", nil)
 		if err != nil {
 			if strings.Contains(err.Error(), "hunter2") {
 				t.Fatal(err)
@@ -164,15 +178,14 @@ func BenchmarkOneValue(b *testing.B) {
 	} {
 		for _, n := range []int{10_000, 100_000} {
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
-				f, text := newFolder(b, ""), shape(n)
-				f.write("terraform.tfstate", text)
-				b.SetBytes(int64(len(text)))
+				data := []byte(shape(n))
+				b.SetBytes(int64(len(data)))
 				for b.Loop() {
-					s, diags := f.reader().Root(b.Context())
-					if diags == nil {
-						_, diags = s.Instances(addrs.ModuleInstance{}, thing)[0].Value(b.Context(), Builtin)
+					s, err := Parse(data, "here", nil)
+					if err != nil {
+						b.Fatal(err)
 					}
-					if diags != nil {
+					if _, diags := s.Instances(addrs.ModuleInstance{}, thing)[0].Value(b.Context(), Builtin); diags != nil {
 						b.Fatal(diags)
 					}
 				}

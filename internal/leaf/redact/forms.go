@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"math/big"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,6 +16,54 @@ import (
 
 // inDoubleQuotes escapes as bash's export -p and declare -p do.
 var inDoubleQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+
+// maxExponent bounds the numbers that count as secrets, in bits. The text of a
+// larger one would take long to write, and no run passes one on.
+const maxExponent = 1 << 15
+
+// leaves appends the text of the strings and numbers in val: those under a mark
+// if secret is set, and otherwise the rest.
+func leaves(texts []string, val cty.Value, marked, secret bool) []string {
+	marked = marked || val.IsMarked()
+	val, _ = val.Unmark()
+	switch {
+	case !val.IsKnown() || val.IsNull():
+	case val.Type().IsObjectType(): // Elements would sort the names
+		for name := range val.Type().AttributeTypes() {
+			texts = leaves(texts, val.GetAttr(name), marked, secret)
+		}
+	case val.CanIterateElements():
+		for _, element := range val.Elements() {
+			texts = leaves(texts, element, marked, secret)
+		}
+	case marked != secret:
+	case val.Type() == cty.String:
+		texts = append(texts, val.AsString())
+	case val.Type() == cty.Number:
+		texts = append(texts, numberText(val.AsBigFloat()))
+	}
+	return texts
+}
+
+func numberText(n *big.Float) string {
+	if i, accuracy := n.Int64(); accuracy == big.Exact {
+		return strconv.FormatInt(i, 10)
+	}
+	if exponent := n.MantExp(nil); max(exponent, -exponent) > maxExponent {
+		return ""
+	}
+	return n.Text('f', -1)
+}
+
+// eachForm visits the forms of a secret, and of those that it holds as a JSON document.
+func eachForm(secret string, visit func(string)) {
+	for _, form := range forms(secret) {
+		visit(form)
+	}
+	for _, part := range jsonStrings(secret) {
+		eachForm(part, visit)
+	}
+}
 
 // forms returns the ways in which programs commonly print a secret.
 func forms(secret string) []string {
@@ -36,7 +85,8 @@ func forms(secret string) []string {
 	for line := range strings.Lines(secret) {
 		all = append(all, strings.TrimSpace(line))
 	}
-	return all
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // base64Forms returns the secret encoded alone, in the lines that base64(1)

@@ -93,3 +93,25 @@ func TestScopeIsForgotten(t *testing.T) {
 		t.Errorf("after forgetting, the texts are %q, want %q", got, before)
 	}
 }
+
+func TestAFollowerKnowsTheSameSecrets(t *testing.T) {
+	var host, guardian Secrets
+	early, forgetEarly := host.Scope()
+	early.AddText("before following")
+	stop := host.Follow(guardian.Apply)
+	host.Add(cty.StringVal("for good").Mark("secret"), cty.NilVal)
+	late, _ := host.Scope()
+	late.AddText("after following")
+	if got := guardian.Texts(); !slices.Contains(got, "before following") || !slices.Equal(got, host.Texts()) {
+		t.Errorf("the follower has %q", got)
+	}
+	forgetEarly()
+	if got := guardian.Texts(); slices.Contains(got, "before following") || !slices.Equal(got, host.Texts()) {
+		t.Errorf("after forgetting, the follower has %q", got)
+	}
+	stop()
+	host.AddText("never told")
+	if got := guardian.Scrub("never told"); got != "never told" {
+		t.Errorf("after stop, the follower gives %q", got)
+	}
+}

@@ -1,84 +1,156 @@
 package redact
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tflease/tflease/internal/core/match"
 )
 
-const (
-	// Text shorter than minLength is not looked for, and text shorter than
-	// wordLength only as a whole word: it turns up in messages by chance, and
-	// the gaps would spoil them and give it away.
-	minLength  = 4
-	wordLength = 8
-)
+// Text shorter than wordLength is looked for only as a whole word. It turns up
+// in messages by chance, and the gaps would spoil them and give it away.
+const wordLength = 8
 
 // Secrets is a set of values to keep out of text. The zero value is empty, and
 // it is safe for concurrent use.
 type Secrets struct {
-	whole *Secrets // of which this is a scope, and whose lock guards it
+	// A scope has only these two fields.
+	whole *Secrets
+	scope uint64
 
-	// Most runs print no foreign text, so secrets wait here until one does.
-	pending      []addition
-	pendingTexts []string
-	indexed      map[string]bool
-	forgotten    bool
-
-	// The rest is used only in the whole set.
-	mu      sync.Mutex
-	waiting map[*Secrets]bool      // the scopes that have secrets pending
-	texts   map[string]int         // how many secrets have each form
-	lengths map[string]map[int]int // how many forms have each length, by their first minLength bytes
+	mu        sync.Mutex
+	scopes    map[uint64]map[string]bool // the secrets of each scope
+	unindexed map[uint64][]string        // those not yet in forms: most runs never search for any
+	forms     match.Set
+	followers map[*func(Change)]bool
 }
 
-type addition struct{ val, public cty.Value }
+// A Change is one step in the history of a set, as plain data for another process.
+type Change struct {
+	Scope  uint64 // 0 for secrets that are never forgotten
+	Texts  []string
+	Forget bool // the scope's secrets leave the set
+}
+
+// lastScope numbers the scopes of all sets, so that one set can follow several.
+var lastScope atomic.Uint64
 
 // lock locks the whole set and returns it.
 func (s *Secrets) lock() *Secrets {
-	whole := cmp.Or(s.whole, s)
-	whole.mu.Lock()
-	if whole.texts == nil {
-		whole.waiting, whole.texts, whole.lengths = map[*Secrets]bool{}, map[string]int{}, map[string]map[int]int{}
+	if s.whole != nil {
+		s = s.whole
 	}
-	return whole
+	s.mu.Lock()
+	if s.scopes == nil {
+		s.scopes, s.unindexed = map[uint64]map[string]bool{0: {}}, map[uint64][]string{}
+		s.followers = map[*func(Change)]bool{}
+	}
+	return s
 }
 
 // Scope returns a view of s whose additions last until forget is called, so that
 // a long run need not keep every secret that it ever had.
 func (s *Secrets) Scope() (scope *Secrets, forget func()) {
-	scope = &Secrets{whole: cmp.Or(s.whole, s)}
-	return scope, func() {
-		whole := scope.lock()
-		defer whole.mu.Unlock()
-		for secret := range scope.indexed {
-			whole.count(secret, -1)
-		}
-		delete(whole.waiting, scope)
-		scope.pending, scope.pendingTexts, scope.indexed, scope.forgotten = nil, nil, nil, true
-	}
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	id := lastScope.Add(1)
+	whole.scopes[id] = map[string]bool{}
+	return &Secrets{whole: whole, scope: id}, func() { whole.Apply(Change{Scope: id, Forget: true}) }
 }
 
 // Add records the strings and numbers of val that are under a mark, apart from
 // those that public holds unmarked. public may be cty.NilVal.
 func (s *Secrets) Add(val, public cty.Value) {
-	whole := s.lock()
-	defer whole.mu.Unlock()
-	if !s.forgotten {
-		s.pending, whole.waiting[s] = append(s.pending, addition{val, public}), true
+	texts := leaves(nil, val, false, true)
+	if len(texts) > 0 && public != cty.NilVal {
+		known := leaves(nil, public, false, false)
+		slices.Sort(known)
+		texts = slices.DeleteFunc(texts, func(text string) bool {
+			_, found := slices.BinarySearch(known, text)
+			return found
+		})
 	}
+	s.AddText(texts...)
 }
 
 // AddText records secrets that are not values, such as private data.
 func (s *Secrets) AddText(texts ...string) {
 	whole := s.lock()
 	defer whole.mu.Unlock()
-	if !s.forgotten {
-		s.pendingTexts, whole.waiting[s] = append(s.pendingTexts, texts...), true
+	if whole.scopes[s.scope] != nil { // else the scope is forgotten
+		whole.add(s.scope, texts)
+	}
+}
+
+// Follow calls tell with the changes that lead to the present set, and then with
+// each further one, until stop is called. tell runs with the set locked, so it
+// must only hand the change on.
+func (s *Secrets) Follow(tell func(Change)) (stop func()) {
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	for id, secrets := range whole.scopes {
+		if len(secrets) > 0 {
+			tell(Change{Scope: id, Texts: slices.Collect(maps.Keys(secrets))})
+		}
+	}
+	whole.followers[&tell] = true
+	return func() {
+		whole.mu.Lock()
+		defer whole.mu.Unlock()
+		delete(whole.followers, &tell)
+	}
+}
+
+// Apply makes a change that [Secrets.Follow] told of.
+func (s *Secrets) Apply(c Change) {
+	whole := s.lock()
+	defer whole.mu.Unlock()
+	if c.Forget {
+		whole.forget(c.Scope)
+		return
+	}
+	if whole.scopes[c.Scope] == nil {
+		whole.scopes[c.Scope] = map[string]bool{}
+	}
+	whole.add(c.Scope, c.Texts)
+}
+
+func (s *Secrets) add(scope uint64, texts []string) {
+	var added []string
+	for _, text := range texts {
+		if len(text) >= match.MinLength && !s.scopes[scope][text] {
+			s.scopes[scope][text] = true
+			added = append(added, text)
+		}
+	}
+	if len(added) > 0 {
+		s.unindexed[scope] = append(s.unindexed[scope], added...)
+		s.tell(Change{Scope: scope, Texts: added})
+	}
+}
+
+func (s *Secrets) forget(scope uint64) {
+	if scope == 0 || s.scopes[scope] == nil {
+		return
+	}
+	for _, secret := range s.unindexed[scope] {
+		delete(s.scopes[scope], secret)
+	}
+	for secret := range s.scopes[scope] {
+		eachForm(secret, s.forms.Remove)
+	}
+	delete(s.scopes, scope)
+	delete(s.unindexed, scope)
+	s.tell(Change{Scope: scope, Forget: true})
+}
+
+func (s *Secrets) tell(c Change) {
+	for tell := range s.followers {
+		(*tell)(c)
 	}
 }
 
@@ -87,7 +159,7 @@ func (s *Secrets) Texts() []string {
 	whole := s.lock()
 	defer whole.mu.Unlock()
 	whole.index()
-	return slices.Sorted(maps.Keys(whole.texts))
+	return slices.Clone(whole.forms.Texts())
 }
 
 // Scrub replaces each secret in text, also where it is escaped or encoded.
@@ -95,26 +167,12 @@ func (s *Secrets) Scrub(text string) string {
 	whole := s.lock()
 	defer whole.mu.Unlock()
 	whole.index()
-
-	var out strings.Builder
-	done := 0 // text before this is written or hidden
-	for i := 0; i+minLength <= len(text); i++ {
-		for n := range whole.lengths[text[i:i+minLength]] {
-			end := i + n
-			if end <= done || end > len(text) || whole.texts[text[i:end]] == 0 {
-				continue
-			}
-			if n < wordLength && (isWordByte(text, i-1) || isWordByte(text, end)) {
-				continue
-			}
-			if i >= done { // else it overlaps the last one, and extends it
-				out.WriteString(text[done:i])
-				out.WriteString(Placeholder)
-			}
-			done = end
-		}
-	}
-	return out.String() + text[done:]
+	in := []byte(text)
+	spans := slices.DeleteFunc(slices.Collect(whole.forms.In(in)), func(span match.Span) bool {
+		return span.End-span.Start < wordLength && (isWordByte(text, span.Start-1) || isWordByte(text, span.End))
+	})
+	out, _ := match.Replace(nil, in, slices.Values(spans), Placeholder, 0)
+	return string(out)
 }
 
 func isWordByte(text string, i int) bool {
@@ -125,79 +183,12 @@ func isWordByte(text string, i int) bool {
 	return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
 }
 
-// index makes the pending secrets of every scope searchable.
+// index makes every secret searchable.
 func (s *Secrets) index() {
-	for scope := range s.waiting {
-		for _, a := range scope.pending {
-			public := map[string]bool{}
-			if a.public != cty.NilVal {
-				leaves(a.public, false, func(text string, marked bool) { public[text] = public[text] || !marked })
-			}
-			leaves(a.val, false, func(text string, marked bool) {
-				if marked && !public[text] {
-					s.indexFor(scope, text)
-				}
-			})
-		}
-		for _, text := range scope.pendingTexts {
-			s.indexFor(scope, text)
-		}
-		scope.pending, scope.pendingTexts = nil, nil
-	}
-	clear(s.waiting)
-}
-
-func (s *Secrets) indexFor(scope *Secrets, secret string) {
-	if len(secret) < minLength || scope.indexed[secret] {
-		return
-	}
-	if scope.indexed == nil {
-		scope.indexed = map[string]bool{}
-	}
-	scope.indexed[secret] = true
-	s.count(secret, 1)
-	for _, part := range jsonStrings(secret) {
-		s.indexFor(scope, part)
-	}
-}
-
-// count adds each form of a secret to the index, or with -1 takes it out.
-func (s *Secrets) count(secret string, change int) {
-	for _, form := range forms(secret) {
-		if len(form) < minLength {
-			continue
-		}
-		start := form[:minLength]
-		if s.lengths[start] == nil {
-			s.lengths[start] = map[int]int{}
-		}
-		adjust(s.texts, form, change)
-		adjust(s.lengths[start], len(form), change)
-		if len(s.lengths[start]) == 0 {
-			delete(s.lengths, start)
+	for _, secrets := range s.unindexed {
+		for _, secret := range secrets {
+			eachForm(secret, s.forms.Add)
 		}
 	}
-}
-
-func adjust[K comparable](counts map[K]int, key K, change int) {
-	counts[key] += change
-	if counts[key] == 0 {
-		delete(counts, key)
-	}
-}
-
-// leaves visits each string and number in val as text.
-func leaves(val cty.Value, marked bool, visit func(text string, marked bool)) {
-	marked = marked || val.IsMarked()
-	switch val, _ = val.Unmark(); {
-	case !val.IsKnown() || val.IsNull():
-	case val.Type() == cty.String:
-		visit(val.AsString(), marked)
-	case val.Type() == cty.Number:
-		visit(val.AsBigFloat().Text('f', -1), marked)
-	case val.CanIterateElements():
-		for _, element := range val.Elements() {
-			leaves(element, marked, visit)
-		}
-	}
+	clear(s.unindexed)
 }

@@ -75,3 +75,15 @@ func TestDiagramIsTrueToTheImports(t *testing.T) {
 		t.Errorf("the diagram lacks %q", slices.Sorted(maps.Keys(imports)))
 	}
 }
+
+// The linter sees only what a package imports itself.
+func TestNothingBelowTheEvaluatorStartsAProcess(t *testing.T) {
+	dependOnSources(t)
+	listing, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"internal/lang/eval").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if imports := strings.Fields(string(listing)); slices.Contains(imports, "os/exec") || !slices.Contains(imports, module+"addrs") {
+		t.Errorf("the evaluator imports %q, want addrs and no os/exec among them", imports)
+	}
+}

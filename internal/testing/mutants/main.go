@@ -1,14 +1,14 @@
-// Mutants shows that the simulator can fail. It builds the simulator once for
-// each of a list of deliberate faults in the engine, and requires it to report
-// a breach of the contract every time.
+// Mutants shows that the simulator can fail. It runs the simulator once for each
+// of a list of deliberate faults in the engine, and requires it to report a breach
+// of the contract every time.
 //
 // Usage, from the repository's root:
 //
 //	go run ./internal/testing/mutants [NAME ...]
 //
-// With no names it runs them all, and the unchanged source too, which must pass.
-// A fault is made in a temporary copy of its file, which go build -overlay
-// puts in the original's place. The checkout is never changed.
+// With no names it runs them all. Without a fault, the same seeds must pass. The
+// faults are made in temporary copies of their files, which go build -overlay puts
+// in the originals' place. The checkout is never changed.
 package main
 
 import (
@@ -23,15 +23,14 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strings"
-	"sync/atomic"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
 // seeds is how many schedules a mutant must survive to count as missed.
-const seeds = "20000"
+const seeds = 20000
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -43,40 +42,35 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, names []string) error {
+func run(ctx context.Context, names []string) (err error) {
 	chosen, err := choose(names)
 	if err != nil {
 		return err
 	}
-	if err := checkPatterns(".", chosen); err != nil {
+	dir, err := os.MkdirTemp("", "mutants")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	binary, err := build(ctx, dir, chosen)
+	if err != nil {
 		return err
 	}
 
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	if len(names) == 0 {
-		// A simulator that objects to everything would catch every mutant.
+	caughtAt := make([]int, len(chosen)) // the seed, or 0
+	for i, m := range chosen {
 		group.Go(func() error {
-			if verdict, err := simulate(ctx, nil); err == nil {
-				return fmt.Errorf("in the unchanged source, %s", verdict)
-			} else if !errors.Is(err, errSurvived) {
-				return fmt.Errorf("the unchanged source: %w", err)
-			}
-			return nil
-		})
-	}
-	var caught atomic.Int32
-	for _, m := range chosen {
-		group.Go(func() error {
-			verdict, err := simulate(ctx, &m)
+			v, err := simulate(ctx, binary, m.name, seeds)
 			switch {
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
 			case err != nil:
-				fmt.Printf("FAIL    %-32s %v\n", m.name, err)
+				fmt.Printf("FAIL    %-36s %v\n", m.name, err)
 			default:
-				caught.Add(1)
-				fmt.Printf("caught  %-32s %s\n", m.name, verdict)
+				caughtAt[i] = v.seed
+				fmt.Printf("caught  %-36s %s\n", m.name, v.line)
 			}
 			return nil
 		})
@@ -84,23 +78,18 @@ func run(ctx context.Context, names []string) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	fmt.Printf("%d of %d mutants caught\n", caught.Load(), len(chosen))
-	if int(caught.Load()) < len(chosen) {
+	// A simulator that objects to everything would catch every mutant.
+	if v, err := simulate(ctx, binary, "", max(slices.Max(caughtAt), 1)); err == nil {
+		return fmt.Errorf("without a fault, %s", v.line)
+	} else if !errors.Is(err, errSurvived) {
+		return fmt.Errorf("without a fault: %w", err)
+	}
+	caught := len(slices.DeleteFunc(caughtAt, func(seed int) bool { return seed == 0 }))
+	fmt.Printf("%d of %d mutants caught\n", caught, len(chosen))
+	if caught < len(chosen) {
 		return errors.New("not every mutant was caught")
 	}
 	return nil
-}
-
-// checkPatterns names every mutant that no longer fits the source under root,
-// before any time is spent on building.
-func checkPatterns(root string, chosen []mutant) error {
-	var errs []error
-	for _, m := range chosen {
-		if _, err := m.apply(root); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", m.name, err))
-		}
-	}
-	return errors.Join(errs...)
 }
 
 func choose(names []string) ([]mutant, error) {
@@ -118,40 +107,19 @@ func choose(names []string) ([]mutant, error) {
 	return chosen, nil
 }
 
-// apply returns the text of m's file under root, with the fault in it.
-func (m mutant) apply(root string) (string, error) {
-	source, err := os.ReadFile(filepath.Join(root, m.file))
+// build makes a simulator in dir that can have any of the chosen faults, and returns its path.
+func build(ctx context.Context, dir string, chosen []mutant) (string, error) {
+	files, err := mutate(".", chosen)
 	if err != nil {
 		return "", err
 	}
-	if n := strings.Count(string(source), m.old); n != 1 {
-		return "", fmt.Errorf("%q occurs %d times in %s, not once; update internal/testing/mutants/mutants.go", m.old, n, m.file)
-	}
-	return strings.Replace(string(source), m.old, m.new, 1), nil
-}
-
-// simulate builds the simulator with the fault m, or with none if m is nil,
-// runs it, and returns the breach that it reports.
-func simulate(ctx context.Context, m *mutant) (verdict string, err error) {
-	dir, err := os.MkdirTemp("", "mutant")
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	replace := map[string]string{}
-	if m != nil {
-		mutated, err := m.apply(".")
-		if err != nil {
-			return "", err
-		}
-		replace[m.file] = filepath.Join(dir, "mutated.go")
-		if err := os.WriteFile(replace[m.file], []byte(mutated), 0o600); err != nil {
+	for name, text := range files {
+		replace[name] = filepath.Join(dir, strconv.Itoa(len(replace))+"_"+filepath.Base(name))
+		if err := os.WriteFile(replace[name], text, 0o600); err != nil {
 			return "", err
 		}
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	defer cancel()
 	overlay, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "sim.exe")
 	text, err := json.Marshal(struct{ Replace map[string]string }{replace})
 	if err != nil {
@@ -160,27 +128,44 @@ func simulate(ctx context.Context, m *mutant) (verdict string, err error) {
 	if err := os.WriteFile(overlay, text, 0o600); err != nil {
 		return "", err
 	}
-	build := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, "./internal/testing/sim")
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("does not compile: %w\n%s", err, out)
+	cmd := exec.CommandContext(ctx, "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary, "./internal/testing/sim")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("a mutant does not compile: %w\n%s", err, out)
 	}
-	out, err := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$", "-sim.seeds="+seeds, "-sim.shrink=false").CombinedOutput()
+	return binary, nil
+}
+
+// simulate runs so many seeds with the named fault, or with none, and returns the first breach.
+func simulate(ctx context.Context, binary, fault string, seeds int) (verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$", "-sim.seeds="+strconv.Itoa(seeds), "-sim.shrink=false")
+	cmd.Env = append(os.Environ(), switchVariable+"="+fault)
+	out, err := cmd.CombinedOutput()
 	return readVerdict(string(out), err)
 }
 
+// A verdict is a breach that the simulator has reported.
+type verdict struct {
+	seed int
+	line string
+}
+
 var (
-	errSurvived = errors.New("survives " + seeds + " schedules")
-	breachLine  = regexp.MustCompile(`seed \d+ breaks [RNCPD]\d+: .*`)
+	errSurvived = fmt.Errorf("survives %d schedules", seeds)
+	breachLine  = regexp.MustCompile(`seed (\d+) breaks [RNCPD]\d+: .*`)
 )
 
 // readVerdict accepts only a breach that the model names. A crash or a hang
 // would fail the test too, and say nothing about the model.
-func readVerdict(output string, exit error) (string, error) {
+func readVerdict(output string, exit error) (verdict, error) {
 	if exit == nil {
-		return "", errSurvived
+		return verdict{}, errSurvived
 	}
-	if line := breachLine.FindString(output); line != "" {
-		return line, nil
+	found := breachLine.FindStringSubmatch(output)
+	if found == nil {
+		return verdict{}, fmt.Errorf("the simulator ends without a verdict: %w\n%.1500s", exit, output)
 	}
-	return "", fmt.Errorf("the simulator ends without a verdict: %w\n%.1500s", exit, output)
+	seed, err := strconv.Atoi(found[1])
+	return verdict{seed, found[0]}, err
 }

@@ -19,10 +19,10 @@ func TestMutantsAreDistinct(t *testing.T) {
 }
 
 func TestPatternMustMatchOnce(t *testing.T) {
-	err := checkPatterns(".", []mutant{
+	_, err := mutate(".", []mutant{
 		{name: "absent", file: "main.go", old: "no such text"},
-		{name: "fitting", file: "main.go", old: "package main"},
-		{name: "ambiguous", file: "main.go", old: "func "},
+		{name: "fitting", file: "main.go", old: "os.Exit(1)"},
+		{name: "ambiguous", file: "main.go", old: "err != nil"},
 	})
 	if err == nil || strings.Count(err.Error(), "not once") != 2 || strings.Contains(err.Error(), "fitting") {
 		t.Errorf("got %v, want an error for each of the other two", err)
@@ -32,8 +32,8 @@ func TestPatternMustMatchOnce(t *testing.T) {
 func TestOnlyABreachIsACatch(t *testing.T) {
 	failed := errors.New("exit status 1")
 	const breach = "seed 7 breaks C1: lease0: got 2 Close calls"
-	if got, err := readVerdict("    sim_test.go:1: "+breach+"\n\nschedule", failed); got != breach || err != nil {
-		t.Errorf("a breach gives %q, %v", got, err)
+	if got, err := readVerdict("    sim_test.go:1: "+breach+"\n\nschedule", failed); got != (verdict{7, breach}) || err != nil {
+		t.Errorf("a breach gives %v, %v", got, err)
 	}
 	if _, err := readVerdict("PASS", nil); !errors.Is(err, errSurvived) {
 		t.Errorf("a pass gives %v", err)

@@ -1,43 +1,69 @@
 package main
 
-// A mutant is a deliberate fault: old, which must occur exactly once in file,
-// is replaced by new.
+// A mutant is a deliberate fault: old, which must occur exactly once in the
+// functions of file, is replaced by new.
 type mutant struct{ name, file, old, new string }
 
 var mutants = []mutant{
 	// Registering and reading.
-	{"refused-not-closed", "ephemeral/resources.go", "append(diags, r.discard(ctx, inst, reg.Private)...)", "diags"},
-	{"open-address-overwritten", "ephemeral/resources.go", "if takesOver && old.impl != nil {", "if false {"},
-	{"registered-after-close", "ephemeral/resources.go", "if r.drained != nil {", "if false {"},
-	{"lost-reads-live", "ephemeral/resources.go", "return inst.value, false", "return inst.value, true"},
-	{"readable-while-closing", "ephemeral/closing.go", "c.inst.closing.Store(true)", ""},
-	{"close-waits-for-itself", "ephemeral/shutdown.go", "if !slices.Contains(waiting, other.owner) {", "if waiting != nil {"},
-	{"renew-waits-for-itself", "renewal/lease.go", "ctx.Value(callCtx) != nil", "callCtx == nil"},
+	{"refused-not-closed", "ephemeral/resources.go", "op.claim(l)", ""},
+	{"open-address-overwritten", "ephemeral/resources.go", "case open && before.impl != nil:", "case open && before.impl != nil: open = false; case false:"},
+	{"registered-after-close", "ephemeral/resources.go", "case r.final != nil:", "case false:"},
+	{"lost-reads-live", "ephemeral/resources.go", "return l.value, false", "return l.value, true"},
+	{"readable-while-closing", "ephemeral/closing.go", "c.began, l.unreadable = true, true", "c.began = true"},
+	{"close-waits-for-itself", "ephemeral/shutdown.go", " || slices.Contains(op.waitingForCaller(), c.op)", ""},
+	{"renew-waits-for-itself", "renewal/lease.go", " || ctx.Value(c) != nil", ""},
 
 	// Renewing.
 	{"renewal-diagnostics-discarded", "renewal/machine.go", "h.Add(diags)", ""},
 	{"warnings-discarded", "renewal/machine.go", "if len(r.diags) > 0 {", "if false {"},
-	{"repeats-not-counted", "internal/core/tally/tally.go", "l.entries[i].count += count", "_ = i"},
-	{"failures-never-made-good", "renewal/machine.go", "m.history.MadeGood()", ""},
-	{"stale-private-data", "renewal/machine.go", "if next.Private == nil {", "if true {"},
-	{"late-private-data-lost", "renewal/machine.go", "case !r.failed:", "case !r.failed && !m.givenUp:"},
-	{"renewed-a-nanosecond-late", "renewal/machine.go", "m.req.RenewAt.Sub(now.Wall))", "m.req.RenewAt.Sub(now.Wall)+1)"},
+	{"repeats-not-counted", "internal/core/tally/tally.go", "l.entries[i].count += added.count", ""},
+	{"stale-private-data", "renewal/machine.go", "if r.next.Private == nil {", "if true {"},
+	{"renewed-a-nanosecond-late", "renewal/machine.go", "m.req.RenewAt.Sub(now.Wall))", "m.req.RenewAt.Sub(now.Wall.Add(-1)))"},
 	{"no-least-interval", "renewal/machine.go", "alarm.Add(m.startedAt, p.MinInterval)", "m.startedAt"},
-	{"one-retry-too-many", "renewal/machine.go", "streak <= p.retries", "streak <= p.retries+1"},
-	{"backoff-never-grows", "internal/core/pacing/pacing.go", "p.Doubled(p.Backoff, failures-1)", "p.Backoff"},
-	{"renewals-overlap", "renewal/machine.go", "case m.calling:", "case false:"},
 	{"cancellation-ignored", "renewal/machine.go", "case m.pending() && cause != nil:", "case false:"},
 	{"sleep-not-noticed", "renewal/supervisor.go", "alarm.Add(now.Elapsed, pacing.LongestTimer)", "alarm.Add(now.Elapsed, 1000*pacing.LongestTimer)"},
+	{"sleep-taken-for-suspension", "renewal/supervisor.go", "e.Value.jumped(now)", ""},
 	{"due-by-monotonic-clock", "internal/core/alarm/alarm.go", "now.Round(0)", "now"},
+	{"past-interval-never-grows", "renewal/machine.go", "Wait(h.pastTimes)", "Wait(2)"},
+	{"past-times-not-reported", "renewal/machine.go", "h.Add(tally.Items(warning))", ""},
+
+	// A failure is passing unless it is marked final.
+	{"final-renewal-retried", "renewal/machine.go", " || slices.ContainsFunc(diags, isFinal)", ""},
+	{"final-close-retried", "closer/call.go", "errors.Is(err, ErrFinal) || ", ""},
+	{"final-reopen-retried", "ephemeral/successor.go", "case isFinal(diags):", "case false:"},
+	{"every-failure-final", "internal/core/fault/fault.go", " && ExtraOf(d).Final", ""},
+	{"timeout-not-retried", "closer/call.go", " || v == timedOut", ""},
+	{"crash-retried", "closer/call.go", "v, err = failedForGood,", "v, err = failed,"},
+	{"warning-retried", "closer/call.go", "ok && !diags.HasErrors()", "ok && diags == nil"},
+
+	// Time limits retries, and a count is only a cap.
+	{"renewals-capped-by-default", "renewal/policy.go", "cfg.Retries,", "cmp.Or(cfg.Retries, 5),"},
+	{"closes-capped-by-default", "closer/call.go", "b.cfg.Retries > 0 && r.counted > b.cfg.Retries", "r.counted > max(b.cfg.Retries, 5) || b.cfg.Retries > 0 && r.counted > b.cfg.Retries"},
+	{"one-retry-too-many", "renewal/machine.go", "streak > p.retries", "streak > p.retries+1"},
+	{"close-retried-once-too-often", "closer/call.go", "r.counted > b.cfg.Retries", "r.counted > b.cfg.Retries+1"},
+	{"outage-ignores-expiry", "renewal/machine.go", "case m.expiring():", "case false:"},
+	{"outage-never-ends", "renewal/machine.go", "p.outage - (now.Elapsed - m.history.failingSince)", "p.outage"},
+	{"backoff-never-grows", "internal/core/pacing/pacing.go", ".Wait(failures)", ".Wait(1)"},
+	{"close-backoff-never-grows", "closer/call.go", "Wait(r.streak)", "Wait(1)"},
+
+	// A call that hangs is given up in time for another.
+	{"hung-renewal-takes-all-the-time", "renewal/machine.go", "p.CallTime(m.left(now), m.needed)", "p.Timeout"},
+	{"hung-reopen-takes-all-the-time", "internal/core/succession/step.go", "p.cfg.CallTime(s.current.left(now), s.needed)", "p.cfg.Timeout"},
+	{"hung-reopen-blocks-the-next", "internal/core/succession/step.go", "s.awaited = nil", ""},
+	{"slow-renewal-cut-short", "renewal/machine.go", "m.needed = max(m.needed, took)", ""},
+	{"renewals-overlap", "renewal/machine.go", "e.cancel = fmt.Errorf(", "_ = fmt.Errorf("},
+	{"late-private-data-lost", "renewal/machine.go", "case !failed && r.number > m.answered:", "case !failed && awaited:"},
+	{"overtaken-answer-counts", "renewal/machine.go", " && r.number > m.answered", ""},
 
 	// Closing.
-	{"no-close-timeout", "closer/call.go", "alarm.Add(now, b.cfg.CallTimeout)", "alarm.Add(now, 24*time.Hour)"},
-	{"double-close", "ephemeral/shutdown.go", "res.open = nil", ""},
+	{"no-close-timeout", "closer/call.go", "b.after(&c.timeout, b.cfg.CallTimeout,", "b.after(&c.timeout, 24*time.Hour,"},
+	{"double-close", "ephemeral/lease.go", "return l.closing == nil || l.closing.left != nil", "return l.closing == nil || l.closing.left != nil || l.gen == nil"},
 	{"renewal-after-close", "renewal/lease.go", "l.halted = true", ""},
 	{"skipped-at-deadline", "closer/call.go", "err = closer.Close(ctx)", "b.mu.Lock(); late := b.phase >= rushed; b.mu.Unlock(); if !late { err = closer.Close(ctx) }"},
 	{"order-never-gives-way", "closer/batch.go", "b.order.giveWay()", ""},
 	{"limit-never-gives-way", "closer/batch.go", "b.queue.giveWay()", "if p == overdue { b.queue.giveWay() }"},
-	{"limit-exceeded", "closer/batch.go", "limit: cfg.Limit,", "limit: cfg.Limit + 1,"},
+	{"limit-exceeded", "closer/batch.go", "Width: cfg.Limit}", "Width: cfg.Limit + 1}"},
 	{"dependency-order-reversed", "closer/closer.go", "return newOrder(tasks)", `
 		reversed := append([]Task[K](nil), tasks...)
 		for i := range reversed {
@@ -51,63 +77,74 @@ var mutants = []mutant{
 			}
 		}
 		return newOrder(reversed)`},
-	{"dependencies-ignored", "ephemeral/shutdown.go", "DependsOn: deps.of(inst), Closer:", "Closer:"},
-	{"cycle-blocks", "closer/order.go", "if !g.inCycle || !o.sameCycle(key, g.slice) {", "if true {"},
+	{"dependencies-ignored", "ephemeral/shutdown.go", "DependsOn: l.DependsOn(), Closer: c})\n\tfor _, a :=", "Closer: c})\n\tfor _, a :="},
+	{"cycle-blocks", "closer/order.go", "if !inCycle(own) || !inCycle(k) {", "if true {"},
+	{"dependency-closed-during-retry", "closer/call.go", "b.queue.release(c.turn)", "b.queue.release(c.turn); b.order.giveWay(); b.enqueueReady()"},
 	{"no-grace", "ephemeral/closing.go", "wait(idle)", ""},
-	{"renew-not-cancelled", "renewal/lease.go", "c.ctx.cancel(errStopped)", ""},
+	{"renew-not-cancelled", "renewal/lease.go", "c.cancel(errStopped)", ""},
+	{"stale-data-not-reported", "renewal/lease.go", "if running {", "if running && false {"},
+	{"stale-data-always-reported", "renewal/lease.go", "if running {", "if running || l.calls > 0 {"},
 	{"caller-cancels-close", "closer/closer.go", "context.WithoutCancel(ctx)", "ctx"},
-	{"second-close-does-not-wait", "ephemeral/resources.go", "op.tasks = []task{{Await: r.drained}}", ""},
-	{"timer-left-running", "closer/batch.go", "defer timer.Stop()", "_ = timer"},
-	{"goroutine-left-behind", "closer/batch.go", "<-b.done", "go func() { <-b.overdue }(); <-b.done"},
+	{"second-close-does-not-wait", "ephemeral/close.go", "case !awaited:", "case false:"},
+	{"timer-left-running", "closer/batch.go", "defer stop()", "_ = stop"},
+	{"goroutine-left-behind", "closer/batch.go", "<-b.done", "go func() { <-b.begun[overdue] }(); <-b.done"},
+	{"bound-needs-a-moving-clock", "closer/batch.go", "alarm.Bound(b.cfg.Clock, starts[p], func() { b.enter(p) })", "b.cfg.Clock.AfterFunc(starts[p], func() { b.enter(p) }).Stop"},
+	{"bound-overtakes-a-moving-clock", "internal/core/alarm/bound.go", "if now.Equal(b.seen) {", "b.left -= b.step; if now.Equal(b.seen) || true {"},
 
-	// Renewing through an outage.
-	{"outage-ignores-expiry", "renewal/machine.go", "p.outage > 0 && m.expiring():", "false:"},
-	{"outage-never-ends", "renewal/machine.go", "p.outage - (now.Elapsed - m.history.failingSince)", "p.outage"},
-	{"past-interval-never-grows", "renewal/machine.go", "h.pastTimes-1)", "1)"},
-	{"past-times-not-reported", "renewal/machine.go", "h.Add(tally.Items(warning))", ""},
+	// CloseInstances waits for dependents.
+	{"closed-under-an-open-dependent", "ephemeral/close.go", "if !holders.Any(res) {", "if true {"},
+	{"closed-under-a-closing-dependent", "ephemeral/close.go", "taker.awaitDependents()", "_ = taker"},
+	{"no-wait-for-dependents", "ephemeral/close.go", "if grace > 0 {", "if false {"},
+	{"input-outlives-its-last-dependent", "ephemeral/close.go", "if !holders.Any(res) {", "if !holders.Any(res) && len(r.wanted[res]) > 0 {"},
 
-	// Retrying and narrowing closes.
-	{"close-retried-once-too-often", "closer/retry.go", "r.used > b.cfg.Retries", "r.used > b.cfg.Retries+1"},
-	{"timeout-not-retried", "closer/retry.go", "if r.used >", "if how == timedOut || r.used >"},
-	{"crash-retried", "closer/retry.go", "how == succeeded || how == crashed", "how == succeeded"},
-	{"warning-retried", "closer/call.go", "ok && !diags.HasErrors()", "ok && diags == nil"},
-	{"close-backoff-never-grows", "closer/retry.go", "r.backoff *= 2", ""},
-	{"dependency-closed-during-retry", "closer/retry.go", "heap.Push(&b.backoffs, r)", "heap.Push(&b.backoffs, r); b.order.giveWay(); b.enqueueReady()"},
-	{"close-failure-never-made-good", "ephemeral/closing.go", "c.earlier.MadeGood()", ""},
-	{"overload-uses-up-retries", "closer/retry.go", "if alone {", "if true {"},
-	{"never-narrows", "closer/queue.go", "l.retryPlaces < l.backend.retryWidth", "true"},
-	{"never-widens", "closer/backend.go", "b.retryWidth = min(b.retryWidth, b.limit-1) + 1", ""},
-	{"one-bad-lease-slows-others", "closer/backend.go", "b.trouble-timeoutWeight", "b.trouble"},
-	{"back-ends-not-told-apart", "ephemeral/shutdown.go", "c.inst.backend()", "c.inst.backend()[:0]"},
-	{"back-end-starved", "closer/queue.go", "l.load-other.load", "other.load-l.load"},
-	{"retry-before-first-call", "closer/queue.go", "return len(l.firsts) > 0", "return len(l.firsts) == 0"},
-	{"stale-data-not-reported", "ephemeral/closing.go", "g.closing.renewing = true", ""},
-	{"stale-data-always-reported", "ephemeral/closing.go", "ctx = graceEnded{ctx, c}", "c.renewing = true"},
+	// Narrowing.
+	{"overload-uses-up-retries", "closer/call.go", "if alone {", "if alone || true {"},
+	{"never-narrows", "closer/queue.go", " && !b.retryWindow.Full()", ""},
+	{"never-widens", "closer/backend.go", "*width = min(*width, limit-1) + 1", ""},
+	{"one-bad-lease-slows-others", "closer/queue.go", "case len(b.firsts) > 0:", "case len(b.firsts) > 0 && (q.gaveWay || b.places < b.retryWindow.Width):"},
+	{"back-ends-not-told-apart", "ephemeral/shutdown.go", "c.lease.backend()", "c.lease.backend()[:0]"},
+	{"back-end-starved", "closer/queue.go", "2 * b.places", "-2 * b.places"},
+	{"retry-before-first-call", "closer/queue.go", "priority+1", "priority-1"},
+
+	// No open lease is forgotten.
+	{"leftover-skipped-by-close", "ephemeral/leftover.go", "return leftForClose", "c.left = nil; return givenUp"},
+	{"old-generation-not-closed-again", "ephemeral/replacer.go", "r.closeUnattended(r.dueLeftovers(now))", "r.dueLeftovers(now)"},
+	{"input-closed-under-leftover", "ephemeral/closing.go", "if c.postpone() {", "if false {"},
 
 	// Replacing.
-	{"replacement-not-announced", "ephemeral/replacer.go", "for _, inst := range old {", "for _, inst := range old[:len(old)/2] {"},
-	{"replaced-early", "internal/core/succession/line.go", "g.left(now)-g.ttl/3", "g.left(now)-g.ttl*2/3"},
-	{"replaced-late", "internal/core/succession/line.go", "g.left(now)-g.ttl/3", "g.left(now)-g.ttl/4"},
-	{"maximum-ttl-not-noticed", "internal/core/succession/line.go", "g.capped || ", ""},
+	{"replacement-not-announced", "ephemeral/wave.go", "for _, l := range old {", "for _, l := range old[:len(old)/2] {"},
+	{"replaced-early", "internal/core/succession/series.go", "g.left(now)-g.lifetime/3", "g.left(now)-g.lifetime*2/3"},
+	{"replaced-late", "internal/core/succession/series.go", "g.left(now)-g.lifetime/3", "g.left(now)-g.lifetime/4"},
+	{"maximum-ttl-not-noticed", "internal/core/succession/series.go", "g.capped || ", ""},
+	{"creeping-expiry-not-noticed", "internal/core/succession/series.go", " || g.left(now) <= g.lifetime/3", ""},
 	{"lost-not-replaced", "internal/core/succession/planner.go", "g.lost = true", ""},
-	{"old-value-still-read", "ephemeral/attempt.go", "r.index.replace(a.inst, successor)", ""},
+	{"reopen-waits-longer-than-the-lease", "internal/core/succession/attempt.go", "if g.lifetime > 0 {", "if false {"},
+	{"old-value-still-read", "ephemeral/successor.go", "r.current[inst] = o.lease", ""},
 	{"closed-before-release", "internal/core/succession/wave.go", "alarm.Add(now.Elapsed, p.cfg.Drain)", "now.Elapsed"},
 	{"never-drained", "internal/core/succession/wave.go", "alarm.Add(now.Elapsed, p.cfg.Drain)", "alarm.Never"},
-	{"release-forgets-earlier-waves", "internal/core/succession/wave.go", "g.wave <= wave", "g.wave == wave"},
-	{"successor-not-renewed", "ephemeral/attempt.go", "successor, reg.request())", "successor, renewal.Request{Private: reg.Private})"},
-	{"reopen-without-backoff", "internal/core/succession/planner.go", "p.cfg.RetryWait(l.failures, left, l.draw())", "min(left, p.cfg.MinInterval)"},
-	{"hot-loop", "internal/core/succession/step.go", "l.earlyDeaths++", "l.earlyDeaths = 1"},
-	{"reopen-failure-never-made-good", "ephemeral/replacer_report.go", "attempts.MadeGood()", ""},
-	{"dependent-not-replaced", "internal/core/succession/step.go", " && inputs.changed <= l.current.readFrom", ""},
+	{"release-forgets-earlier-waves", "internal/core/succession/release.go", "g.wave <= wave", "g.wave == wave"},
+	{"successor-not-renewed", "ephemeral/attempt.go", "if !adopted {", "if true {"},
+	{"reopen-without-backoff", "internal/core/succession/attempt.go", "p.cfg.RetryWait(s.failures, left, s.draw())", "min(left, max(p.cfg.MinInterval, time.Millisecond))"},
+	{"hot-loop", "internal/core/succession/step.go", "s.earlyDeaths++", "s.earlyDeaths = 1"},
+	{"dependent-not-replaced", "internal/core/succession/step.go", "inputs.changed > s.current.readFrom", "false"},
 	{"dependent-does-not-wait", "internal/core/succession/step.go", "case inputs.busy, inputs", "case inputs"},
 	{"wave-does-not-wait", "internal/core/succession/step.go", "p.completeWave(now, all, &work)", "all.busy = false; p.completeWave(now, all, &work)"},
-	{"input-closed-under-dependent", "internal/core/succession/wave.go", "bool { return needed[g] })", "bool { return false })"},
+	{"input-closed-under-dependent", "internal/core/succession/release.go", "if !needed[g] {", "if true {"},
 	{"reopen-not-cancelled", "ephemeral/replacer.go", "g.attempt.cancel(errClosing)", ""},
-	{"input-closed-under-reopen", "ephemeral/shutdown.go", "DependsOn: deps.of(inst), Await:", "Await:"},
-	{"late-successor-not-closed", "ephemeral/attempt.go", "closed := x.tracker.discard(", "if cause != nil { successor.impl = nil }; closed := x.tracker.discard("},
+	{"input-closed-under-reopen", "ephemeral/shutdown.go", "DependsOn: l.DependsOn(), Await: c.awaitAttempt(a)", "Await: c.awaitAttempt(a)"},
+	{"late-successor-not-closed", "ephemeral/successor.go", "op.claim(o.lease)", "if old.closing != nil { o.lease.impl = nil }; op.claim(o.lease)"},
+
+	// Severity follows the outcome.
+	{"failures-never-made-good", "renewal/machine.go", "m.history.madeGood()", ""},
+	{"close-failure-never-made-good", "ephemeral/leftover.go", "c.failures.Excuse(note)", ""},
+	{"reopen-failure-never-made-good", "ephemeral/report.go", "attempts.Excuse(note)", ""},
+	{"unneeded-successor-is-an-error", "ephemeral/report.go", "case c.live:", "case false:"},
+	{"loss-is-a-warning", "renewal/history.go", "if !lost {", "if true {"},
+	{"gap-is-a-warning", "ephemeral/report.go", " && g.leftJobWithout", " && false"},
 
 	// Reporting.
-	{"diagnostics-out-of-order", "ephemeral/shutdown.go", "a.addr.Compare(b.addr)", "b.addr.Compare(a.addr)"},
+	{"diagnostics-out-of-order", "ephemeral/report.go", "a.addr.Compare(b.addr)", "b.addr.Compare(a.addr)"},
+	{"old-diagnostics-dropped", "ephemeral/report.go", "s.saved = addTo(s.saved, folded)", ""},
 	{"private-data-shown", "renewal/machine.go", `"Renewal timed out"`, `"Renewal timed out: "+string(m.req.Private)`},
-	{"observer-not-awaited", "ephemeral/resources.go", "r.events.catchUp(ctx, deadline, r.closing.CallTimeout)", "_ = deadline"},
+	{"observer-not-awaited", "ephemeral/close.go", "r.events.catchUp(ctx, deadline, op.config.CallTimeout)", "_ = deadline"},
 }

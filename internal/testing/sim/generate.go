@@ -33,7 +33,7 @@ func Decode(twists, ops []byte) Schedule {
 		return decodeReplacing(&b, ops, s.Options)
 	}
 	// Each of these blurs what the model can demand, so most schedules go without.
-	races, jumps, callbacks := b.Chance(2), b.Chance(4), b.Chance(4)
+	races, jumps, callbacks := b.Chance(2), b.Chance(4), b.Chance(4) && !s.Options.Frozen
 
 	plain := drawPlainOps(&b, ops, &s.Options)
 	callback := func() Callback {
@@ -94,76 +94,142 @@ func drawJump(b *draw.Bytes) []Op {
 	return ops
 }
 
+// drawOptions leaves most trackers with no option but their clock.
 func drawOptions(b *draw.Bytes) Options {
 	const ms, s = time.Millisecond, time.Second
 	o := defaults
-	o.Retries = draw.One(b, 0, 0, 1, 2, 5)
 	o.Jitter = uint64(b.Int(256))
-	o.Observer = draw.One(b, "", "", healthyObserver, healthyObserver, healthyObserver, slowObserver, stuckObserver, panickingObserver)
 	o.Mock = b.Chance(8)
-	o.CloseRetries = draw.One(b, 0, 0, 0, 1, 2)
-	if b.Chance(4) {
-		o.Outage = draw.One(b, 5*s, 5*s, 20*s, 60*s, -1)
+	o.Frozen = o.Mock && b.Chance(4)
+	if b.Int(16) < 9 {
+		return o
 	}
+	o.Observer = draw.One(b, "", "", healthyObserver, healthyObserver, healthyObserver, slowObserver, stuckObserver, panickingObserver)
 	if b.Int(4) == 0 {
 		return o
 	}
+	o.Retries = draw.One(b, noCap, noCap, 0, 1, 2, 5)
+	o.CloseRetries = draw.One(b, noCap, noCap, 0, 1, 2)
+	o.Outage = draw.One(b, o.Outage, 5*s, 20*s, 60*s)
 	o.RenewTimeout = draw.One(b, o.RenewTimeout, 0, s, 2*s, 5*s)
 	o.MinInterval = draw.One(b, o.MinInterval, o.MinInterval, 0, ms, s, 5*s)
 	o.Backoff = draw.One(b, o.Backoff, 100*ms, 2*s)
 	o.MaxBackoff = draw.One(b, o.MaxBackoff, 2*s, 5*s)
-	o.Grace = draw.One(b, o.Grace, o.Grace, 0, 100*ms, 5*s, 60*s)
+	o.Grace = draw.One(b, o.Grace, o.Grace, 0, 100*ms, s, 60*s)
 	o.CloseTimeout = draw.One(b, o.CloseTimeout, s, 2*s, 60*s)
-	o.Shutdown = draw.One(b, o.Shutdown, s, 10*s, 300*s)
+	o.Shutdown = draw.One(b, o.Shutdown, s, 10*s, 60*s)
 	o.Concurrency = draw.One(b, o.Concurrency, 1, 1, 2, 3)
 	return o
 }
 
-// drawPlainOps returns operations of the public kit in which nothing is replaced.
-func drawPlainOps(b *draw.Bytes, data []byte, o *Options) []ephemeraltest.Op {
-	if o.CloseRetries == 0 {
-		return ephemeraltest.DecodeSchedule(data)
-	}
+// drawOps returns operations of the public kit, and adds what its decoders
+// leave out: final failures and outages.
+func drawOps(b *draw.Bytes, data []byte) []ephemeraltest.Op {
+	const s = time.Second
 	ops := ephemeraltest.DecodeExtendedSchedule(data)
-	// Narrowing shows only where many closes could run at once.
-	crowd := b.Chance(2)
+	var downAfter, downFor time.Duration
+	if b.Chance(4) {
+		downAfter, downFor = draw.One(b, 0, s, 3*s, 20*s), draw.One(b, 2*s, 8*s, 45*s)
+	}
+	finals := b.Chance(2)
 	for i := range ops {
-		op := &ops[i]
-		op.Script.Reopen = nil
-		if crowd && op.Kind == ephemeraltest.OpOpen {
-			op.DependsOn, op.Script.RenewAfter, op.Script.Renew = nil, 0, nil
-		} else if crowd {
-			op.Kind = ephemeraltest.OpRead
+		if ops[i].Kind != ephemeraltest.OpOpen {
+			continue
+		}
+		script := &ops[i].Script
+		script.Backend.DownAfter, script.Backend.DownFor = downAfter, downFor
+		if finals && b.Chance(2) {
+			script.Close.Final = script.Close.Outcome == ephemeraltest.Fail
+			makeFailuresFinal(draw.One(b, script.Renew, script.Renew, script.Reopen, script.FirstCloses))
 		}
 	}
 	return ops
+}
+
+func makeFailuresFinal(steps []ephemeraltest.Step) {
+	for i := range steps {
+		steps[i].Final = steps[i].Final || steps[i].Outcome == ephemeraltest.Fail
+	}
+}
+
+// drawPlainOps returns operations in which nothing is replaced.
+func drawPlainOps(b *draw.Bytes, data []byte, o *Options) []ephemeraltest.Op {
+	if b.Chance(4) {
+		return ephemeraltest.DecodeSchedule(data)
+	}
+	ops := drawOps(b, data)
+	for i := range ops {
+		ops[i].Script.Reopen = nil
+	}
+	switch b.Int(3) {
+	case 0:
+		crowd(ops)
+		if o.Concurrency != defaults.Concurrency {
+			o.Concurrency = draw.One(b, 1, 2, 3, 3)
+		}
+	case 1:
+		chain(b, ops)
+	}
+	return ops
+}
+
+// crowd leaves only leases that can all close at once, which is where narrowing shows.
+func crowd(ops []ephemeraltest.Op) {
+	for i := range ops {
+		if op := &ops[i]; op.Kind == ephemeraltest.OpOpen {
+			op.DependsOn, op.Script.RenewAfter, op.Script.Renew = nil, 0, nil
+		} else {
+			op.Kind = ephemeraltest.OpRead
+		}
+	}
+}
+
+// chain opens leases from one another, and then closes their resources one by
+// one in any order, side by side or in turn.
+func chain(b *draw.Bytes, ops []ephemeraltest.Op) {
+	opens := (len(ops) + 1) / 2
+	for i := range ops {
+		op := &ops[i]
+		if i >= opens {
+			after := draw.One(b, 0, 0, 500*time.Millisecond, time.Second, 2*time.Second)
+			*op = ephemeraltest.Op{Kind: ephemeraltest.OpCloseInstances, Addr: ops[b.Int(opens)].Addr, After: after}
+		} else if op.Kind == ephemeraltest.OpOpen && i > 0 {
+			op.DependsOn = []addrs.ConfigResource{ops[b.Int(i)].Addr.ConfigResource()}
+		}
+	}
 }
 
 // decodeReplacing makes a schedule whose leases are replaced.
 func decodeReplacing(b *draw.Bytes, data []byte, o Options) Schedule {
 	const s = time.Second
 	o.Concurrency = defaults.Concurrency
-	o.Outage = min(o.Outage, 20*s)
 	if o.Observer == slowObserver || o.Observer == stuckObserver {
 		o.Observer = ""
 	}
 	o.Replacing = replacingDefaults
 	r := &o.Replacing
-	r.Drain = draw.One(b, r.Drain, s, 10*s)
+	if len(trackerOptions(o, nil)) > 0 {
+		r.Drain = draw.One(b, r.Drain, s, 10*s)
+	}
 	r.FetchFrom, r.ReleaseAfter = draw.One(b, 0, 0, 0, 0, 30*s, -1), draw.One(b, 0, 0, s, 20*s, -1)
 
-	races, cycles, calm := b.Chance(3), b.Chance(8), b.Chance(2)
+	races, cycles := b.Chance(3), b.Chance(8)
+	// Ties and cycles would blur when CloseInstances gets past its dependents, and
+	// with that all that may be replaced meanwhile. The other schedules have them.
+	calm, closes := b.Chance(2), false
 	var ops, opens []Op
-	for _, plain := range ephemeraltest.DecodeExtendedSchedule(data) {
+	for _, plain := range drawOps(b, data) {
 		op := Op{Op: plain, Race: races && b.Chance(2)}
 		reopens := op.Kind == ephemeraltest.OpOpen && slices.ContainsFunc(opens, func(o Op) bool { return o.Addr == op.Addr })
-		if reopens || calm && op.Kind != ephemeraltest.OpOpen {
+		if reopens || calm && op.Kind != ephemeraltest.OpOpen || cycles && op.Kind == ephemeraltest.OpCloseInstances {
 			op.Op = ephemeraltest.Op{Kind: ephemeraltest.OpRead, Addr: op.Addr, After: op.After}
 		}
 		if op.Kind == ephemeraltest.OpOpen {
 			entangle(b, &op, opens, cycles)
 			opens = append(opens, op)
 		}
+		closes = closes || op.Kind == ephemeraltest.OpCloseInstances
+		op.Race = op.Race && (!closes || op.After > 0)
 		ops = append(ops, op)
 	}
 	ops = append(ops, Op{Op: ephemeraltest.Op{Kind: opClose, After: draw.One(b, 20*s, s, 3*s, 60*s, 400*s)}, Race: races && b.Chance(2)})
@@ -182,6 +248,7 @@ func entangle(b *draw.Bytes, op *Op, earlier []Op, cycles bool) {
 	} else if b.Chance(32) {
 		op.Script.TTL = -time.Second // every successor has expired on arrival
 	}
+	op.Creeps = b.Chance(6)
 	if !cycles {
 		name := op.Addr.Resource.Resource.Name
 		op.DependsOn = slices.DeleteFunc(op.DependsOn, func(r addrs.ConfigResource) bool { return r.Resource.Name >= name })

@@ -26,7 +26,8 @@ type history struct {
 	events   []event
 	jumps    []jump
 	waves    []*wave
-	timers   int // the tracker's, still running once every close had returned
+	timers   int  // the tracker's, still running once every close had returned
+	stuck    bool // a close outlasted its bound on a clock that stood still
 }
 
 // A lease is one call of RegisterInstance, or one successor, and all that came of it.
@@ -57,6 +58,11 @@ func (l *lease) hasImpl() bool   { return l.op.Twist != placeholder && l.op.Twis
 func (l *lease) backend() string { return cmp.Or(l.op.Script.Backend.Name, "default") }
 func (l *lease) accepted() bool  { return !l.diags.HasErrors() }
 
+// names reports whether l depends directly on the resource of input.
+func (l *lease) names(input *lease) bool {
+	return slices.Contains(l.op.DependsOn, input.addr.ConfigResource())
+}
+
 // A call is one call of an Impl's Renew or Close, or of Reopen.
 type call struct {
 	span
@@ -83,6 +89,14 @@ func (c *call) cutOff() instant {
 
 func (c *call) succeeded() bool {
 	return c.returned && !slices.ContainsFunc(c.diags, func(d hcl.Diagnostic) bool { return d.Severity == hcl.DiagError })
+}
+
+// final reports whether c failed, and marked that as final.
+func (c *call) final() bool {
+	return slices.ContainsFunc(c.diags, func(d hcl.Diagnostic) bool {
+		extra, _ := d.Extra.(*ephemeral.DiagnosticExtra)
+		return d.Severity == hcl.DiagError && extra != nil && extra.Final
+	})
 }
 
 // A closing is one call of the tracker's Close or CloseInstances, or of a wave's Release.
@@ -220,6 +234,9 @@ func (c *call) result() string {
 	text := "returns " + describeRequest(c.next)
 	for _, d := range c.diags {
 		text += fmt.Sprintf(" %q", d.Summary)
+	}
+	if c.final() {
+		text += ", final"
 	}
 	return text
 }

@@ -16,21 +16,20 @@ import (
 // things may happen, and objects to what lies outside them.
 type model struct {
 	*history
-	fates map[*lease]*fate
+	fates   map[*lease]*fate
+	efforts []*effort
+
+	// Answers that are asked for again and again.
+	claims map[*lease]window
+	inputs map[addrs.ConfigResource][]addrs.ConfigResource
 }
 
 // A fate is how a lease came to its end.
 type fate struct {
-	// Of a lease with an Impl:
-	close    *call     // the first Close call
-	attempts []attempt // all of them
-	owner    *closing  // who made them; nil if the lease was refused
-	turn     window    // when its close began; the Close call may first wait for a Renew
-	deadline instant   // of the whole close
-	finish   instant   // when the last call returned or was abandoned
-	latest   instant   // that, or the deadline if a retry may have been waiting until then
+	*effort         // the first to close it; nil without an Impl
+	second  *effort // that of the tracker's Close, if the first left it open
 
-	gone  window // when it stopped being readable and renewed
+	shown window // when references stopped giving it
 	reads []read // those that gave its value
 
 	courses   []course // of a lease that may be replaced: each way to explain its renewals
@@ -39,15 +38,17 @@ type fate struct {
 
 // judge returns the first breach of the contract in h, or nil.
 func judge(h *history) *Breach {
-	m := &model{h, make(map[*lease]*fate, len(h.leases))}
+	m := &model{history: h, fates: map[*lease]*fate{}, claims: map[*lease]window{}, inputs: map[addrs.ConfigResource][]addrs.ConfigResource{}}
 	// Each check relies on those before it.
 	checks := []func() *Breach{
 		m.checkBounds,
 		m.eachLease(m.checkAdmission),
 		m.eachLease(m.findFate),
-		m.eachLease(m.checkTurn),
-		m.eachLease(m.checkRetries),
-		m.eachLease(m.checkNarrowing),
+		m.eachEffort(m.checkCalls),
+		m.eachEffort(m.checkSequence),
+		m.eachEffort(m.checkRetries),
+		m.eachEffort(m.checkTurn),
+		m.eachEffort(m.checkNarrowing),
 		m.checkReturns,
 		m.checkReads,
 		m.checkReports,
@@ -56,6 +57,9 @@ func judge(h *history) *Breach {
 	}
 	if h.options.Replacing.On {
 		checks = m.replacementChecks()
+	}
+	if h.options.Frozen {
+		checks = []func() *Breach{m.checkFrozen}
 	}
 	for _, check := range checks {
 		if b := check(); b != nil {
@@ -73,6 +77,18 @@ func (m *model) eachLease(check func(*lease) *Breach) func() *Breach {
 		for _, l := range m.leases {
 			if b := check(l); b != nil {
 				b.Text = l.name + ": " + b.Text
+				return b
+			}
+		}
+		return nil
+	}
+}
+
+func (m *model) eachEffort(check func(*effort) *Breach) func() *Breach {
+	return func() *Breach {
+		for _, e := range m.efforts {
+			if b := check(e); b != nil {
+				b.Text = e.lease.name + ": " + b.Text
 				return b
 			}
 		}
@@ -132,7 +148,7 @@ func (m *model) checkReads() *Breach {
 		}
 		if r.value.IsKnown() {
 			i := slices.IndexFunc(m.leases, func(l *lease) bool { return l.addr == r.addr && l.value.RawEquals(r.value) })
-			if i < 0 || !m.leases[i].accepted() || at > m.fates[m.leases[i]].gone.hi {
+			if i < 0 || !m.leases[i].accepted() || at > m.fates[m.leases[i]].shown.hi {
 				return breach("R3", "%v, which is not the marked value of an open instance", r)
 			}
 			f := m.fates[m.leases[i]]
@@ -158,19 +174,19 @@ func (m *model) objectToUnknown(addr addrs.AbsResourceInstance, at instant, live
 			continue
 		}
 		f := m.fates[l]
-		open := registered < at && at < f.gone.lo
+		open := registered < at && at < f.shown.lo
 		if l.addr == addr {
 			if open {
 				return l.name + " is open there"
 			}
-			maybeClosed = maybeClosed || f.gone.lo <= at
-			if f.gone.hi < at {
-				closedAt = max(closedAt, m.firstClosing(l))
+			maybeClosed = maybeClosed || f.shown.lo <= at
+			if f.shown.hi < at {
+				closedAt = max(closedAt, m.asked(l).lo)
 			}
 		}
 		openedAt = max(openedAt, registered)
-		surelyKnown = surelyKnown || open && at < m.firstClosing(l)
-		maybeKnown = maybeKnown || at <= f.gone.hi || m.closingAt(at)
+		surelyKnown = surelyKnown || open && at < m.asked(l).lo
+		maybeKnown = maybeKnown || at <= f.shown.hi || m.closingAt(at)
 	}
 	switch {
 	case live && !maybeKnown:
@@ -189,16 +205,6 @@ func (m *model) closingAt(at instant) bool {
 	return slices.ContainsFunc(m.closings, func(c *closing) bool { return c.begin.at <= at && at <= c.end.at })
 }
 
-// firstClosing returns the start of the first call that may have closed l.
-func (m *model) firstClosing(l *lease) instant {
-	for _, c := range m.closings {
-		if c.matches(l) && !c.precedes(l.register) {
-			return c.begin.at
-		}
-	}
-	return never
-}
-
 // checkReports judges the form of all diagnostics. Their substance is for checkLife.
 func (m *model) checkReports() *Breach {
 	for _, l := range m.leases {
@@ -209,26 +215,25 @@ func (m *model) checkReports() *Breach {
 		}
 	}
 	for _, c := range m.closings {
-		previous := ""
+		var previous *addrs.AbsResourceInstance
 		for _, d := range c.diags {
 			extra, _ := d.Extra.(*ephemeral.DiagnosticExtra)
 			i := slices.IndexFunc(m.leases, func(l *lease) bool { return d.Subject != nil && d.Subject.Filename == l.name })
 			if extra == nil || i < 0 || extra.Addr != m.leases[i].addr {
 				return breach("D1", "%q from %v does not lead to an instance and its block", d.Summary, c)
 			}
-			// The schedules' addresses sort as their text does.
 			name, text := extra.Addr.String(), d.Summary+"\n"+d.Detail
 			switch {
-			case name < previous:
+			case previous != nil && extra.Addr.Compare(*previous) < 0:
 				return breach("D1", "%v reports on %s after %s", c, name, previous)
 			case !strings.Contains(text, name):
 				return breach("D1", "%q from %v does not name %s", d.Summary, c, name)
 			case strings.Contains(text, secretPrefix) || strings.Contains(text, privatePrefix):
 				return breach("D3", "%q from %v shows a secret", text, c)
-			case m.fates[m.leases[i]].close == nil || m.fates[m.leases[i]].close.closing != c || !m.leases[i].accepted():
+			case !slices.ContainsFunc(m.efforts, func(e *effort) bool { return e.lease == m.leases[i] && e.owner == c }):
 				return breach("C1", "%v reports %q of %s, which it did not close", c, d.Summary, m.leases[i].name)
 			}
-			previous = name
+			previous = &extra.Addr
 		}
 	}
 	return nil
@@ -266,7 +271,8 @@ func (m *model) whenWall(t time.Time, since, notBefore instant) window {
 				return w
 			}
 		}
-		if from, jumped = max(from, next.at), next.total; next.at > since {
+		from, jumped = max(from, next.at), next.total
+		if next.at > since {
 			slack = time.Minute
 		}
 	}

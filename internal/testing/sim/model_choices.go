@@ -19,7 +19,8 @@ func (c *choices) choose(n int) int {
 
 // advance moves to the next path, and reports whether there is one.
 func (c *choices) advance() bool {
-	for c.next = 0; len(c.made) > 0; c.made = c.made[:len(c.made)-1] {
+	c.next = 0
+	for ; len(c.made) > 0; c.made = c.made[:len(c.made)-1] {
 		if last := &c.made[len(c.made)-1]; last.index+1 < last.of {
 			last.index++
 			return true

@@ -44,17 +44,18 @@ func (lf *life) note(s stage) {
 }
 
 // noteRequest starts a stage with what the opening or a successful Renew asked for.
-// heldUntil is when the next renewal is due if N9 has put it off, and otherwise zero.
+// heldUntil is when the next renewal is due if N8 has put it off, and otherwise zero.
 func (lf *life) noteRequest(next renewal.Request, heldUntil instant) {
 	before := lf.stage()
 	s := stage{from: lf.now, expires: never, ttl: before.ttl}
 	if !next.ExpiresAt.IsZero() {
 		s.expires = instantAt(wall(next.ExpiresAt))
-		if s.ttl == 0 {
+		if s.ttl <= 0 {
 			s.ttl = s.expires.time() - lf.now.lo.time()
 		}
 		noneDue := next.RenewAt.IsZero() || !next.RenewAt.Before(next.ExpiresAt) || heldUntil > 0 && heldUntil >= s.expires
-		s.spent = noneDue || before.expires != never && s.expires <= before.expires
+		capped := s.expires <= before.expires || s.expires.time()-lf.now.lo.time() <= s.ttl/3
+		s.spent = noneDue || before.expires != never && capped
 	}
 	lf.note(s)
 }
@@ -71,15 +72,28 @@ func (lf *life) noteLoss() {
 	lf.note(s)
 }
 
-// dueFrom returns when in this stage the lease is to be replaced for its own sake (P2).
-func (s stage) dueFrom() instant {
+// dueFrom and dueBy return when in this stage the lease may, and must, be replaced
+// for its own sake (P2). They differ by the tracker's draw.
+func (s stage) dueFrom() instant { return s.dueWith(s.ttl/3 + s.ttl/10) }
+func (s stage) dueBy() instant   { return s.dueWith(s.ttl / 3) }
+
+func (s stage) dueWith(left time.Duration) instant {
 	switch {
 	case s.lost, s.givenUp && s.expires == never:
 		return 0
 	case s.spent || s.givenUp:
-		return s.expires.add(-s.ttl / 3)
+		return s.expires.add(-left)
 	}
 	return never
+}
+
+func (s stage) expiry() instant { return s.expires }
+
+func (s stage) lossFrom() instant {
+	if s.lost {
+		return 0
+	}
+	return s.expires
 }
 
 // joinsFrom returns when in this stage the lease is replaced along with another that falls due.
@@ -112,7 +126,7 @@ func (f *fate) surelyDue(at instant) bool {
 	for _, c := range f.courses {
 		// Any stage that may be the current one has to agree.
 		for i, s := range c {
-			if current := s.from.lo <= at && (i+1 == len(c) || at < c[i+1].from.hi); current && at < s.dueFrom() {
+			if current := s.from.lo <= at && (i+1 == len(c) || at < c[i+1].from.hi); current && at < s.dueBy() {
 				return false
 			}
 		}
@@ -133,6 +147,27 @@ func (f *fate) stages(by instant) (stages []stage) {
 		}
 	}
 	return stages
+}
+
+// stagesAt returns the stages that may be the current one at some point of the given instant.
+func (f *fate) stagesAt(at instant) (stages []stage) {
+	for _, c := range f.courses {
+		for i, s := range c {
+			if s.from.lo <= at && (i+1 == len(c) || at <= c[i+1].from.hi) {
+				stages = append(stages, s)
+			}
+		}
+	}
+	return stages
+}
+
+// expiredBy returns when the lease has expired by every course, or never.
+func (f *fate) expiredBy() (at instant) {
+	for _, c := range f.courses {
+		last := c[len(c)-1]
+		at = max(at, last.expires, last.from.hi)
+	}
+	return at
 }
 
 // surelyLost reports whether every course has the lease lost before the given instant.

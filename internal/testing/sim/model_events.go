@@ -30,16 +30,21 @@ func (m *model) eventsOf(l *lease) (events []event, ok bool) {
 var mayFollow = map[ephemeral.EventKind][]ephemeral.EventKind{
 	ephemeral.EventRegistered:    {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
 	ephemeral.EventRenewing:      {ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventRenewed:       {ephemeral.EventRenewing, ephemeral.EventLost, ephemeral.EventClosing},
-	ephemeral.EventRetrying:      {ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventRenewed:       {ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventLost, ephemeral.EventClosing},
+	ephemeral.EventRetrying:      {ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventLost, ephemeral.EventClosing},
 	ephemeral.EventLost:          {ephemeral.EventClosing},
 	ephemeral.EventClosing:       {ephemeral.EventCloseRetrying, ephemeral.EventClosed},
 	ephemeral.EventCloseRetrying: {ephemeral.EventCloseRetrying, ephemeral.EventClosed},
+	ephemeral.EventClosed:        {ephemeral.EventClosing},
 }
 
 // checkEvents judges the order and the timeliness of the events (D2).
 func (m *model) checkEvents() *Breach {
-	for l, f := range m.tracked {
+	for _, f := range m.efforts {
+		l := f.lease
+		if !l.accepted() {
+			continue
+		}
 		events, _ := m.eventsOf(l)
 		for i, e := range events {
 			if m.options.Observer != panickingObserver && slices.ContainsFunc(m.events, func(d event) bool {
@@ -60,7 +65,7 @@ func (m *model) checkEvents() *Breach {
 		if i < 0 {
 			return breach("D2", "%s: the observer does not hear of its close at %v", l.name, f.finish)
 		}
-		if c := f.close.closing; c.all && c.from == (caller{}) && c.end.at < m.deadline(c) && m.events[i].seq > c.end.seq {
+		if c := f.owner; c.all && c.from == (caller{}) && m.events[i].seq > c.end.seq {
 			return breach("D2", "%s: %v returns before the observer has heard of its close", l.name, c)
 		}
 	}
@@ -81,13 +86,12 @@ func (lf *life) checkHeard() *Breach {
 	for _, kind := range []ephemeral.EventKind{ephemeral.EventRenewing, ephemeral.EventRenewed, ephemeral.EventRetrying, ephemeral.EventLost} {
 		got := countKind(events, kind)
 		// One more may tell of what happened during the grace.
-		uncounted := kind == ephemeral.EventRetrying && lf.skipping != nil
-		if want := lf.heard[kind]; got < want || got > want+1 && !uncounted {
+		if want := lf.heard[kind]; got < want || got > want+1 {
 			return breach("D2", "the observer hears %v %d times, not %d", kind, got, want)
 		}
 	}
-	if got, want := countKind(events, ephemeral.EventCloseRetrying), len(lf.fate.attempts)-1; got != want {
-		return breach("D2", "the observer hears of %d retries of Close, not %d", got, want)
+	if got := countKind(events, ephemeral.EventClosing) + countKind(events, ephemeral.EventCloseRetrying); got != len(lf.lease.closes) {
+		return breach("D2", "the observer hears of %d calls of Close, not %d", got, len(lf.lease.closes))
 	}
 	return nil
 }

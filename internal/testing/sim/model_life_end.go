@@ -13,7 +13,7 @@ func (lf *life) finish() *Breach {
 		return breach("N2", "is renewed at %v, when no renewal is due", lf.calls[0].begin.at)
 	}
 	lf.progress++
-	if c := lf.running; c != nil {
+	for _, c := range lf.running {
 		if c.end.at > f.close.begin.at && c.ctxDone > f.close.begin.at {
 			return breach("C2", "the context of its Renew is not cancelled at %v", f.close.begin.at)
 		}
@@ -21,11 +21,11 @@ func (lf *life) finish() *Breach {
 		if f.owner == nil || c.end.at <= f.owner.end.at {
 			lf.report.allowCall(c)
 		}
-		if lf.timeout != noWindow {
-			lf.report.allow(key{kind: ephemeral.FaultTimeout}, asEither)
-		}
 	}
-	for _, a := range f.attempts {
+	if lf.lost == noWindow {
+		lf.report.makeGood() // the lease has lasted as long as it was needed
+	}
+	for _, a := range lf.lease.closes {
 		if !bytes.Equal(a.request.Private, lf.request.Private) {
 			return breach("N2", "is closed with %s, not %s", a.request.Private, lf.request.Private)
 		}
@@ -41,14 +41,18 @@ func (lf *life) finish() *Breach {
 
 	diags := lf.lease.diags
 	if lf.lease.accepted() {
-		diags = f.close.closing.diags
+		diags = f.owner.diags
 	} else {
 		lf.report.add(key{kind: ephemeral.FaultMisuse}, asError)
 	}
 	lf.reportRunningRenew()
-	lf.reportCloses()
-	if b := lf.report.check(lf.lease, diags); b != nil {
+	if b := append(lf.report, lf.reportCloses(f.effort)...).check(lf.lease, diags); b != nil {
 		return b
+	}
+	if f.second != nil {
+		if b := lf.reportCloses(f.second).check(lf.lease, f.second.owner.diags); b != nil {
+			return b
+		}
 	}
 	lf.progress++
 	return lf.checkHeard()
@@ -62,11 +66,9 @@ func (lf *life) reportRunningRenew() {
 	}
 	// A Renew that the close itself cut short was running, whichever was recorded first.
 	last := renews[len(renews)-1]
-	timeout := last.begin.at.add(lf.options.RenewTimeout)
-	timedOut := timeout == called || lf.options.RenewTimeout > 0 && timeout < called
-	cutShort := last.interrupted && lf.lease.cancel > called && !timedOut
+	cutShort := last.interrupted && lf.timeout != noWindow
 	owner := lf.fate.owner
-	inGrace := called < min(max(owner.begin.at, last.begin.at).add(lf.options.Grace), lf.rush(owner))
+	inGrace := called < min(max(owner.begin.at, last.begin.at).add(lf.options.grace()), lf.rush(owner).lo)
 	if (last.end.at > called || cutShort) && !lf.closesFrom(last) {
 		lf.report.add(stillRenewing, asWarning)
 	} else if !inGrace {
@@ -74,20 +76,19 @@ func (lf *life) reportRunningRenew() {
 	}
 }
 
-// reportCloses expects what each Close call said: as warnings, if the last one succeeded (C8).
-func (lf *life) reportCloses() {
-	var closes report
-	for i, a := range lf.fate.attempts {
+// reportCloses expects what each Close call said: as warnings, if the last one succeeded (C4).
+func (lf *life) reportCloses(e *effort) (closes report) {
+	for i, a := range e.attempts {
 		if a.end.at > a.limit || a.interrupted || a.end.at == a.limit && lf.path.choose(2) == 0 {
 			closes.add(key{kind: ephemeral.FaultTimeout}, asFailure)
 			continue
 		}
 		closes.addCall(a.call, asFailure)
-		if a.succeeded() && i == len(lf.fate.attempts)-1 {
+		if a.succeeded() && i == len(e.attempts)-1 {
 			closes.makeGood()
 		}
 	}
-	lf.report = append(lf.report, closes...)
+	return closes
 }
 
 // checkLiveness judges the reads that gave the lease's value (R3).

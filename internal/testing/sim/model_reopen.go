@@ -5,13 +5,36 @@ import (
 	"time"
 )
 
-// timeout returns when a Reopen call has failed by taking too long.
-func (s *succession) timeout(c *call) instant {
-	if s.options.RenewTimeout == 0 {
-		return never
+// findTimeouts works out when g's Reopen calls were to be given up (P4). Where
+// ties leave the expiry open, it takes the limit that fits what happened.
+func (s *succession) findTimeouts(g *generation) *Breach {
+	var needed time.Duration
+	for h := g; h.prev != nil; h = h.prev {
+		needed = max(needed, h.arrived.time()-h.basis.time())
 	}
-	return c.begin.at.add(s.options.RenewTimeout)
+	for _, c := range g.tries {
+		limit := window{never, 0}
+		for _, stage := range g.stagesAt(c.begin.at) {
+			var left time.Duration
+			if stage.expires != never {
+				left = stage.expires.time() - c.begin.at.time()
+			}
+			at := s.callLimit(c.begin.at, left, needed)
+			limit = window{min(limit.lo, at), max(limit.hi, at)}
+		}
+		if g.anyCourse {
+			limit.lo = s.callLimit(c.begin.at, 1, needed)
+		}
+		s.timeouts[c] = max(limit.lo, min(limit.hi, c.cutOff()))
+		if limit.lo <= c.end.at && c.end.at <= limit.hi {
+			s.timeouts[c] = min(s.timeouts[c], c.end.at)
+		}
+	}
+	return nil
 }
+
+// timeout returns when a Reopen call has failed by taking too long.
+func (s *succession) timeout(c *call) instant { return s.timeouts[c] }
 
 // over returns when a Reopen call returned or timed out.
 func (s *succession) over(c *call) instant { return min(c.end.at, s.timeout(c)) }
@@ -49,18 +72,20 @@ func (s *succession) surelyDiedYoung(g *generation) bool {
 
 // checkTries judges the Reopen calls for g's successor, apart from why the first began (P4, P6).
 func (s *succession) checkTries(g *generation) *Breach {
-	ln := g.lineage
+	sr := g.series
 	for i, c := range g.tries {
-		cancelled := window{min(s.timeout(c), ln.stopped.lo), min(s.timeout(c), ln.stopped.hi)}
+		cancelled := window{min(s.timeout(c), sr.stopped.lo), min(s.timeout(c), sr.stopped.hi)}
 		switch {
-		case c.begin.at > ln.stopped.hi:
+		case c.begin.at > sr.stopped.hi:
 			return breach("P6", "is reopened at %v, after its close or cancellation", c.begin.at)
 		case c.ctxDone < cancelled.lo:
 			return breach("P4", "the context of its Reopen ends at %v for no reason", c.ctxDone)
 		case c.end.at > cancelled.hi && c.ctxDone > cancelled.hi:
 			return breach("P6", "the context of its Reopen does not end at %v", cancelled)
-		case i > 0 && c.begin.seq < g.tries[i-1].end.seq:
-			return breach("P4", "is reopened at %v, while the last Reopen is running", c.begin.at)
+		case i > 0 && c.begin.seq < g.tries[i-1].end.seq && c.begin.at < s.timeout(g.tries[i-1]):
+			return breach("P4", "is reopened at %v, while the last Reopen is still in time", c.begin.at)
+		case i > 0 && g.tries[i-1].final() && (g.tries[i-1].end.at < c.begin.at || g.tries[i-1].end.at < s.timeout(g.tries[i-1])) && !s.mayHaveNewInput(g, g.tries[i-1], c.begin.at):
+			return breach("P4", "is reopened at %v, after a final failure", c.begin.at)
 		case i > 0 && c.begin.at < s.retryWindow(g, i).lo:
 			return breach("P4", "is reopened at %v, and its backoff lasts until %v", c.begin.at, s.retryWindow(g, i))
 		}
@@ -73,31 +98,44 @@ func (s *succession) checkTries(g *generation) *Breach {
 
 // retryWindow returns when the backoff ends that follows the given number of failed tries.
 func (s *succession) retryWindow(g *generation, failures int) window {
-	last, least := g.tries[failures-1], s.options.MinInterval
+	last := g.tries[failures-1]
 	failed := s.over(last)
-	longest := s.backoff(failures)
-	shortest := longest / 2
-	for _, stage := range g.stages(failed) {
-		if left := stage.expires.time() - failed.time(); stage.expires != never && left > 0 {
-			shortest = min(shortest, left/4)
+	w := window{never, failed}
+	// A final failure is not retried, so it need not lengthen the later waits.
+	passing := len(slices.DeleteFunc(slices.Clone(g.tries[:failures]), (*call).final))
+	for _, stage := range g.stagesAt(failed) {
+		var left time.Duration
+		if stage.expires != never && !stage.lost {
+			left = stage.expires.time() - failed.time()
 		}
+		if g.anyCourse && stage.lost {
+			left = 1 // the expiry may be as near as any
+		}
+		least, _ := s.retryWait(passing, left)
+		_, most := s.retryWait(failures, left)
+		if third := max(stage.ttl/3, s.options.MinInterval, time.Millisecond); stage.ttl > 0 {
+			least, most = min(least, third), min(most, third)
+		}
+		w = window{min(w.lo, failed.add(least)), max(w.hi, failed.add(most))}
 	}
-	if g.anyCourse {
-		shortest = 0 // The expiry may be as near as any.
-	}
-	done := s.done(last)
-	w := window{failed.add(max(shortest-1, least)), max(min(done, s.timeout(last)).add(max(longest, least, time.Millisecond)), done)}
 	// Another instance's success suggests that the outage is over, and a new input may be the cure.
 	for _, other := range s.all {
 		since := failed
-		if slices.Contains(g.lineage.inputs, other.lineage) {
+		if slices.Contains(g.series.inputs, other.series) {
 			since = last.begin.at
 		}
-		if other.origin != nil && !other.stillborn && other.lineage != g.lineage && other.arrived >= since {
+		if other.origin != nil && !other.stillborn && other.series != g.series && other.arrived >= since {
 			w.lo = min(w.lo, other.arrived)
 		}
 	}
 	return w
+}
+
+// mayHaveNewInput reports whether an input of g may have been replaced between the start of c and the given instant.
+func (s *succession) mayHaveNewInput(g *generation, c *call, at instant) bool {
+	return slices.ContainsFunc(g.series.inputs, func(input *series) bool {
+		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool { return c.begin.at <= in.arrived && in.arrived <= at })
+	})
 }
 
 // checkInputsFirst objects to a Reopen that does not wait for what it reads (P5).
@@ -106,7 +144,7 @@ func (s *succession) checkInputsFirst(g *generation, c *call) *Breach {
 		return nil
 	}
 	at := c.begin.at
-	for _, input := range s.chainOfInputs(g.lineage, at) {
+	for _, input := range s.chainOfInputs(g.series, at) {
 		in := input.current(at)
 		if len(in.tries) > 0 && s.over(in.tries[0]) <= at || s.mayDieYoung(in) || in.arrived == at && s.followsFailure(in) {
 			continue // An input whose successors fail need not be waited for.
@@ -123,10 +161,10 @@ func (s *succession) followsFailure(g *generation) bool {
 	return g.origin != nil && (g.origin != g.prev.tries[0] || s.timeout(g.origin) <= g.arrived || s.mayDieYoung(g.prev))
 }
 
-// chainOfInputs returns what ln depends on through instances that could surely
+// chainOfInputs returns what sr depends on through instances that could surely
 // all be replaced at the given instant.
-func (s *succession) chainOfInputs(ln *lineage, at instant) []*lineage {
-	chain := []*lineage{ln}
+func (s *succession) chainOfInputs(sr *series, at instant) []*series {
+	chain := []*series{sr}
 	for i := 0; i < len(chain); i++ {
 		for _, input := range chain[i].inputs {
 			if input.optedIn() && input.first.register.begin.at < at && at < input.stopped.lo && !slices.Contains(chain, input) {
@@ -146,7 +184,7 @@ func (s *succession) awaited(g *generation) bool {
 // surelyStale reports whether an input of g was replaced after g read it. With
 // during set, it must have been so for all of the given instant's Reopen calls.
 func (s *succession) surelyStale(g *generation, at instant, during bool) bool {
-	return !s.cyclic && slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
+	return !s.cyclic && slices.ContainsFunc(g.series.inputs, func(input *series) bool {
 		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
 			return in.adopted() && at < input.closed.lo && (g.basis < in.arrived || s.surelyOffered(in.prev, g)) &&
 				(in.arrived < at || in.arrived == at && (!during || s.awaited(in)))
@@ -157,17 +195,17 @@ func (s *succession) surelyStale(g *generation, at instant, during bool) bool {
 // surelyOffered reports whether g was registered before old was released, so
 // that the runtime may have opened it from old, although that had a successor.
 func (s *succession) surelyOffered(old, g *generation) bool {
-	return g.origin == nil && old.next.arrived < g.basis && g.basis < old.next.arrived.add(s.options.Replacing.Drain) &&
+	return g.origin == nil && old.next.arrived < g.basis && g.basis < min(old.next.arrived.add(s.options.Replacing.Drain), old.earliest(stage.expiry)) &&
 		!slices.ContainsFunc(s.closings, func(c *closing) bool { return c.wave != nil && c.begin.at <= g.basis })
 }
 
 // mayBeOffered reports whether that is possible. A generation that CloseInstances took was never released.
 func mayBeOffered(old, g *generation) bool {
-	return g.origin == nil && (g.basis <= old.close.begin.at || old.lineage.closed.lo <= old.close.begin.at)
+	return g.origin == nil && (g.basis <= old.close.begin.at || old.series.closed.lo <= old.close.begin.at)
 }
 
 func (s *succession) mayBeStale(g *generation, at instant) bool {
-	return slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool {
+	return slices.ContainsFunc(g.series.inputs, func(input *series) bool {
 		return slices.ContainsFunc(input.generations[1:], func(in *generation) bool {
 			return in.arrived <= at && (g.basis < in.arrived || mayBeOffered(in.prev, g) || g.basis == in.arrived && !s.awaited(in))
 		})
@@ -181,7 +219,7 @@ func (s *succession) mayBeWanted(g *generation, at instant) bool {
 	}
 	joins := g.earliest(stage.joinsFrom)
 	return joins <= at && slices.ContainsFunc(s.all, func(other *generation) bool {
-		return other.lineage != g.lineage && (other.next == nil || other.next.arrived >= joins) &&
+		return other.series != g.series && (other.next == nil || other.next.arrived >= joins) &&
 			min(other.earliest(stage.dueFrom), other.earliest(stage.joinsFrom)) <= at
 	})
 }
@@ -204,7 +242,7 @@ func (s *succession) checkFirstTry(g *generation) *Breach {
 	}
 	pause := s.options.MinInterval
 	if shortLived > 0 {
-		pause = max(pause, s.backoff(shortLived)/2-1)
+		pause, _ = s.retryWait(shortLived, 0)
 	}
 	if at < g.arrived.add(pause) {
 		return breach("P4", "is reopened at %v, less than %v after it arrived", at, pause)
@@ -214,18 +252,20 @@ func (s *succession) checkFirstTry(g *generation) *Breach {
 
 // checkPunctuality objects to a Reopen that is missing or late (P2, P4, P5).
 func (s *succession) checkPunctuality(g *generation) *Breach {
-	if !g.lineage.optedIn() || !g.adopted() {
+	if !g.series.optedIn() || !g.adopted() {
 		return nil
 	}
 	for i := 0; i <= len(g.tries); i++ {
-		until := g.lineage.stopped.lo
+		until := g.series.stopped.lo
 		if i < len(g.tries) {
 			until = min(until, g.tries[i].begin.at)
 		} else if g.next != nil {
 			break
 		}
 		from := g.arrived
-		if i > 0 {
+		if i > 0 && g.tries[i-1].final() {
+			continue
+		} else if i > 0 {
 			from = s.retryWindow(g, i).hi
 		}
 		// A successor that dies young is held back even after a try for an input's sake.
@@ -236,8 +276,8 @@ func (s *succession) checkPunctuality(g *generation) *Breach {
 			due := g.surelyDue(at)
 			// A replacement for an input's sake is dropped when that input is closed,
 			// or when the dependency is cut because it has become part of a cycle.
-			retry := i > 0 && !slices.ContainsFunc(g.lineage.inputs, func(input *lineage) bool { return input.closed.lo <= at }) &&
-				!slices.Contains(g.lineage.ancestors, g.lineage)
+			retry := i > 0 && !slices.ContainsFunc(g.series.inputs, func(input *series) bool { return input.closed.lo <= at }) &&
+				!slices.Contains(g.series.ancestors, g.series)
 			if (due || retry || s.surelyStale(g, at, false)) && !s.mayAwaitInput(g, at, due) {
 				return breach("P2", "is not reopened at %v, after %d tries, although nothing holds it up", at, i)
 			}
@@ -266,12 +306,12 @@ func (s *succession) longestPause(g *generation) time.Duration {
 func (s *succession) turningPoints(g *generation, from, until instant) []instant {
 	points := []instant{from}
 	for _, stage := range g.stages(until) {
-		points = append(points, max(stage.from.hi, stage.dueFrom()))
+		points = append(points, max(stage.from.hi, stage.dueBy()))
 	}
-	for _, input := range g.lineage.ancestors {
+	for _, input := range g.series.ancestors {
 		points = append(points, input.stopped.hi)
 		for _, c := range input.first.reopens {
-			points = append(points, s.done(c))
+			points = append(points, c.end.at)
 		}
 	}
 	return slices.DeleteFunc(points, func(at instant) bool { return at < from || at >= until })
@@ -280,19 +320,19 @@ func (s *succession) turningPoints(g *generation, from, until instant) []instant
 // mayAwaitInput reports whether something that g depends on may hold it up. One
 // that has failed does not, if g is due for its own sake.
 func (s *succession) mayAwaitInput(g *generation, at instant, due bool) bool {
-	return slices.ContainsFunc(g.lineage.ancestors, func(input *lineage) bool {
-		return input != g.lineage && s.mayBePending(input, at) && (!due || !s.betweenTries(input.current(at), at))
+	return slices.ContainsFunc(g.series.ancestors, func(input *series) bool {
+		return input != g.series && s.mayBePending(input, at) && (!due || !s.betweenTries(input.current(at), at))
 	})
 }
 
-// mayBePending reports whether ln may be due, stale or being opened once the given instant has settled.
-func (s *succession) mayBePending(ln *lineage, at instant) bool {
-	g := ln.current(at)
-	if g == nil || !ln.optedIn() {
+// mayBePending reports whether sr may be due, stale or being opened once the given instant has settled.
+func (s *succession) mayBePending(sr *series, at instant) bool {
+	g := sr.current(at)
+	if g == nil || !sr.optedIn() {
 		return false
 	}
-	if at >= ln.stopped.hi {
-		return slices.ContainsFunc(g.tries, func(c *call) bool { return at < s.done(c) })
+	if at >= sr.stopped.hi {
+		return slices.ContainsFunc(g.tries, func(c *call) bool { return at < c.end.at })
 	}
 	return len(g.tries) > 0 && g.tries[0].begin.at <= at || s.mayBeWanted(g, at)
 }
@@ -300,5 +340,5 @@ func (s *succession) mayBePending(ln *lineage, at instant) bool {
 // betweenTries reports whether a Reopen for g has failed, and none is running.
 func (s *succession) betweenTries(g *generation, at instant) bool {
 	return len(g.tries) > 0 && g.tries[0].end.at <= at &&
-		!slices.ContainsFunc(g.tries, func(c *call) bool { return c.begin.at <= at && at < s.done(c) })
+		!slices.ContainsFunc(g.tries, func(c *call) bool { return c.begin.at <= at && at < c.end.at })
 }

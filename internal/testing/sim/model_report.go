@@ -28,7 +28,6 @@ const (
 	asWarning grade = iota
 	asError
 	asFailure // an error, unless a later success makes it a warning
-	asEither
 )
 
 type entry struct {
@@ -42,8 +41,6 @@ type report []entry
 
 func (r *report) add(k key, g grade)   { *r = append(*r, entry{k, g, 1, 1}) }
 func (r *report) allow(k key, g grade) { *r = append(*r, entry{k, g, 0, 1}) }
-
-func (r *report) allowAnyNumber(k key, g grade) { *r = append(*r, entry{k, g, 0, 1 << 20}) }
 
 // addCall adds what c said, its errors with the grade g. The error of an
 // interrupted call may be left out: it follows from a fault that is told already.
@@ -65,7 +62,7 @@ func (r *report) addCall(c *call, g grade) {
 // allowCall lets what c said appear or not.
 func (r *report) allowCall(c *call) {
 	first := len(*r)
-	r.addCall(c, asError)
+	r.addCall(c, asFailure)
 	for i := first; i < len(*r); i++ {
 		(*r)[i].least = 0
 	}
@@ -99,8 +96,6 @@ func (r report) check(l *lease, diags hcl.Diagnostics) *Breach {
 		t.all.most += e.most
 		if e.grade != asWarning {
 			t.errors.most += e.most
-		}
-		if e.grade == asError || e.grade == asFailure {
 			t.errors.least += e.least
 		}
 	}
@@ -124,7 +119,7 @@ func (r report) check(l *lease, diags hcl.Diagnostics) *Breach {
 			return breach("N5", "%v %q is reported %d times, not %d to %d", t.kind, t.summary, n.got, n.least, n.most)
 		}
 		if n := t.errors; n.got < n.least || n.got > n.most {
-			return breach("N4", "%v %q is an error %d times, not %d to %d", t.kind, t.summary, n.got, n.least, n.most)
+			return breach("D4", "%v %q is an error %d times, not %d to %d", t.kind, t.summary, n.got, n.least, n.most)
 		}
 	}
 	return nil

@@ -5,11 +5,26 @@ import (
 	"time"
 )
 
-// The documented waits before a Close is retried (C8).
+// The documented waits before a Close is retried (C4).
 const (
 	firstCloseBackoff   = 250 * time.Millisecond
 	longestCloseBackoff = 2 * time.Second
 )
+
+// narrowingDelay is how long the end of a call may take to change how many retries run at once (C9).
+const narrowingDelay = time.Millisecond
+
+// An effort is the Close calls that one caller makes for one lease.
+type effort struct {
+	lease    *lease
+	owner    *closing // nil if the lease was refused
+	close    *call    // the first
+	attempts []attempt
+	turn     window  // when it began; the first call may wait for a Renew
+	deadline instant // of the owner
+	finish   instant // when the last call returned or was abandoned
+	latest   instant // that, or the deadline if a retry may have been waiting until then
+}
 
 // An attempt is one Close call.
 type attempt struct {
@@ -22,23 +37,29 @@ type attempt struct {
 // A call that ends at its very limit may or may not count as timed out.
 func (a attempt) mayHaveTimedOut() bool { return a.end.at >= a.limit }
 func (a attempt) mayHaveFailed() bool   { return a.mayHaveTimedOut() || a.failed() }
-func (a attempt) failed() bool          { return a.end.at > a.limit || a.returned && !a.succeeded() }
+
+// failed reports whether the call surely failed in a way that another may make good.
+func (a attempt) failed() bool {
+	return a.end.at > a.limit || a.returned && !a.succeeded() && !a.final()
+}
 
 // overlaps reports whether the tracker surely had both calls running at once.
 func (a attempt) overlaps(b attempt) bool {
 	return a.begin.seq < b.end.seq && b.begin.seq < a.end.seq && a.begin.at < b.limit && b.begin.at < a.limit
 }
 
+func (e *effort) last() attempt { return e.attempts[len(e.attempts)-1] }
+
 // endsBefore reports whether the last Close call was over at the given stamp.
-func (f *fate) endsBefore(s stamp) bool {
-	last := f.attempts[len(f.attempts)-1]
+func (e *effort) endsBefore(s stamp) bool {
+	last := e.last()
 	return s.at >= last.over && (last.over == last.limit || last.end.seq < s.seq)
 }
 
 // holdsPlace reports whether the lease may count against the limit at the given instant.
-func (f *fate) holdsPlace(at instant) bool {
-	return slices.ContainsFunc(f.attempts, func(a attempt) bool {
-		return at < a.over && (a.begin.at <= at || !a.retry && f.turn.lo <= at)
+func (e *effort) holdsPlace(at instant) bool {
+	return slices.ContainsFunc(e.attempts, func(a attempt) bool {
+		return at < a.over && (a.begin.at <= at || !a.retry && e.turn.lo <= at)
 	})
 }
 
@@ -49,53 +70,74 @@ func (m *model) countCloses(l *lease) *Breach {
 	return nil
 }
 
-func (m *model) listAttempts(l *lease, deadline instant) {
-	f := m.fates[l]
-	for i, c := range l.closes {
+func (m *model) addEffort(l *lease, owner *closing, calls []*call, deadline instant) *effort {
+	e := &effort{lease: l, owner: owner, close: calls[0], turn: exactly(calls[0].begin.at), deadline: deadline}
+	for i, c := range calls {
 		limit := min(c.begin.at.add(m.options.CloseTimeout), deadline)
-		f.attempts = append(f.attempts, attempt{c, i > 0, limit, min(c.end.at, limit)})
+		e.attempts = append(e.attempts, attempt{c, i > 0, limit, min(c.end.at, limit)})
 	}
-	last := f.attempts[len(f.attempts)-1]
-	f.deadline, f.finish, f.latest = deadline, last.over, last.over
-	if m.options.CloseRetries > 0 && last.mayHaveFailed() {
-		f.latest = deadline
+	e.finish, e.latest = e.last().over, e.last().over
+	if m.options.CloseRetries != 0 && e.last().mayHaveFailed() && owner != nil {
+		e.latest = deadline
 	}
+	m.efforts = append(m.efforts, e)
+	return e
 }
 
-// peers returns the Close calls that l's owner made for other leases of l's back end.
-func (m *model) peers(l *lease) (calls []attempt) {
-	for other, o := range m.tracked {
-		if other != l && o.owner == m.fates[l].owner && other.backend() == l.backend() {
+// fellows returns the other efforts of e's owner.
+func (m *model) fellows(e *effort) (fellows []*effort) {
+	for _, o := range m.efforts {
+		if o != e && o.owner == e.owner && e.owner != nil {
+			fellows = append(fellows, o)
+		}
+	}
+	return fellows
+}
+
+// peers returns the Close calls that e's owner made for other leases of the same back end.
+func (m *model) peers(e *effort) (calls []attempt) {
+	for _, o := range m.fellows(e) {
+		if o.lease.backend() == e.lease.backend() {
 			calls = append(calls, o.attempts...)
 		}
 	}
 	return calls
 }
 
-// runningBeside returns the other leases of l's owner whose Close was surely running when a began.
-func (m *model) runningBeside(l *lease, a attempt) (running []*lease) {
+// inherited counts the leases of e's back end that its owner, the tracker's Close,
+// may have found another closing. Each takes a turn, which shows in no call.
+func (m *model) inherited(e *effort) (n int) {
+	for _, o := range m.efforts {
+		if e.owner != nil && e.owner.all && o.owner != e.owner && o.latest >= e.owner.begin.at && o.lease.backend() == e.lease.backend() {
+			n++
+		}
+	}
+	return n
+}
+
+// runningBeside counts the other leases of e's owner whose Close was surely running when a began.
+func (m *model) runningBeside(e *effort, a attempt) (running int) {
 	start := a.begin.at
-	for other, o := range m.tracked {
-		if other != l && o.owner == m.fates[l].owner && slices.ContainsFunc(o.attempts, func(b attempt) bool {
+	for _, o := range m.fellows(e) {
+		if slices.ContainsFunc(o.attempts, func(b attempt) bool {
 			return start < b.over && (b.begin.at < start || b.begin.at == start && start < a.over)
 		}) {
-			running = append(running, other)
+			running++
 		}
 	}
 	return running
 }
 
-// checkSequence judges what a lease's Close calls show by themselves (C8).
-func (m *model) checkSequence(l *lease) *Breach {
-	f := m.fates[l]
-	for i, a := range f.attempts[1:] {
-		switch before := f.attempts[i]; {
+// checkSequence judges what an effort's calls show by themselves (C4).
+func (m *model) checkSequence(e *effort) *Breach {
+	for i, a := range e.attempts[1:] {
+		switch before := e.attempts[i]; {
 		case !before.mayHaveFailed():
-			return breach("C8", "is closed again at %v, after a call that succeeded or crashed", a.begin.at)
+			return breach("C4", "is closed again at %v, after a call that succeeded, crashed or failed finally", a.begin.at)
 		case a.begin.at < before.over.add(firstCloseBackoff):
-			return breach("C8", "is closed again at %v, and the call before lasted until %v", a.begin.at, before.over)
-		case a.begin.at > f.deadline:
-			return breach("C8", "is closed again at %v, after the deadline", a.begin.at)
+			return breach("C4", "is closed again at %v, and the call before lasted until %v", a.begin.at, before.over)
+		case a.begin.at > e.deadline:
+			return breach("C4", "is closed again at %v, after the deadline", a.begin.at)
 		case a.closing != before.closing:
 			return breach("C3", "is closed again without the context values of the first call")
 		}
@@ -103,133 +145,105 @@ func (m *model) checkSequence(l *lease) *Breach {
 	return nil
 }
 
-// checkRetries judges how often and how soon l's Close was retried. A failure
-// uses up a retry exactly if the call had its back end to itself (C9).
-func (m *model) checkRetries(l *lease) *Breach {
-	f := m.fates[l]
-	if f.close == nil || m.options.CloseRetries == 0 {
+// checkRetries judges how often and how soon Close was retried. A failure counts
+// against a cap exactly if the call had its back end to itself (C9).
+func (m *model) checkRetries(e *effort) *Breach {
+	limit := m.options.CloseRetries
+	if limit == 0 || e == m.fates[e.lease].second {
 		return nil
 	}
-	if b := m.checkSequence(l); b != nil {
-		return b
-	}
-	peers := m.peers(l)
-	var used struct{ least, most int }
-	inARow := 0 // failures that surely used up a retry
-	for i, a := range f.attempts {
+	peers := m.peers(e)
+	var counted struct{ least, most int }
+	inARow := 0 // failures since a peer may have succeeded
+	for i, a := range e.attempts {
 		next := never
-		if i+1 < len(f.attempts) {
-			next = f.attempts[i+1].begin.at
+		if i+1 < len(e.attempts) {
+			next = e.attempts[i+1].begin.at
 		} else if !a.failed() {
 			return nil
 		}
-		if !slices.ContainsFunc(peers, a.overlaps) {
-			used.most++
+		if limit != noCap && !slices.ContainsFunc(peers, a.overlaps) {
+			counted.most++
 		}
-		inARow++
-		if m.surelyAlone(a, peers) {
-			used.least++
-		} else {
+		if limit != noCap && m.inherited(e) == 0 && !slices.ContainsFunc(peers, func(p attempt) bool { return p.begin.at <= a.over && a.begin.at <= p.over }) {
+			counted.least++
+		}
+		if i > 0 && (m.inherited(e) > 0 || slices.ContainsFunc(peers, func(p attempt) bool {
+			return p.succeeded() && e.attempts[i-1].over.time() <= p.over.time() && p.over <= a.over
+		})) {
 			inARow = 0
 		}
-		switch {
-		case used.least > m.options.CloseRetries && next != never:
-			return breach("C8", "is closed again at %v, with its retries used up", next)
-		case used.least > m.options.CloseRetries:
-			f.latest = f.finish
+		inARow++
+		switch usedUp := limit != noCap && counted.least > limit; {
+		case usedUp && next != never:
+			return breach("C9", "is closed again at %v, with its retries used up", next)
+		case usedUp:
+			e.latest = e.finish
 			return nil
-		case used.most > m.options.CloseRetries && next == never:
+		case limit != noCap && counted.most > limit && next == never:
 			return nil
 		case next < a.over.add(doubled(firstCloseBackoff, inARow-1, longestCloseBackoff)):
-			return breach("C8", "is closed again at %v, too soon after %d failures in a row", next, inARow)
+			return breach("C4", "is closed again at %v, too soon after %d failures in a row", next, inARow)
 		}
 		due := a.over.add(doubled(firstCloseBackoff, i, longestCloseBackoff))
-		for at := range m.lapses(due, min(next, f.deadline)) {
-			if !m.retryMustWait(l, peers, at) {
-				return breach("C9", "nothing holds up its retry at %v, and the next call comes at %v", at, next)
+		for at := range m.lapses(due, min(next, e.deadline)) {
+			if at > due {
+				at = at.add(narrowingDelay)
+			}
+			if at < min(next, e.deadline) && !m.retryMustWait(e, peers, at) {
+				return breach("C4", "nothing holds up its retry at %v, and the next call comes at %v", at, next)
 			}
 		}
 	}
 	return nil
 }
 
-// surelyAlone reports whether no other call can have been at the back end
-// during a: neither one that was running, nor one that had been abandoned.
-func (m *model) surelyAlone(a attempt, peers []attempt) bool {
-	// A placeholder takes a turn that shows in no call.
-	if slices.ContainsFunc(m.leases, func(l *lease) bool { return !l.hasImpl() }) {
-		return false
-	}
-	abandonedOwn := slices.ContainsFunc(m.fates[a.lease].attempts, attempt.mayHaveTimedOut)
-	return !slices.ContainsFunc(peers, func(p attempt) bool {
-		return p.begin.at <= a.over && (a.begin.at <= p.over || p.mayHaveTimedOut() || abandonedOwn)
-	})
-}
-
-// retryMustWait reports whether the limit, a first call or narrowing holds up a
-// retry of l at the given instant.
-func (m *model) retryMustWait(l *lease, peers []attempt, at instant) bool {
-	owner, busy := m.fates[l].owner, 0
-	if owner == nil {
-		return false
-	}
-	for other, o := range m.tracked {
-		if other != l && o.owner == owner && o.holdsPlace(at) {
-			busy++
-		}
-	}
-	if at < m.rush(owner) && (busy >= m.options.Concurrency || busy > 0 && m.mayBeNarrowed(l, at)) {
-		return true
-	}
+// retryMustWait reports whether the limit or narrowing holds up a retry at the given instant.
+func (m *model) retryMustWait(e *effort, peers []attempt, at instant) bool {
 	// Each success since the last failure has made room for one more retry.
-	lastFailure, timeouts := instant(0), false
-	for _, a := range slices.Concat(peers, m.fates[l].attempts) {
-		if a.over <= at && a.mayHaveFailed() {
-			lastFailure, timeouts = max(lastFailure, a.over), timeouts || a.mayHaveTimedOut()
+	var lastFailure instant
+	for _, calls := range [][]attempt{peers, e.attempts} {
+		for _, a := range calls {
+			if a.over <= at && a.mayHaveFailed() {
+				lastFailure = max(lastFailure, a.over)
+			}
 		}
 	}
 	width, retries := 1, 0
 	for _, p := range peers {
-		if lastFailure < p.over && p.over <= at && p.succeeded() && !timeouts {
+		if lastFailure.add(narrowingDelay) < p.over && p.over.add(narrowingDelay) <= at && p.succeeded() {
 			width++
 		}
-		if p.retry && p.begin.at <= at && at < p.over {
+		if p.retry && p.begin.at <= at && at < p.over.add(narrowingDelay) {
 			retries++
 		}
 	}
-	return retries >= min(width, m.options.Concurrency)
-}
-
-// mayBeNarrowed reports whether so many first calls have failed at l's back end
-// that others may have to wait. One bad lease is never enough.
-func (m *model) mayBeNarrowed(l *lease, at instant) bool {
-	if m.options.CloseRetries == 0 || m.options.Concurrency == defaults.Concurrency {
-		return false // A schedule has too few leases to narrow the default limit that far.
+	if retries >= min(width, m.options.Concurrency) {
+		return true
 	}
-	failures := 0
-	for _, a := range slices.Concat(m.peers(l), m.fates[l].attempts) {
-		if !a.retry && a.over <= at && a.mayHaveFailed() {
-			failures++
+	busy := 0
+	for _, o := range m.fellows(e) {
+		if o.holdsPlace(at) {
+			busy++
 		}
 	}
-	return failures > 1
+	return busy >= m.options.Concurrency && at < m.rush(e.owner).hi
 }
 
-// checkNarrowing judges whether each of l's calls should have left its place to another (C9).
-func (m *model) checkNarrowing(l *lease) *Breach {
-	f := m.fates[l]
-	if f.owner == nil || m.options.CloseRetries == 0 {
+// checkNarrowing judges whether each of e's calls should have left its place to another (C9).
+func (m *model) checkNarrowing(e *effort) *Breach {
+	if e.owner == nil {
 		return nil
 	}
-	peers := m.peers(l)
-	for _, a := range f.attempts {
+	peers, rush := m.peers(e), m.rush(e.owner)
+	for _, a := range e.attempts {
 		if a.retry {
-			if b := m.checkRetryWidth(a, peers); b != nil {
+			if b := checkRetryWidth(a, peers, m.inherited(e)); b != nil {
 				return b
 			}
 		}
-		if a.begin.at < m.rush(f.owner) && (a.retry || f.turn.lo == f.turn.hi) {
-			if b := m.checkFairness(l, a, peers); b != nil {
+		if m.options.Concurrency < len(m.efforts) && a.begin.at < rush.lo && (a.retry || e.turn.lo == e.turn.hi) {
+			if b := m.checkFairness(e, a, peers); b != nil {
 				return b
 			}
 		}
@@ -239,13 +253,13 @@ func (m *model) checkNarrowing(l *lease) *Breach {
 
 // checkRetryWidth requires that the first failure at least halved the number
 // of retries at once, and that only successes have raised it since.
-func (m *model) checkRetryWidth(a attempt, peers []attempt) *Breach {
-	leases, successes, running := 1, 0, 1
+func checkRetryWidth(a attempt, peers []attempt, inherited int) *Breach {
+	leases, successes, running := 1+inherited, inherited, 1
 	for _, p := range peers {
 		if !p.retry {
 			leases++
 		}
-		if p.succeeded() && p.over <= a.begin.at {
+		if p.over <= a.begin.at && p.succeeded() {
 			successes++
 		}
 		if p.retry && p.begin.at <= a.begin.at && a.begin.at < p.over && a.overlaps(p) {
@@ -260,23 +274,18 @@ func (m *model) checkRetryWidth(a attempt, peers []attempt) *Breach {
 
 // checkFairness objects to a call that takes a second place for its back end,
 // or is a retry, while a first call of a back end that holds none could start.
-func (m *model) checkFairness(l *lease, a attempt, peers []attempt) *Breach {
-	at, owner := a.begin.at, m.fates[l].owner
+func (m *model) checkFairness(e *effort, a attempt, peers []attempt) *Breach {
+	at, fellows := a.begin.at, m.fellows(e)
 	if !a.retry && !slices.ContainsFunc(peers, func(p attempt) bool { return p.begin.at < at && at < p.over }) {
 		return nil
 	}
-	for other, o := range m.tracked {
-		if other == l || o.owner != owner || o.turn.lo <= at {
-			continue
-		}
-		if !slices.ContainsFunc(m.leases, func(d *lease) bool {
-			if m.dependsOn(d, other) && owner.all {
-				return true
-			}
-			df := m.fates[d]
-			return df.owner == owner && d.backend() == other.backend() && (df.holdsPlace(at) || df.holdsPlace(at-1) || df.turn.lo == at)
+	for _, o := range fellows {
+		held := o.turn.lo <= at || o != m.fates[o.lease].effort ||
+			slices.ContainsFunc(m.leases, func(d *lease) bool { return d.names(o.lease) })
+		if !held && !slices.ContainsFunc(append(fellows, e), func(p *effort) bool {
+			return p.lease.backend() == o.lease.backend() && (p.holdsPlace(at) || p.holdsPlace(at-1) || p.turn.lo == at)
 		}) {
-			return breach("C9", "is closed at %v, while %s, whose back end holds no place, waits for its first call", at, other.name)
+			return breach("C9", "is closed at %v, while %s, whose back end holds no place, waits for its first call", at, o.lease.name)
 		}
 	}
 	return nil

@@ -66,7 +66,7 @@ func (s *succession) checkWaves() *Breach {
 			continue
 		}
 		by := max(s.completeBy(g), instantAt(s.options.Replacing.FetchFrom).add(1))
-		if first, _ := s.wavesOf(g); by < g.lineage.closed.lo && (first == nil || first.at > by) {
+		if first, _ := s.wavesOf(g); by < g.series.closed.lo && (first == nil || first.at > by) {
 			return breach("P1", "%s is replaced at %v, and no wave has told of it by %v", g.name, g.next.arrived, by)
 		}
 	}
@@ -79,7 +79,7 @@ func (s *succession) completeBy(g *generation) instant {
 	for _, other := range s.all {
 		at := other.arrived
 		if other.origin != nil && g.next.arrived <= at && at < by &&
-			!slices.ContainsFunc(s.lineages, func(ln *lineage) bool { return s.mayBePending(ln, at) }) {
+			!slices.ContainsFunc(s.series, func(sr *series) bool { return s.mayBePending(sr, at) }) {
 			by = at
 		}
 	}
@@ -108,14 +108,14 @@ func (s *succession) checkWaveIsComplete(w *wave, earlier []*wave) *Breach {
 		return nil
 	}
 	for _, g := range s.all {
-		if len(g.tries) > 0 && g.tries[0].begin.at < w.at && w.at < min(s.over(g.tries[0]), g.lineage.stopped.lo) && !s.mayDieYoung(g) {
+		if len(g.tries) > 0 && g.tries[0].begin.at < w.at && w.at < min(s.over(g.tries[0]), g.series.stopped.lo) && !s.mayDieYoung(g) {
 			return breach("P5", "the wave at %v does not wait for the successor of %s", w.at, g.name)
 		}
 	}
 	return nil
 }
 
-// released returns when the runtime or the drain timeout let go of g, which has a successor (P3).
+// released returns when the runtime, the drain timeout or its expiry let go of g, which has a successor (P3).
 func (s *succession) released(g *generation) window {
 	first, last := s.wavesOf(g)
 	complete := window{g.next.arrived, s.completeBy(g)}
@@ -127,6 +127,8 @@ func (s *succession) released(g *generation) window {
 	}
 	drain := s.options.Replacing.Drain
 	w := window{complete.lo.add(drain), complete.hi.add(drain)}
+	// Once it has expired, it is of no use to anyone.
+	w = window{min(w.lo, max(complete.lo, g.earliest(stage.expiry))), min(w.hi, max(complete.hi, g.expiredBy()))}
 	for _, fetched := range s.waves {
 		if fetched.release == nil {
 			continue
@@ -147,9 +149,9 @@ func (s *succession) mayCloseFrom(g *generation) instant {
 	case !g.adopted():
 		return g.arrived
 	case g.next == nil:
-		return g.lineage.closed.lo
+		return g.series.closed.lo
 	}
-	return min(g.lineage.closed.lo, s.released(g).lo)
+	return min(g.series.closed.lo, s.released(g).lo)
 }
 
 // checkRetirement judges when g was closed: not while the runtime may use it,
@@ -162,22 +164,25 @@ func (s *succession) checkRetirement(g *generation) *Breach {
 	if c := g.close.closing; c != nil && g.adopted() && start <= c.end.at && c.end.at < g.finish && c.wave == nil {
 		return breach("C1", "%v returns at %v, and its close lasts until %v", c, c.end.at, g.finish)
 	}
-	by := g.lineage.closed.hi.add(s.options.Shutdown)
+	by := g.series.closed.hi.add(s.options.Shutdown)
 	switch {
-	case g.stillborn && g.arrived < g.lineage.stopped.lo:
+	case g.stillborn && g.arrived < g.series.stopped.lo:
 		by = g.arrived
 	case !g.adopted():
 		by = max(by, g.arrived)
 	case g.replaced():
-		if unused := s.unusedFrom(g); unused < g.lineage.closed.lo {
+		if unused := s.unusedFrom(g); unused < g.series.closed.lo {
 			by = unused
+		} else if keepsTrying(g.close) || g.owner.all {
+			// It was released first, and stays open for a dependent that is still being closed (C8).
+			by = max(by, min(unused, s.final().add(s.options.Shutdown)))
 		}
 	}
 	if g.turn.lo > by {
 		return breach("P3", "its turn to close comes at %v, and is due by %v", g.turn, by)
 	}
 	for _, c := range s.closings {
-		if c.all && g.adopted() && g.accepted() && g.lineage.first.register.precedes(c.span) && c.end.at < min(g.finish, s.deadline(c)) {
+		if c.all && g.adopted() && g.accepted() && g.series.first.register.precedes(c.span) && c.end.at < min(g.finish, s.deadline(c)) {
 			return breach("P6", "%v returns at %v, and its close lasts until %v", c, c.end.at, g.finish)
 		}
 	}
@@ -190,7 +195,7 @@ func (s *succession) unusedFrom(g *generation) instant {
 	for before := never; at != before; {
 		before = at
 		for _, d := range s.all {
-			if d == g || !slices.Contains(d.lineage.ancestors, g.lineage) {
+			if d == g || !slices.Contains(d.series.ancestors, g.series) {
 				continue
 			}
 			if d.basis <= g.next.arrived || d.origin == nil && d.basis <= at || s.mayCloseFrom(d) <= at {
@@ -206,41 +211,44 @@ func (s *succession) unusedFrom(g *generation) instant {
 	return at
 }
 
-// reopenAwaitedUntil returns when the close of g stops waiting for a Reopen that
-// it has cancelled (P6), or zero if there is none. The close lasts until then.
-func (s *succession) reopenAwaitedUntil(g *generation) instant {
-	if len(g.tries) == 0 || g.replaced() {
+// reopenAwaitedUntil returns when the close of g stops waiting for the Reopen calls
+// that are running (P6), or zero if there are none. The close lasts until then.
+func (s *succession) reopenAwaitedUntil(g *generation) (until instant) {
+	if g.replaced() || !g.adopted() && g.prev == nil {
 		return 0
 	}
-	last, closed := g.tries[len(g.tries)-1], g.lineage.closed
-	if limit := closed.hi.add(s.options.CloseTimeout); last.end.at > limit {
-		return limit
+	closed := g.series.closed
+	for _, c := range g.series.first.reopens {
+		if limit := closed.hi.add(s.options.CloseTimeout); c.end.at > limit {
+			until = max(until, limit)
+		} else if done := s.done(c); done >= closed.lo {
+			until = max(until, done)
+		}
 	}
-	if done := s.done(last); done >= closed.lo {
-		return done
-	}
-	return 0
+	return until
 }
 
 // checkCloseOrder objects to closing g before what was opened from it (P5, P6).
 func (s *succession) checkCloseOrder(g *generation) *Breach {
 	start := g.close.begin
-	if s.cyclic || !g.adopted() || !g.accepted() || slices.ContainsFunc(s.closings, func(c *closing) bool {
-		return !c.all && c.matches(g.lease) && c.begin.at <= start.at // CloseInstances heeds no dependents
-	}) {
+	if s.cyclic || !g.adopted() || !g.accepted() {
 		return nil
 	}
-	rushed := start.at >= s.rush(&closing{span: span{begin: stamp{at: s.mayCloseFrom(g)}}})
+	// While the run goes on, order does not give way for an old generation.
+	rushed := start.at >= s.final() && start.at >= s.rush(&closing{all: true, span: span{begin: stamp{at: s.mayCloseFrom(g)}}}).lo
+	if !keepsTrying(g.close) {
+		rushed = start.at >= s.rush(g.owner).lo
+	}
 	for _, d := range s.all {
-		if !slices.Contains(d.lineage.inputs, g.lineage) || !d.accepted() || rushed && s.mayCloseFrom(d) <= start.at {
+		if !slices.Contains(d.series.inputs, g.series) || !d.accepted() || rushed && s.mayCloseFrom(d) <= start.at {
 			continue
 		}
-		read := s.readAt(g, d.basis, d.origin != nil) || g.replaced() && s.surelyOffered(g, d) && d.basis < g.lineage.closed.lo
-		if d.adopted() && read && !d.endsBefore(start) {
+		read := s.readAt(g, d.basis, d.origin != nil) || g.replaced() && s.surelyOffered(g, d) && d.basis < g.series.closed.lo
+		if d.adopted() && read && !d.endsBefore(start) && (keepsTrying(g.close) || g.owner.all || !d.mayBeLeftOver(start.at)) {
 			return breach("P5", "is closed at %v, before %s, which was opened from it", start.at, d.name)
 		}
 		for _, c := range d.tries {
-			abandoned := min(d.lineage.stopped.lo.add(min(s.options.CloseTimeout, s.options.Shutdown)), s.timeout(c))
+			abandoned := min(d.series.stopped.lo.add(min(s.options.CloseTimeout, s.options.Shutdown)), s.timeout(c))
 			if s.readAt(g, c.begin.at, true) && start.at < min(c.end.at, abandoned) {
 				return breach("P6", "is closed at %v, while the Reopen of %s may be using it", start.at, d.name)
 			}
@@ -252,5 +260,5 @@ func (s *succession) checkCloseOrder(g *generation) *Breach {
 // readAt reports whether a registration or a Reopen at the given instant surely read g.
 func (s *succession) readAt(g *generation, at instant, reopen bool) bool {
 	return (g.arrived < at || g.arrived == at && reopen && s.awaited(g)) &&
-		(g.next == nil || at < g.next.arrived) && at < g.lineage.closed.lo
+		(g.next == nil || at < g.next.arrived) && at < g.series.closed.lo
 }

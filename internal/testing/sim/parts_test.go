@@ -60,3 +60,17 @@ func TestShrink(t *testing.T) {
 		t.Error("no seed had anything to shrink")
 	}
 }
+
+func TestMostSeedsRunOnDefaultOptions(t *testing.T) {
+	const seeds = 2000
+	plain := 0
+	for seed := range uint64(seeds) {
+		if len(trackerOptions(FromSeed(seed).Options, nil)) == 0 {
+			plain++
+		}
+	}
+	t.Logf("%d of %d seeds give the tracker no option but its clock", plain, seeds)
+	if plain < seeds/2 {
+		t.Error("that is less than half")
+	}
+}

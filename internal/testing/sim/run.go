@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
-	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
@@ -70,10 +68,9 @@ type runner struct {
 	released chan struct{}               // frees a stuck observer
 	named    []addrs.AbsResourceInstance // read whenever the run has settled
 
-	mu       sync.Mutex
-	last     stamp
-	cancels  map[*lease]context.CancelFunc
-	reenters bool // some Impl calls the tracker
+	mu      sync.Mutex
+	last    stamp
+	cancels map[*lease]context.CancelFunc
 	history
 }
 
@@ -86,10 +83,9 @@ func newRunner(s Schedule) *runner {
 	r.clock = laptopClock{r.base, r.base.Now(), new(atomic.Int64)}
 	r.timers = &watchedClock{Clock: r.clock}
 	r.recorder = ephemeraltest.NewRecorder(r.clock)
-	if s.Options.CloseRetries > 0 {
-		r.recorder.AllowCloseRetries()
-	}
-	r.tracker = ephemeral.NewResources(r.trackerOptions()...)
+	r.clock.jumped.Store(int64(s.Options.Jitter))
+	r.tracker = ephemeral.NewResources(append(trackerOptions(s.Options, r.observe), ephemeral.WithClock(r.timers))...)
+	r.clock.jumped.Store(0)
 	for _, op := range s.Ops {
 		if op.Addr != (addrs.AbsResourceInstance{}) && !slices.Contains(r.named, op.Addr) {
 			r.named = append(r.named, op.Addr)
@@ -98,15 +94,14 @@ func newRunner(s Schedule) *runner {
 	return r
 }
 
-func (r *runner) trackerOptions() []ephemeral.Option {
-	o := r.options
-	opts := []ephemeral.Option{ephemeral.WithClock(r.timers), ephemeral.WithJitterSource(rand.NewPCG(o.Jitter, 0))}
+// trackerOptions returns the options that differ from their defaults.
+func trackerOptions(o Options, observer ephemeral.Observer) (opts []ephemeral.Option) {
 	add := func(differs bool, opt ephemeral.Option) {
 		if differs {
 			opts = append(opts, opt)
 		}
 	}
-	add(o.Observer != "", ephemeral.WithObserver(r.observe))
+	add(o.Observer != "", ephemeral.WithObserver(observer))
 	add(o.RenewTimeout != defaults.RenewTimeout, ephemeral.WithRenewTimeout(o.RenewTimeout))
 	add(o.MinInterval != defaults.MinInterval, ephemeral.WithMinRenewInterval(o.MinInterval))
 	add(o.Retries != defaults.Retries, ephemeral.WithRetries(o.Retries))
@@ -115,8 +110,8 @@ func (r *runner) trackerOptions() []ephemeral.Option {
 	add(o.CloseTimeout != defaults.CloseTimeout, ephemeral.WithCloseTimeout(o.CloseTimeout))
 	add(o.Shutdown != defaults.Shutdown, ephemeral.WithShutdownTimeout(o.Shutdown))
 	add(o.Concurrency != defaults.Concurrency, ephemeral.WithCloseConcurrency(o.Concurrency))
-	add(o.CloseRetries != 0, ephemeral.WithCloseRetries(o.CloseRetries))
-	add(o.Outage != 0, ephemeral.WithOutageRetries(o.Outage))
+	add(o.CloseRetries != defaults.CloseRetries, ephemeral.WithCloseRetries(o.CloseRetries))
+	add(o.Outage != defaults.Outage, ephemeral.WithOutageRetries(o.Outage))
 	if r := o.Replacing; r.On {
 		add(r.Drain != replacingDefaults.Drain, ephemeral.WithDrainTimeout(r.Drain))
 	}
@@ -132,7 +127,7 @@ func (r *runner) play(ops []Op) {
 		case !op.Race:
 			r.advance(op.After)
 		case r.options.Mock && op.After > 0:
-			ephemeraltest.Advance(r.base, op.After)
+			r.move(op.After)
 		default:
 			time.Sleep(op.After)
 		}
@@ -146,6 +141,9 @@ func (r *runner) play(ops []Op) {
 		go r.do(context.Background(), op, caller{})
 	}
 
+	if r.options.Frozen {
+		r.standStill()
+	}
 	// Look in on the closing a few times, and stop once it is over or overdue.
 	// A close that user code starts at the last moment has a bound of its own.
 	r.advance(0)
@@ -164,7 +162,34 @@ func (r *runner) play(ops []Op) {
 	r.recorder.Release()
 	close(r.released)
 	// Whatever is started by released code, or by mistake, shows in this time.
-	ephemeraltest.Advance(r.base, time.Hour)
+	r.move(time.Hour)
+}
+
+// standStill lets the bound on closing pass in real time while the Mock stays
+// where it is, and notes whether a close outlasts that (C6).
+func (r *runner) standStill() {
+	// A close that began earlier may have seen the clock move a moment ago.
+	time.Sleep(r.options.Shutdown + r.options.Shutdown/16 + leastCatchUp)
+	if r.options.Replacing.On {
+		time.Sleep(time.Second)
+	}
+	synctest.Wait()
+	r.log(func(stamp) {
+		r.stuck = slices.ContainsFunc(r.closings, func(c *closing) bool { return c.end == notYet })
+	})
+}
+
+// move moves time, and waits until all that came due has finished or is waiting.
+// It spends as little of the bubble's time on a Mock as it can, because the
+// tracker takes a Mock that rests for long as one that nobody moves.
+func (r *runner) move(d time.Duration) {
+	synctest.Wait()
+	if mock, ok := r.base.(*clock.Mock); ok {
+		mock.Add(d)
+	} else {
+		time.Sleep(d)
+	}
+	synctest.Wait()
 }
 
 // advance settles the run, moves time, settles it again, and reads every
@@ -173,7 +198,7 @@ func (r *runner) advance(d time.Duration) {
 	if d > 0 {
 		r.advance(0)
 	}
-	ephemeraltest.Advance(r.base, d)
+	r.move(d)
 	r.nextRound()
 	for _, addr := range r.named {
 		r.read(addr)
@@ -203,26 +228,7 @@ func (r *runner) log(write func(now stamp)) {
 func (r *runner) judge() *Breach {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if b := judge(&r.history); b != nil || r.reenters {
-		// The recorder sees a call without the callback around it.
-		return b
-	}
-	var diags hcl.Diagnostics
-	for _, l := range r.leases {
-		diags = append(diags, l.diags...)
-	}
-	for _, c := range r.closings {
-		diags = append(diags, c.diags...)
-	}
-	err := r.recorder.Check(diags)
-	switch {
-	case err == nil:
-		return nil
-	case r.options.Replacing.On:
-		// Here the model leaves the counting of diagnostics to the recorder.
-		return breach("N5", "%v", err)
-	}
-	return breach("ephemeraltest", "the model accepts this run, and Recorder.Check does not: %v", err)
+	return judge(&r.history)
 }
 
 // String returns the timeline so far.

@@ -3,7 +3,7 @@
 //
 // The model (the files named model*.go) is written from the contract and calls
 // none of the engine's code. Breaches are named by the contract's rules, such
-// as C1, which docs/embedding.md lists.
+// as C1, which docs/contract.md lists.
 package sim
 
 import (
@@ -26,24 +26,39 @@ type Schedule struct {
 type Options struct {
 	RenewTimeout time.Duration `json:"renew_timeout"`
 	MinInterval  time.Duration `json:"min_interval"`
-	Retries      int           `json:"retries"`
+	Retries      int           `json:"retries"` // or noCap
+	Outage       time.Duration `json:"outage"`
 	Backoff      time.Duration `json:"backoff"`
 	MaxBackoff   time.Duration `json:"max_backoff"`
-	Grace        time.Duration `json:"grace"`
+	Grace        time.Duration `json:"grace"` // or defaultGrace
 	CloseTimeout time.Duration `json:"close_timeout"`
 	Shutdown     time.Duration `json:"shutdown"`
 	Concurrency  int           `json:"concurrency"`
-	CloseRetries int           `json:"close_retries,omitempty"`
-	Outage       time.Duration `json:"outage,omitempty"`
+	CloseRetries int           `json:"close_retries"` // or noCap
 
 	// Replacing is for schedules with Reopen steps, which have no twists,
 	// callbacks or jumps, and open no address twice.
 	Replacing Replacing `json:"replacing,omitzero"`
 
-	Jitter     uint64   `json:"jitter,omitempty"` // seeds the jitter source
+	Jitter     uint64   `json:"jitter,omitempty"` // the nanoseconds on the clock from which the tracker seeds its jitter
 	Mock       bool     `json:"mock,omitempty"`   // run on a clock.Mock
+	Frozen     bool     `json:"frozen,omitempty"` // that Mock stands still during the last Close
 	Observer   Observer `json:"observer,omitempty"`
 	InObserver Callback `json:"in_observer,omitzero"` // made on the third event
+}
+
+// These stand for options that are not given.
+const (
+	noCap                      = -1
+	defaultGrace time.Duration = -1
+)
+
+// grace returns how long a close waits for a Renew in flight (C2).
+func (o Options) grace() time.Duration {
+	if o.Grace == defaultGrace {
+		return o.CloseTimeout / 2
+	}
+	return o.Grace
 }
 
 // Replacing configures replacement, and the runtime's part in it.
@@ -67,7 +82,10 @@ var defaults = Options{
 	MinInterval:  100 * time.Millisecond,
 	Backoff:      time.Second,
 	MaxBackoff:   30 * time.Second,
-	Grace:        time.Second,
+	Retries:      noCap,
+	Outage:       5 * time.Minute,
+	Grace:        defaultGrace,
+	CloseRetries: noCap,
 	CloseTimeout: 10 * time.Second,
 	Shutdown:     30 * time.Second,
 	Concurrency:  256,
@@ -94,6 +112,8 @@ type Op struct {
 	Race  bool          `json:"race,omitempty"`
 	Jump  time.Duration `json:"jump,omitempty"` // of an opJump
 	Twist Twist         `json:"twist,omitempty"`
+	// Creeps makes each renewal move a known expiry by only a millisecond.
+	Creeps bool `json:"creeps,omitempty"`
 
 	InRenew Callback `json:"in_renew,omitzero"` // made by the lease's first Renew
 	InClose Callback `json:"in_close,omitzero"` // made by its Close

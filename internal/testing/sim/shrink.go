@@ -33,7 +33,8 @@ func shrink(s Schedule, fails func(Schedule) bool) Schedule {
 	for next, misses := 0, 0; ; {
 		candidates := simplifications(s)
 		for ; misses < len(candidates); misses, next = misses+1, next+1 {
-			if next %= len(candidates); fails(candidates[next]) {
+			next %= len(candidates)
+			if fails(candidates[next]) {
 				break
 			}
 		}
@@ -98,13 +99,14 @@ func tryDuration[T any](v *variants[T], d *time.Duration) {
 func simplerOptions(options Options) []Options {
 	v := &variants[Options]{draft: options}
 	o := &v.draft
-	try(v, &o.Mock, false)
+	try(v, &o.Frozen, false)
+	try(v, &o.Mock, o.Frozen)
 	try(v, &o.InObserver, Callback{})
 	try(v, &o.Observer, "")
 	try(v, &o.Jitter, 0)
-	try(v, &o.Retries, max(o.Retries-1, 0))
-	try(v, &o.CloseRetries, max(o.CloseRetries-1, 0))
-	try(v, &o.Outage, 0)
+	try(v, &o.Retries, noCap)
+	try(v, &o.CloseRetries, noCap)
+	try(v, &o.Outage, defaults.Outage)
 	if r := &o.Replacing; r.On {
 		try(v, &r.Drain, replacingDefaults.Drain)
 		try(v, &r.FetchFrom, 0)
@@ -125,6 +127,7 @@ func simplerOps(op Op) []Op {
 	v := &variants[Op]{draft: op}
 	o := &v.draft
 	try(v, &o.Race, false)
+	try(v, &o.Creeps, false)
 	try(v, &o.Twist, "")
 	try(v, &o.InRenew, Callback{})
 	try(v, &o.InClose, Callback{})
@@ -175,6 +178,7 @@ func simplerSteps(step ephemeraltest.Step) []ephemeraltest.Step {
 	v := &variants[ephemeraltest.Step]{draft: step}
 	s := &v.draft
 	try(v, &s.Outcome, ephemeraltest.Succeed)
+	try(v, &s.Final, false)
 	try(v, &s.IgnoreContext, false)
 	try(v, &s.Message, "")
 	try(v, &s.Warning, "")

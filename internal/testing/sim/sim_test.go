@@ -44,7 +44,8 @@ func watch(t *testing.T, name string, run func()) {
 func TestSimulation(t *testing.T) {
 	from, limit, start := *fromFlag, *seedsFlag, time.Now()
 	if from == 0 {
-		if from = 1; *durationFlag > 0 {
+		from = 1
+		if *durationFlag > 0 {
 			from += rand.Uint64N(1e15)
 		}
 	}

@@ -30,7 +30,11 @@ type impl struct {
 
 func (m *impl) Renew(ctx context.Context, req renewal.Request) (*renewal.Request, hcl.Diagnostics) {
 	return m.call(ctx, req, &m.lease.renews, m.lease.op.InRenew, func() (*renewal.Request, hcl.Diagnostics) {
-		return m.scripted.Renew(ctx, req)
+		next, diags := m.scripted.Renew(ctx, req)
+		if m.lease.op.Creeps && next != nil && !req.ExpiresAt.IsZero() {
+			next.ExpiresAt = req.ExpiresAt.Add(time.Millisecond)
+		}
+		return next, diags
 	})
 }
 
@@ -55,7 +59,7 @@ func (r *runner) reopen(ctx context.Context, first *lease,
 	})
 	if reg.Impl != nil {
 		r.log(func(now stamp) {
-			origin := first.reopens[len(first.reopens)-1]
+			origin := first.reopens[slices.IndexFunc(first.reopens, func(c *call) bool { return c.ctx == ctx })]
 			r.addLease(&lease{addr: first.addr, op: first.op, register: span{now, now}, origin: origin}, &reg)
 		})
 	}
@@ -70,10 +74,10 @@ func (m *impl) call(ctx context.Context, req renewal.Request, calls *[]*call, ca
 	c.closing, _ = ctx.Value(closingKey{}).(*closing)
 	m.log(func(now stamp) {
 		c.span = span{now, notYet}
-		if *calls = append(*calls, c); len(*calls) > 1 {
+		*calls = append(*calls, c)
+		if len(*calls) > 1 {
 			callback = Callback{}
 		}
-		m.reenters = m.reenters || callback != Callback{}
 	})
 	stop := context.AfterFunc(ctx, func() { m.log(func(now stamp) { c.ctxDone = now.at }) })
 

@@ -30,7 +30,8 @@ type auditEntry struct {
 		Path     string
 		Accessor string `json:"client_token_accessor"`
 		Data     struct {
-			LeaseID string `json:"lease_id"`
+			LeaseID  string `json:"lease_id"`
+			SecretID string `json:"secret_id"`
 		}
 	}
 	Response struct {
@@ -56,10 +57,29 @@ func (a Audit) entries(t testing.TB) (entries []auditEntry) {
 }
 
 // Requests returns how many requests for path have arrived.
-func (a Audit) Requests(t testing.TB, path string) (n int) {
+func (a Audit) Requests(t testing.TB, path string) int {
+	t.Helper()
+	return a.count(t, "request", func(e auditEntry) bool { return e.Request.Path == path })
+}
+
+// RefusedRenewals returns how many renewals have failed for the leases that path has granted.
+func (a Audit) RefusedRenewals(t testing.TB, path string) int {
+	t.Helper()
+	return a.count(t, "response", func(e auditEntry) bool {
+		return e.Error != "" && e.Request.Path == "sys/leases/renew" && strings.HasPrefix(e.Request.Data.LeaseID, path+"/")
+	})
+}
+
+// Logins returns how many requests have arrived with an AppRole's secret ID.
+func (a Audit) Logins(t testing.TB, secretID string) int {
+	t.Helper()
+	return a.count(t, "request", func(e auditEntry) bool { return e.Request.Data.SecretID == secretID })
+}
+
+func (a Audit) count(t testing.TB, entryType string, matches func(auditEntry) bool) (n int) {
 	t.Helper()
 	for _, e := range a.entries(t) {
-		if e.Type == "request" && e.Request.Path == path {
+		if e.Type == entryType && matches(e) {
 			n++
 		}
 	}

@@ -146,11 +146,14 @@ func (s *server) await(ready func(*server) bool) bool {
 	return true
 }
 
-// output returns the start of what the server has written, even once its folder is gone.
-func (s *server) output() string {
+// rawOutput returns the start of what the server has written, even once its folder is gone.
+func (s *server) rawOutput() string {
 	text, _ := io.ReadAll(io.NewSectionReader(s.log, 0, 1<<20))
-	return credentials.ReplaceAllString(string(text), "$1 (hidden)")
+	return string(text)
 }
+
+// output is rawOutput without credentials.
+func (s *server) output() string { return credentials.ReplaceAllString(s.rawOutput(), "$1 (hidden)") }
 
 var credentials = regexp.MustCompile(`(Root Token:|Unseal Key:).*`)
 

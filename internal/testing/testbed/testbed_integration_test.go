@@ -76,7 +76,7 @@ func TestIntegrationServersEndWithAKilledTest(t *testing.T) {
 	var dirs [2]string
 	lines := bufio.NewReader(out)
 	for i := range pids {
-		if _, err = fmt.Fscanln(lines, &pids[i], &dirs[i]); err != nil || gone(pids[i], dirs[i]) {
+		if _, err := fmt.Fscanln(lines, &pids[i], &dirs[i]); err != nil || gone(pids[i], dirs[i]) {
 			t.Errorf("server %d is not running: %v", i, err)
 		}
 	}

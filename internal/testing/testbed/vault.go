@@ -3,11 +3,15 @@ package testbed
 import (
 	"bytes"
 	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +19,9 @@ import (
 
 // Vault is a running `vault server -dev`, with a KV version 2 engine at secret/.
 type Vault struct {
-	Addr  string // http://127.0.0.1:PORT
-	Token string // the root token
+	Addr   string // http://127.0.0.1:PORT, or https
+	Token  string // the root token
+	CACert string // the file of the authority to trust; empty without TLS
 
 	server *server
 	client *http.Client
@@ -25,22 +30,43 @@ type Vault struct {
 // StartVault blocks until a new server is ready. It is stopped when the test ends, frozen or not.
 func StartVault(t testing.TB) *Vault {
 	t.Helper()
+	return startVault(t, "http")
+}
+
+// StartVaultTLS is [StartVault] for a server that speaks TLS.
+func StartVaultTLS(t testing.TB) *Vault {
+	t.Helper()
+	return startVault(t, "https")
+}
+
+func startVault(t testing.TB, scheme string) *Vault {
+	t.Helper()
 	// No proxy, and no idle connection to be taken for a leaked goroutine.
 	transport := &http.Transport{DisableKeepAlives: true}
 	v := &Vault{Token: "root-" + rand.Text(), client: &http.Client{Transport: transport, Timeout: time.Minute}}
 	v.server = launch{
 		name:   "vault",
 		signal: "KILL",
-		command: func(_ string, port int) *exec.Cmd {
+		command: func(dir string, port int) *exec.Cmd {
 			listen := fmt.Sprintf("127.0.0.1:%d", port)
-			v.Addr = "http://" + listen
+			v.Addr = scheme + "://" + listen
 			cmd := exec.Command(Tool(t, "vault"), "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+listen, "-log-level=warn")
 			cmd.Env = []string{"VAULT_DEV_ROOT_TOKEN_ID=" + v.Token}
+			if scheme == "https" {
+				v.CACert = filepath.Join(dir, "vault-ca.pem")
+				cmd.Args = append(cmd.Args, "-dev-tls", "-dev-tls-cert-dir="+dir)
+			}
 			return cmd
 		},
 		ready: func(s *server) bool {
 			if !strings.Contains(s.output(), "Root Token:") {
 				return false
+			}
+			if v.CACert != "" {
+				authority, err := os.ReadFile(v.CACert)
+				must(t, err)
+				transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+				transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(authority)
 			}
 			// The engine refuses requests while it upgrades its storage.
 			reply, err := v.Request(http.MethodGet, "secret/config", nil)
@@ -48,6 +74,15 @@ func StartVault(t testing.TB) *Vault {
 		},
 	}.start(t)
 	return v
+}
+
+// Seal makes the server answer every request with 503, until unseal is called.
+func (v *Vault) Seal(t testing.TB) (unseal func()) {
+	t.Helper()
+	_, rest, _ := strings.Cut(v.server.rawOutput(), "Unseal Key: ")
+	key, _, _ := strings.Cut(rest, "\n")
+	v.Must(t, http.MethodPut, "sys/seal", nil)
+	return func() { v.Must(t, http.MethodPut, "sys/unseal", Object{"key": key}) }
 }
 
 // Freeze stops the server with SIGSTOP: it accepts connections and answers nothing.

@@ -1,0 +1,39 @@
+package ephemeral
+
+import (
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/tflease/tflease/internal/core/alarm"
+)
+
+// A gap is the time from a lease's expiry to a replacement that ReplaceAt has
+// planned for afterwards. The loss is no news unless the successor is late, so the
+// observer does not hear of it yet. The tracker's lock guards all of this.
+type gap struct {
+	loss Event
+	late *clock.Timer // stands still while the machine sleeps, so the wall clock is asked too
+}
+
+func (r *Resources) beginGap(now alarm.Instant, l *lease, loss Event) {
+	wait := l.gen.plan.GapLeft(now) + time.Nanosecond // its last instant is still in time
+	l.gen.gap = &gap{loss, r.clock.AfterFunc(wait, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.endGap(l, true)
+	})}
+}
+
+// endGap ends l's gap, if it is in one. The observer hears of the loss if that is a fault.
+func (r *Resources) endGap(l *lease, isFault bool) {
+	g := l.gen
+	if g == nil || g.gap == nil {
+		return
+	}
+	g.gap.late.Stop()
+	if isFault {
+		r.events.post(l, g.gap.loss)
+	}
+	g.gap = nil
+}
