@@ -31,7 +31,7 @@ func read(t *testing.T, patterns ...string) map[string]string {
 
 func manual(t *testing.T) map[string]string {
 	t.Helper()
-	return read(t, "../README.md", "../docs/*.md")
+	return read(t, "../README.md", "../CHANGELOG.md", "../docs/*.md")
 }
 
 // The manual's Go examples are code that is tested, word for word.

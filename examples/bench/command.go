@@ -13,21 +13,21 @@ import (
 	"time"
 )
 
-// An outcome is what a program that succeeded printed and cost.
-type outcome struct {
+// An execution is what a program that succeeded printed and cost.
+type execution struct {
 	stdout []byte
 	cpu    time.Duration // its own, and that of the descendants that it waited for
 }
 
 // runProgram runs a program to its end, calling watch, if set, every 5 ms meanwhile.
-func runProgram(ctx context.Context, dir string, env []string, watch func(pid int), args ...string) (outcome, error) {
+func runProgram(ctx context.Context, dir string, env []string, watch func(pid int), args ...string) (execution, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, env, &stdout, &stderr, 5*time.Second
 	if err := cmd.Start(); err != nil {
-		return outcome{}, err
+		return execution{}, err
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
@@ -41,9 +41,9 @@ func runProgram(ctx context.Context, dir string, env []string, watch func(pid in
 			watch(cmd.Process.Pid)
 		case err := <-ended:
 			if err != nil {
-				return outcome{}, fmt.Errorf("%s: %w\n%s%s", strings.Join(args, " "), err, &stdout, &stderr)
+				return execution{}, fmt.Errorf("%s: %w\n%s%s", strings.Join(args, " "), err, &stdout, &stderr)
 			}
-			return outcome{stdout.Bytes(), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}, nil
+			return execution{stdout.Bytes(), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}, nil
 		}
 	}
 }
@@ -62,25 +62,36 @@ type peaks map[string]float64
 func (p peaks) watch(pid int) {
 	host := fmt.Sprint(pid)
 	program, _ := os.Readlink("/proc/" + host + "/exe")
-	ids := []string{host}
-	lists, _ := filepath.Glob("/proc/" + host + "/task/*/children")
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		ids = append(ids, strings.Fields(string(children))...)
-	}
-	for _, id := range ids {
+	for _, id := range append(children(host), host) {
 		status, _ := os.ReadFile("/proc/" + id + "/status")
-		_, rest, _ := strings.Cut(string(status), "VmHWM:")
-		var kib float64
-		if _, err := fmt.Sscan(rest, &kib); err != nil {
+		peak := bytesOf(status, "VmHWM")
+		if peak == 0 {
 			continue
 		}
 		if exe, err := os.Readlink("/proc/" + id + "/exe"); exe == program {
-			p[id] = kib * 1024
+			p[id] = peak
 		} else if err == nil {
 			delete(p, id) // a child that was seen between its fork and its exec
 		}
 	}
+}
+
+// children lists the ids of a process's children.
+func children(id string) (ids []string) {
+	lists, _ := filepath.Glob("/proc/" + id + "/task/*/children")
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		ids = append(ids, strings.Fields(string(text))...)
+	}
+	return ids
+}
+
+// bytesOf reads a size from a file of /proc, and gives 0 if it has none.
+func bytesOf(text []byte, field string) float64 {
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	var kib float64
+	_, _ = fmt.Sscan(rest, &kib)
+	return kib * 1024
 }
 
 func (p peaks) largest() float64 { return slices.Max(append(slices.Collect(maps.Values(p)), 0)) }

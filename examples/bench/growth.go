@@ -113,15 +113,16 @@ func (l *lab) growth() (all []experiment) {
 	}
 	largest := map[string]string{"main.tf": `
 ephemeral "fake_lease" "x" { count = 100000 }
-locals { result = ephemeral.fake_lease.x[0].secret }
+locals { result = length(ephemeral.fake_lease.x) }
 `}
 	return append(all, experiment{
 		name: "100,000 instances", samples: 1,
 		sides: []side{l.runRoot("tflease", "largest", largest), l.runRoot("released", "largest", largest)},
 		report: func(m []figures) []line {
 			return []line{
-				compare("The host's peak memory with 100,000 instances", m[0]["largest"], l.release, m[1]["largest"], "MB").atMost(0.5),
-				compare("the same with its guardian", m[0]["MB"], l.release, m[1]["MB"], "MB"),
+				compare("The host's peak memory with 100,000 instances", m[0]["largest"], l.release, m[1]["largest"], "MB").atMost(1),
+				compare("the same with its guardian", m[0]["MB"], l.release, m[1]["MB"], "MB").atMost(1),
+				compare("its time", m[0]["ms"], l.release, m[1]["ms"], "ms").atMost(1.1),
 			}
 		},
 	})

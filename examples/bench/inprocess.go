@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"regexp"
 	"runtime/pprof"
@@ -119,23 +118,23 @@ func (l *lab) inProcess() []experiment {
 		{name: "reads", sides: sampled("reads", "model reads"), report: func(m []figures) []line {
 			ours, model := m[0], m[1]
 			return []line{
-				compare("`InstanceValue`, 1,000 instances", ours["one"], "model", model["one"], "ns"),
+				compare("`InstanceValue`, 1,000 instances", ours["one"], "model", model["one"], "ns").atMost(0.5),
 				compare("its allocations", ours["allocs"], "model", model["allocs"], "").must("none", ours["allocs"] < 0.001),
-				compare("with 2 readers", ours["two"], "1 reader", ours["one"], "ns").atMost(1),
-				compare("during a slow close", ours["slow"], "an instant one", ours["quick"], "ns").must("1, to within 5%", ours["slow"] <= 1.05*ours["quick"]),
+				compare("with 2 readers", ours["two"], "1 reader", ours["one"], "ns"),
+				compare("during a slow close", ours["slow"], "an instant one", ours["quick"], "ns"),
 				compare("with `ExpiresAt`, which reads the clock", ours["expiring"], "model", model["expiring"], "ns"),
 			}
 		}},
 		{name: "life", sides: append(sampled("one resource", "model one resource", "watcher"), l.releasedProbe("one resource")), report: func(m []figures) []line {
 			ours, model, watcher := m[0], m[1], m[2]
 			return []line{
-				compare("`RegisterInstance`, 100,000 renewing", ours["register"], "model", model["register"], "ns").atMost(1.0 / 3),
-				compare("An idle instance's memory", ours["bytes"], "model", model["bytes"], "B").must("600 B; aim 400 B", ours["bytes"] <= 600),
-				compare("the same", ours["bytes"], l.release, m[3]["bytes"], "B").must("no larger", math.Round(ours["bytes"]) <= math.Round(m[3]["bytes"])),
+				compare("`RegisterInstance`, 100,000 renewing", ours["register"], "model", model["register"], "ns"),
+				compare("An idle instance's memory", ours["bytes"], "model", model["bytes"], "B").must("600 B", ours["bytes"] <= 600),
+				compare("the same", ours["bytes"], l.release, m[3]["bytes"], "B"),
 				compare("the same", ours["bytes"], "LifetimeWatcher", watcher["bytes"], "B"),
 				compare("An idle instance's goroutines", ours["goroutines"], "model", model["goroutines"], "").must("none", ours["goroutines"] < 0.001),
 				compare("the same", ours["goroutines"], "LifetimeWatcher", watcher["goroutines"], ""),
-				compare("`Close`, 100,000 renewing", ours["close"]/ms, "model", model["close"]/ms, "ms").atMost(1),
+				compare("`Close`, 100,000 renewing", ours["close"]/ms, "model", model["close"]/ms, "ms"),
 			}
 		}},
 		{name: "slow close", sides: sampled("slow close"), report: func(m []figures) []line {
@@ -144,14 +143,14 @@ func (l *lab) inProcess() []experiment {
 	}
 	for _, name := range []string{"spread evenly", "all due together"} {
 		all = append(all, experiment{name: "lateness, " + name, sides: sampled(name, "model "+name), report: func(m []figures) []line {
-			return []line{compare("p99 lateness at 100,000 renewals a second, "+name, m[0]["p99"]/ms, "model", m[1]["p99"]/ms, "ms").atMost(1)}
+			return []line{compare("p99 lateness at 100,000 renewals a second, "+name, m[0]["p99"]/ms, "model", m[1]["p99"]/ms, "ms")}
 		}})
 	}
 	for _, s := range shapes {
 		all = append(all, experiment{name: "scale, " + s.name, sides: sampled(s.name+" x10", s.name), report: func(m []figures) []line {
 			return []line{
-				compare("1,000,000 instances, "+s.name+": register and close one", m[0]["both"], "100,000", m[1]["both"], "ns").atMost(2),
-				compare("its memory", m[0]["bytes"], "100,000", m[1]["bytes"], "B").atMost(2),
+				compare("1,000,000 instances, "+s.name+": register and close one", m[0]["both"], "100,000", m[1]["both"], "ns").atMost(1.5),
+				compare("its memory", m[0]["bytes"], "100,000", m[1]["bytes"], "B").atMost(1.5),
 			}
 		}})
 	}

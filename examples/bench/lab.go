@@ -21,16 +21,20 @@ func newLab(ctx context.Context, tools, release, dir string) (*lab, error) {
 	tools, err := filepath.Abs(tools)
 	l := &lab{dir: dir, tools: tools, release: release, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "CHECKPOINT_DISABLE=1"}}
 	l.built = sync.OnceValue(func() error { return l.build(ctx) })
-	return l, err
+	return l, errors.Join(err, os.Setenv("TFLEASE_TOOLS", filepath.Join(tools, "conda")))
 }
 
 func (l *lab) build(ctx context.Context) error {
 	old := filepath.Join(l.dir, "release")
 	steps := [][]string{{"git", "archive", "--prefix=release/", "-o", old + ".tar", l.release}, {"tar", "-xf", old + ".tar", "-C", l.dir}}
-	fake := filepath.Join("plugins/registry.terraform.io/hashicorp/fake/1.0.0", runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-fake")
+	plugin := func(name string) string {
+		return filepath.Join("plugins/registry.terraform.io/hashicorp", name, "1.0.0", runtime.GOOS+"_"+runtime.GOARCH, "terraform-provider-"+name)
+	}
 	for _, p := range []struct{ name, module, pkg string }{
 		{"tflease", ".", "./cmd/tflease"},
-		{fake, ".", "./internal/fakeprovider/terraform-provider-fake"},
+		{plugin("fake"), ".", "./internal/fakeprovider/terraform-provider-fake"},
+		{plugin("bench"), "examples", "./bench/terraform-provider-bench"},
+		{"bare", "examples", "./bench/bare"},
 		{"floor", "examples", "./bench/floor"},
 		{"released", old, "./cmd/tflease"},
 		{"released-bench", filepath.Join(old, "examples"), "./bench"},
@@ -84,7 +88,7 @@ func (l *lab) timed(ready func() error, dir string, withMemory bool, program str
 		if withMemory {
 			watch = memory.watch
 		}
-		var result outcome
+		var result execution
 		took := nanoseconds(func() { result, err = runProgram(ctx, dir, l.env, watch, append([]string{program}, args...)...) })
 		return figures{"ms": took / ms, "cpu": float64(result.cpu) / ms, "MB": memory.total() / mb, "largest": memory.largest() / mb}, err
 	}

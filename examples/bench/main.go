@@ -19,6 +19,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/tflease/tflease/internal/testing/testbed"
 	"github.com/tflease/tflease/provider"
 )
 
@@ -33,6 +34,8 @@ type experiment struct {
 	samples int
 	// report turns the medians, in the order of sides, into lines of the table.
 	report func(medians []figures) []line
+	// finish, if set, ends what the sides have left running.
+	finish func() error
 }
 
 type side func(ctx context.Context) (figures, error)
@@ -78,12 +81,16 @@ func run(tools, release, only string, samples int) error {
 
 	var lines []line
 	var failures []error // one failed experiment must not cost the others' results
-	for _, e := range slices.Concat(l.inProcess(), []experiment{masking()}, l.wholeProcess(ctx), l.withVault(ctx), l.growth()) {
+	kv := []experiment{l.manySecrets(ctx, "without TLS", testbed.StartVault), l.manySecrets(ctx, "with TLS", testbed.StartVaultTLS)}
+	for _, e := range slices.Concat(l.inProcess(), []experiment{masking()}, l.wholeProcess(ctx), l.holders(ctx), l.growth(), kv, l.withVault(ctx)) {
 		if !selected.MatchString(e.name) || ctx.Err() != nil {
 			continue
 		}
 		log.Print(e.name)
 		medians, err := e.medians(ctx, samples)
+		if e.finish != nil {
+			err = errors.Join(err, e.finish())
+		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", e.name, err))
 			continue

@@ -65,7 +65,8 @@ func (m *model) renew(ctx context.Context, inst *modelInstance) {
 		case <-timer.C:
 		}
 		var diags hcl.Diagnostics
-		if req, diags = inst.Impl.Renew(ctx, *req); diags.HasErrors() {
+		req, diags = inst.Impl.Renew(ctx, *req)
+		if diags.HasErrors() {
 			m.mu.Lock()
 			inst.lost = true
 			m.mu.Unlock()

@@ -199,7 +199,8 @@ func probeLateness(spread time.Duration) probe {
 			round := 0
 			reg := idle(&lease{renew: func(req renewal.Request) *renewal.Request {
 				late[i*rounds+round] = time.Since(req.RenewAt)
-				if round++; round == rounds {
+				round++
+				if round == rounds {
 					finished.Done()
 				}
 				if round < rounds {

@@ -29,8 +29,11 @@ func (l line) must(target string, reached bool) line {
 	return l
 }
 
-// atMost gives the line a target for its ratio.
+// atMost gives the line a target for its ratio, unless that is 0.
 func (l line) atMost(ratio float64) line {
+	if ratio == 0 {
+		return l
+	}
 	return l.must("at most "+digits(ratio), l.ours <= ratio*l.theirs)
 }
 

@@ -26,6 +26,14 @@ vault { address = %q }
 auto_auth {
   method "token_file" { config = { token_file_path = "token" } }
 }
+`
+	agentFile = `
+template {
+  contents    = "{{ with secret \"database/creds/app\" }}{{ .Data.username }}{{ end }}"
+  destination = "login"
+}
+`
+	agentExec = `
 env_template "PGUSER" { contents = "{{ with secret \"database/creds/app\" }}{{ .Data.username }}{{ end }}" }
 env_template "PGPASSWORD" { contents = "{{ with secret \"database/creds/app\" }}{{ .Data.password }}{{ end }}" }
 exec {
@@ -82,7 +90,8 @@ func (s *servers) newJob(byAgent bool, maxTTL time.Duration, script string) (job
 		j.args = []string{s.tool("vault"), "agent", "-config=agent.hcl"}
 	}
 	return j, errors.Join(err, s.prepare(dir, map[string]string{
-		"main.tf": loginConfig, "agent.hcl": fmt.Sprintf(agentConfig, s.vault.Addr), "token": s.vault.Token, "job.sh": script,
+		"main.tf": loginConfig, "token": s.vault.Token, "job.sh": script,
+		"agent.hcl": fmt.Sprintf(agentConfig, s.vault.Addr) + agentExec, "file.hcl": fmt.Sprintf(agentConfig, s.vault.Addr) + agentFile,
 	}))
 }
 
@@ -159,7 +168,7 @@ func longJob(length, maxTTL time.Duration) func(*servers, context.Context, bool)
 // withVault compares tflease with Vault Agent's exec mode, on logins with a TTL of 4 s.
 func (l *lab) withVault(ctx context.Context) []experiment {
 	start := sync.OnceValues(func() (*servers, error) {
-		err := errors.Join(os.Setenv("TFLEASE_TOOLS", filepath.Join(l.tools, "conda")), l.built())
+		err := l.built()
 		t := untested{ctx: ctx}
 		s := &servers{l, t, testbed.StartVault(t), testbed.StartPostgres(t)}
 		s.vault.MountDatabase(t, s.pg, "app", 4*time.Second)
@@ -196,6 +205,13 @@ func (l *lab) withVault(ctx context.Context) []experiment {
 		}},
 		{name: "vault, killed", sides: both((*servers).killedJob), samples: 3, report: func(m []figures) []line {
 			return []line{lifeAfter("`kill -9`", m)}
+		}},
+		{name: "vault, idle holder", sides: both((*servers).idleHolder), samples: 3, report: func(m []figures) []line {
+			return []line{
+				compare("An idle holder of one login: memory, shared pages divided", m[0]["Pss"], "Vault Agent", m[1]["Pss"], "MB").atMost(1),
+				compare("with shared pages counted in each process", m[0]["Rss"], "Vault Agent", m[1]["Rss"], "MB").atMost(1),
+				compare("without the programs' files", m[0]["Anonymous"], "Vault Agent", m[1]["Anonymous"], "MB"),
+			}
 		}},
 		{name: "vault, renewed", sides: both(longJob(12*time.Second, time.Hour)), samples: 1, report: failures("a job of 12 s")},
 		{name: "vault, replaced", sides: both(longJob(22*time.Second, 8*time.Second)), samples: 1, report: failures("a job of 22 s with a maximum TTL of 8 s")},

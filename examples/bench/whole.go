@@ -23,13 +23,13 @@ import (
 type workload struct {
 	name, provider, typeName, arguments, secret string
 	count                                       int
-	floorTarget                                 float64 // the ratio to the floor that is asked for, if any
+	peerTarget, floorTarget                     float64 // the highest ratios that are asked for, if any
 }
 
 var workloads = []workload{
-	{"One `random_password`", "random", "random_password", "length = 16", "result", 1, 0},
-	{"1,000 leases", "fake", "fake_lease", "", "secret", 1000, 1.5},
-	{"200 leases whose Close takes 50 ms", "fake", "fake_lease", `close { delay = "50ms" }`, "secret", 200, 0},
+	{"One `random_password`", "random", "random_password", "length = 16", "result", 1, 0, 0},
+	{"1,000 leases", "bench", "bench_lease", "", "secret", 1000, 0.5, 1.5},
+	{"200 leases whose Close takes 50 ms", "bench", "bench_lease", "close_ms = 50", "secret", 200, 0.5, 0},
 }
 
 const (
@@ -85,14 +85,10 @@ func (l *lab) running(ctx context.Context, id string, w workload) experiment {
 		l.timed(ready, dir("terraform"), false, l.program("released"), run...),
 	}, report: func(m []figures) []line {
 		ours := m[0]["ms"]
-		floor := compare("the same", ours, "floor", m[3]["ms"], "ms")
-		if w.floorTarget > 0 {
-			floor = floor.atMost(w.floorTarget)
-		}
 		return []line{
-			compare("`tflease run`: "+w.name, ours, "terraform", m[1]["ms"], "ms").atMost(0.5),
-			compare("the same", ours, "tofu", m[2]["ms"], "ms").atMost(0.5),
-			floor,
+			compare("`tflease run`: "+w.name, ours, "terraform", m[1]["ms"], "ms").atMost(w.peerTarget),
+			compare("the same", ours, "tofu", m[2]["ms"], "ms").atMost(w.peerTarget),
+			compare("the same", ours, "floor", m[3]["ms"], "ms").atMost(w.floorTarget),
 			compare("the same", ours, l.release, m[4]["ms"], "ms").atMost(1.1),
 		}
 	}}
@@ -130,7 +126,8 @@ func (l *lab) validating(ctx context.Context) experiment {
 			compare("A second `tflease validate` with the AWS provider", m[0]["ms"], "terraform", m[1]["ms"], "ms").atMost(1.0 / 7),
 			compare("the same", m[0]["ms"], "floor", m[2]["ms"], "ms").must("aim 1.25", m[0]["ms"] <= 1.25*m[2]["ms"]),
 			compare("the host's peak memory", m[0]["MB"], "terraform", m[1]["MB"], "MB"),
-			compare("the time without the cache", m[3]["ms"], l.release, m[4]["ms"], "ms").atMost(1.1),
+			compare("the time", m[0]["ms"], l.release, m[4]["ms"], "ms").atMost(1.1),
+			compare("the time without the cache", m[3]["ms"], "terraform", m[1]["ms"], "ms"),
 		}
 	}}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -17,23 +16,19 @@ import (
 
 // dayDigest pins the timeline, so that go test -count=100 compares all its
 // runs, and both clocks. It changes when the timeline's wording does.
-const dayDigest = "53fa9876e533b404a7f5b6a5e1d77f77a8b6c8ceda6a64a85a405eb55817357e"
+const dayDigest = "a921a74e39d1ee7929279381eea4e3648d0a2419061ec54d279b0e6bf898c2d6"
 
 // TestDay takes 100 leases through 24 hours of renewals every five minutes.
 func TestDay(t *testing.T) {
-	for name, clk := range map[string]clock.Clock{"system": clock.New(), "mock": clock.NewMock()} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				timeline := day(t, clk)
-				if got, want := strings.Count(timeline, "renewed"), 100*24*12; got != want {
-					t.Errorf("%d renewals, want %d", got, want)
-				}
-				if got := fmt.Sprintf("%x", sha256.Sum256([]byte(timeline))); got != dayDigest {
-					t.Errorf("the timeline's digest is %s, want %s", got, dayDigest)
-				}
-			})
-		})
-	}
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		timeline := day(t, clk)
+		if got, want := strings.Count(timeline, "renewed"), 100*24*12; got != want {
+			t.Errorf("%d renewals, want %d", got, want)
+		}
+		if got := fmt.Sprintf("%x", sha256.Sum256([]byte(timeline))); got != dayDigest {
+			t.Errorf("the timeline's digest is %s, want %s", got, dayDigest)
+		}
+	})
 }
 
 func day(t *testing.T, clk clock.Clock) (timeline string) {

@@ -14,28 +14,35 @@ import (
 	"github.com/tflease/tflease/ephemeraltest"
 )
 
+func onBothClocks(t *testing.T, test func(*testing.T, clock.Clock)) {
+	t.Run("synctest", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { test(t, clock.New()) })
+	})
+	t.Run("mock", func(t *testing.T) { test(t, clock.NewMock()) })
+}
+
 func TestFailedRenewal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		rec := ephemeraltest.NewRecorder(nil)
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := ephemeraltest.NewRecorder(clk)
 		defer rec.Release()
-		tracker := ephemeral.NewResources(ephemeral.WithObserver(rec.Observe))
+		tracker := ephemeral.NewResources(ephemeral.WithClock(clk), ephemeral.WithObserver(rec.Observe))
 
 		addr, _ := addrs.ParseAbsResourceInstance("ephemeral.vault_token.app")
 		token := rec.Open(addr, ephemeraltest.Script{
 			RenewAfter: 5 * time.Minute,
 			Renew: []ephemeraltest.Step{
 				{Rotate: true},
-				{Outcome: ephemeraltest.Fail, Message: "Permission denied"},
+				{Outcome: ephemeraltest.Fail, Final: true, Message: "Permission denied"},
 			},
 		})
 		diags := tracker.RegisterInstance(t.Context(), addr, token.Registration())
 
-		ephemeraltest.Advance(nil, 10*time.Minute)
+		ephemeraltest.Advance(clk, 10*time.Minute)
 		if _, live := tracker.InstanceValue(addr); live {
-			t.Error("the token is live after a failed renewal")
+			t.Error("the token is live after a denied renewal")
 		}
 
-		diags = append(diags, tracker.Close(t.Context())...)
+		diags = append(diags, rec.Shutdown(t.Context(), tracker.Close)...)
 		if err := rec.Check(diags); err != nil {
 			t.Error(err)
 		}
@@ -44,10 +51,9 @@ func TestFailedRenewal(t *testing.T) {
 }
 
 func TestBusyBackend(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		rec := ephemeraltest.NewRecorder(nil)
-		rec.AllowCloseRetries()
-		tracker := ephemeral.NewResources(ephemeral.WithCloseRetries(3))
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := ephemeraltest.NewRecorder(clk)
+		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
 
 		vault := ephemeraltest.Backend{Name: "vault", Capacity: 12, Latency: 100 * time.Millisecond}
 		var diags hcl.Diagnostics
@@ -57,7 +63,7 @@ func TestBusyBackend(t *testing.T) {
 			diags = append(diags, tracker.RegisterInstance(t.Context(), addr, token.Registration())...)
 		}
 
-		diags = append(diags, tracker.Close(t.Context())...)
+		diags = append(diags, rec.Shutdown(t.Context(), tracker.Close)...)
 		if err := rec.Check(diags); err != nil || diags.HasErrors() {
 			t.Error(err, diags)
 		}
@@ -65,51 +71,49 @@ func TestBusyBackend(t *testing.T) {
 }
 
 func TestLoginOutlivesItsMaxTTL(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		rec := ephemeraltest.NewRecorder(nil)
-		tracker := ephemeral.NewResources()
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := ephemeraltest.NewRecorder(clk)
+		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
 
 		addr, _ := addrs.ParseAbsResourceInstance("ephemeral.vault_login.db")
 		login := rec.Open(addr, ephemeraltest.Script{
-			RenewAfter: 20 * time.Minute,
-			TTL:        30 * time.Minute,
-			MaxTTL:     time.Hour,
+			RenewAfter: 2 * time.Minute,
+			TTL:        3 * time.Minute,
+			MaxTTL:     6 * time.Minute,
 			Reopen:     []ephemeraltest.Step{{Outcome: ephemeraltest.Fail}, {}},
+			Backend:    ephemeraltest.Backend{DownAfter: 2 * time.Minute, DownFor: 20 * time.Second},
 		})
 		diags := tracker.RegisterInstance(t.Context(), addr, login.Registration())
 
-		for range 24 * 60 {
-			ephemeraltest.Advance(nil, time.Minute)
+		for range 20 {
+			ephemeraltest.Advance(clk, time.Minute)
 			if _, live := tracker.InstanceValue(addr); !live {
 				t.Fatal("the login has lapsed:\n" + rec.Timeline())
 			}
 		}
 
-		diags = append(diags, tracker.Close(t.Context())...)
+		diags = append(diags, rec.Shutdown(t.Context(), tracker.Close)...)
 		if err := rec.Check(diags); err != nil || diags.HasErrors() {
 			t.Error(err, diags)
 		}
 	})
 }
 
-func TestHungCloseOnMock(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		clk := clock.NewMock()
+func TestHungClose(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, clk clock.Clock) {
+		rec := ephemeraltest.NewRecorder(clk)
+		defer rec.Release()
 		tracker := ephemeral.NewResources(ephemeral.WithClock(clk))
-		tunnel := ephemeraltest.NewInstance(clk, ephemeraltest.Script{
+
+		addr, _ := addrs.ParseAbsResourceInstance("ephemeral.tunnel_ssh.db")
+		tunnel := rec.Open(addr, ephemeraltest.Script{
 			Close: ephemeraltest.Step{Outcome: ephemeraltest.Hang, IgnoreContext: true},
 		})
-		defer tunnel.Release()
-		addr, _ := addrs.ParseAbsResourceInstance("ephemeral.tunnel_ssh.db")
-		if diags := tracker.RegisterInstance(t.Context(), addr, tunnel.Registration()); diags.HasErrors() {
-			t.Fatal(diags)
-		}
+		diags := tracker.RegisterInstance(t.Context(), addr, tunnel.Registration())
 
-		closed := make(chan hcl.Diagnostics, 1)
-		go func() { closed <- tracker.Close(t.Context()) }()
-		ephemeraltest.Advance(clk, 10*time.Second)
-		if len(closed) == 0 || !(<-closed).HasErrors() {
-			t.Error("Close has not reported the timeout")
+		diags = append(diags, rec.Shutdown(t.Context(), tracker.Close)...)
+		if err := rec.Check(diags); err != nil || !diags.HasErrors() {
+			t.Errorf("want an error about the tunnel and no breach, got %v and %v", diags, err)
 		}
 	})
 }

@@ -13,13 +13,14 @@ import (
 )
 
 // A runtime stands for the embedder's own code: what it must get right is to
-// hand every lease to the tracker, and to keep every diagnostic.
+// hand every lease to the tracker with its dependencies, and to keep every diagnostic.
 type runtime struct {
 	tracker ephemeral.Resources
 	diags   hcl.Diagnostics
 }
 
-func (r *runtime) open(ctx context.Context, addr addrs.AbsResourceInstance, reg ephemeral.ResourceInstanceRegistration) {
+func (r *runtime) open(ctx context.Context, addr addrs.AbsResourceInstance, reg ephemeral.ResourceInstanceRegistration, dependsOn []addrs.ConfigResource) {
+	reg.DependsOn = dependsOn
 	r.diags = append(r.diags, r.tracker.RegisterInstance(ctx, addr, reg)...)
 }
 
@@ -42,12 +43,13 @@ func FuzzRuntime(f *testing.F) {
 				ephemeraltest.Advance(nil, op.After)
 				switch op.Kind {
 				case ephemeraltest.OpOpen:
-					rt.open(t.Context(), op.Addr, rec.Open(op.Addr, op.Script).Registration())
+					op.Script.DependsOn = op.DependsOn
+					rt.open(t.Context(), op.Addr, rec.Open(op.Addr, op.Script).Registration(), op.DependsOn)
 				case ephemeraltest.OpCloseInstances:
 					rt.release(t.Context(), op.Addr.ConfigResource())
 				}
 			}
-			if err := rec.Check(rt.finish(t.Context())); err != nil {
+			if err := rec.Check(rec.Shutdown(t.Context(), rt.finish)); err != nil {
 				t.Fatal(err)
 			}
 		})

@@ -26,20 +26,22 @@ func main() {
 	if diags.HasErrors() {
 		log.Fatal(diags)
 	}
-	if diags = p.Configure(ctx, cty.EmptyObjectVal, nil); !diags.HasErrors() {
+	diags = p.Configure(ctx, cty.EmptyObjectVal, nil)
+	if !diags.HasErrors() {
 		diags = withPassword(ctx, p, func(result cty.Value) {
 			password, _ := result.GetAttr("result").Unmark()
 			fmt.Printf("holding a password of %d characters\n", len(password.AsString()))
 		})
 	}
-	if diags = append(diags, p.Stop()...); diags.HasErrors() {
+	diags = append(diags, p.Stop()...)
+	if diags.HasErrors() {
 		log.Fatal(diags)
 	}
 }
 
 func withPassword(ctx context.Context, p *provider.Provider, use func(cty.Value)) (diags hcl.Diagnostics) {
 	leases := ephemeral.NewResources()
-	defer func() { diags = append(diags, leases.Close(ctx)...) }() // Each lease once, within 30 s.
+	defer func() { diags = append(diags, leases.Close(ctx)...) }() // Every lease, within 30 s.
 
 	addr, _ := addrs.ParseAbsResourceInstance("ephemeral.random_password.db")
 	config := cty.ObjectVal(map[string]cty.Value{"length": cty.NumberIntVal(20)})

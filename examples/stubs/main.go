@@ -37,7 +37,7 @@ func main() {
 		log.Fatal(diags)
 	}
 	err := hold(p, os.Args[2], os.Args[3])
-	if diags = p.Stop(); diags.HasErrors() {
+	if diags := p.Stop(); diags.HasErrors() {
 		err = errors.Join(err, diags)
 	}
 	if err != nil {

@@ -56,11 +56,7 @@ func run(ctx context.Context, o options, log io.Writer) (err error) {
 	}
 	client.SetMaxRetries(0)
 
-	leases := ephemeral.NewResources(
-		ephemeral.WithRetries(5),
-		ephemeral.WithRenewTimeout(o.ttl/3), // a call that hangs must leave time for another
-		ephemeral.WithObserver(ephemeral.SlogObserver(slog.New(slog.NewTextHandler(log, nil)))),
-	)
+	leases := ephemeral.NewResources(ephemeral.WithObserver(ephemeral.SlogObserver(slog.New(slog.NewTextHandler(log, nil)))))
 	defer func() {
 		for _, failure := range leases.Close(ctx).Errs() {
 			err = errors.Join(err, failure)

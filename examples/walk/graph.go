@@ -100,7 +100,8 @@ func (w *walker) execute(ctx context.Context, n *node) bool {
 		val := cty.StringVal(ref.to.name)
 		if ref.to.Type == "ephemeral" {
 			var live bool
-			if val, live = w.leases.InstanceValue(ref.to.addr()); !live {
+			val, live = w.leases.InstanceValue(ref.to.addr())
+			if !live {
 				return w.fail(ref.at, "Lease is no longer live", fmt.Sprintf("%s cannot use %s.", n.name, ref.to.name))
 			}
 			dependsOn = append(dependsOn, ref.to.addr().ConfigResource())

@@ -45,7 +45,7 @@ func run(ctx context.Context, src []byte, out io.Writer) {
 
 func apply(ctx context.Context, body hcl.Body, progress *log.Logger) (diags hcl.Diagnostics) {
 	leases := ephemeral.NewResources(
-		ephemeral.WithCloseTimeout(time.Second),
+		ephemeral.WithShutdownTimeout(time.Second), // only to keep the demonstration short
 		ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) {
 			switch {
 			case e.Kind == ephemeral.EventClosed && e.Diagnostics.HasErrors():

@@ -48,7 +48,7 @@ func TestDemonstration(t *testing.T) {
 	if errors := strings.Count(output, "Error: "); errors != 3 || strings.Contains(output, "job.warm_cache: running") {
 		t.Errorf("want 3 errors, and the last job not run:\n%s", output)
 	}
-	if want := 2600 * time.Millisecond; took != want { // two jobs and one close timeout
+	if want := 2600 * time.Millisecond; took != want { // two jobs and the bound on closing
 		t.Errorf("the walk took %v, want %v", took, want)
 	}
 }

@@ -21,12 +21,13 @@ type lease struct {
 	HangOnClose bool   `hcl:"hang_on_close,optional"`
 
 	every    time.Duration
-	renewals int // needs no lock: two Renew calls never overlap
+	renewals int // needs no lock: a Renew that returns in time overlaps no other
 }
 
 func open(kind string, body hcl.Body, scope *hcl.EvalContext) (reg ephemeral.ResourceInstanceRegistration, diags hcl.Diagnostics) {
 	l := &lease{}
-	if diags = gohcl.DecodeBody(body, scope, l); diags.HasErrors() {
+	diags = gohcl.DecodeBody(body, scope, l)
+	if diags.HasErrors() {
 		return reg, diags
 	}
 	if l.RenewEvery != "" {
@@ -44,8 +45,8 @@ func (l *lease) Renew(context.Context, renewal.Request) (*renewal.Request, hcl.D
 			Severity: hcl.DiagError,
 			Summary:  "Renewal refused",
 			Detail:   fmt.Sprintf("The server refused renewal number %d.", l.renewals+1),
-			// The tracker turns the path into a place in the source.
-			Extra: &ephemeral.DiagnosticExtra{Path: cty.GetAttrPath("max_renewals")},
+			// Asking again would not help. The tracker turns the path into a place in the source.
+			Extra: &ephemeral.DiagnosticExtra{Final: true, Path: cty.GetAttrPath("max_renewals")},
 		}}
 	}
 	l.renewals++

@@ -26,6 +26,9 @@ import (
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
+// These are the defaults of tflease run.
+const opensAtOnce, closesAtOnce = 10, 256
+
 type job struct {
 	Binary, TypeName, Secret string
 	Count                    int
@@ -43,7 +46,8 @@ func (connection) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc
 func main() {
 	var j job
 	data, err := os.ReadFile(os.Args[len(os.Args)-1])
-	if err = errors.Join(err, json.Unmarshal(data, &j)); err == nil {
+	err = errors.Join(err, json.Unmarshal(data, &j))
+	if err == nil {
 		err = j.run()
 	}
 	if err != nil {
@@ -85,10 +89,11 @@ func (j *job) use(c *wire.Client) error {
 		return err
 	}
 	opened, secrets := make([]wire.OpenResponse, j.Count), make([]string, j.Count)
-	err = j.each(func(i int) error {
+	err = j.each(opensAtOnce, func(i int) error {
 		err := c.Call(ctx, wire.Open, &wire.ConfigRequest{TypeName: j.TypeName, Config: &wire.DynamicValue{Msgpack: j.Config}}, &opened[i])
 		found, decodeErr := msgpack.NewDecoder(bytes.NewReader(opened[i].GetResult().GetMsgpack())).Query(j.Secret)
-		if err = errors.Join(err, decodeErr); err != nil || len(found) != 1 {
+		err = errors.Join(err, decodeErr)
+		if err != nil || len(found) != 1 {
 			return errors.Join(errors.New("no secret was opened"), err)
 		}
 		secrets[i], _ = found[0].(string)
@@ -99,14 +104,14 @@ func (j *job) use(c *wire.Client) error {
 	}
 	command := exec.CommandContext(ctx, "true")
 	command.Env = []string{"SECRETS=" + strings.Join(secrets, ",")}
-	return errors.Join(command.Run(), j.each(func(i int) error {
+	return errors.Join(command.Run(), j.each(closesAtOnce, func(i int) error {
 		return c.Call(ctx, wire.Close, &wire.LeaseRequest{TypeName: j.TypeName, Private: opened[i].Private}, &wire.Empty{})
 	}))
 }
 
-func (j *job) each(f func(i int) error) error {
+func (j *job) each(limit int, f func(i int) error) error {
 	var group errgroup.Group
-	group.SetLimit(256)
+	group.SetLimit(limit)
 	for i := range j.Count {
 		group.Go(func() error { return f(i) })
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -88,5 +89,8 @@ func schedule(auth *api.SecretAuth, sent time.Time) *renewal.Request {
 }
 
 func failure(summary string, err error) hcl.Diagnostics {
-	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: err.Error()}}
+	// Vault has understood such a request and refused it, so the tracker need not retry.
+	answer, answered := errors.AsType[*api.ResponseError](err)
+	final := answered && (answer.StatusCode == http.StatusBadRequest || answer.StatusCode == http.StatusForbidden)
+	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: summary, Detail: err.Error(), Extra: &ephemeral.DiagnosticExtra{Final: final}}}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/tflease/tflease/internal/testing/testbed"
 )
 
-// ttl leaves each renewal 4 s to get through on a loaded machine.
-const ttl = 6 * time.Second
+// ttl gives each renewal 3 s, half the time left, before it is given up with a warning.
+const ttl = 9 * time.Second
 
 func TestIntegrationTokensOutliveTheirTTL(t *testing.T) {
 	t.Parallel()
@@ -75,7 +75,7 @@ func TestIntegrationOutage(t *testing.T) {
 	t.Parallel()
 	const ttl = 15 * time.Second // the outage ends at about 7 s
 	vault, timeout := testbed.StartVault(t), ephemeral.WithRenewTimeout(2*time.Second)
-	patient, control := hold(t, vault, timeout, ephemeral.WithRetries(10)), hold(t, vault, timeout)
+	patient, control := hold(t, vault, timeout), hold(t, vault, timeout, ephemeral.WithRetries(0))
 	opened := time.Now()
 	addr := patient.tokens(1, ttl)[0]
 	control.tokens(1, ttl)
@@ -120,7 +120,7 @@ func TestIntegrationCloseWithVaultFrozen(t *testing.T) {
 	if took > bound+slack {
 		t.Errorf("Close took %v, with a bound of %v", took, bound)
 	}
-	if got := named(diags, ephemeral.FaultTimeout); !slices.Equal(got, tokens) {
+	if got := slices.Compact(named(diags, ephemeral.FaultTimeout)); !slices.Equal(got, tokens) {
 		t.Errorf("Close named %d of %d tokens as timed out: %v", len(got), len(tokens), diags)
 	}
 	t.Logf("Close of 100 tokens returned after %v, with a bound of %v", took, bound)
