@@ -7,14 +7,14 @@ APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF         := $(TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 # The servers, peers and providers that integration tests and benchmarks run.
-CONDA_PACKAGES := vault=2.0.1 postgresql terraform=1.15.5 opentofu=1.11.5 \
+CONDA_PACKAGES := vault=2.0.1 postgresql terraform=1.15.5 opentofu=1.11.5 nginx \
 	terraform-provider-random=3.9.0 terraform-provider-tls=4.3.0 terraform-provider-vault=5.9.0
 AWS_PROVIDER   := terraform-provider-aws=6.46.0
 
 DURATION := 1m
 
 # The commit whose programs must keep working.
-RELEASED := 2326e64
+RELEASED := 59bfb2f
 
 each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
@@ -27,7 +27,7 @@ demo: ## Show the library and the command at work; needs only Go
 	go -C examples run ./walk
 	go build -o bin/ ./cmd/tflease
 	bin/tflease run -chdir=examples/command -file TOKEN_FILE=ephemeral.tflease_command.token.value \
-		-on-replace=none -drain=500ms -- sh examples/command/job.sh
+		-- sh examples/command/job.sh
 
 # provider takes longest, so it starts first.
 test: ## Run the tests; needs only Go
@@ -67,11 +67,11 @@ bench: servers ## Measure beside the peers; ONLY=REGEXP selects experiments
 	@tools/conda.sh "$(TOOLS)/conda-aws" $(AWS_PROVIDER)
 	@go -C examples run ./bench -tools "$(TOOLS)" -release $(RELEASED) -only '$(ONLY)'
 
-api: $(APIDIFF) ## Fail if the public API differs from its record
-	tools/api.sh $(APIDIFF) check
+api: $(APIDIFF) ## Fail on a break that the changelog does not name, or an API that differs from its record
+	tools/api.sh $(APIDIFF) $(RELEASED) check
 
-record: $(APIDIFF) ## Record additions to the public API
-	tools/api.sh $(APIDIFF) record
+record: $(APIDIFF) ## Record the public API
+	tools/api.sh $(APIDIFF) $(RELEASED) record
 
 versions: ## Try the ceilings, the newest dependencies and OpenTofu's fork of hcl
 	tools/versions.sh ceilings

@@ -1,26 +1,33 @@
 #!/bin/sh
-# Usage: api.sh APIDIFF check|record
-# Compares each public package with its record in api/, and fails on an
-# incompatible change. record then takes in what has been added.
+# Usage: api.sh APIDIFF RELEASE check|record
+# Fails on a change that breaks the API of the commit RELEASE, unless CHANGELOG.md
+# names it as `package.Name`. check also fails if a public package differs from its
+# record in api/, so that nothing is exported by accident; record remakes those.
 set -eu
 apidiff=$1
+release=$2
 export GOFLAGS=-trimpath GOOS=linux GOARCH=amd64 CGO_ENABLED=0
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+git archive "$release" api | tar -xf - -C "$work"
 
-broken=
-packages=$(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/)
-for record in api/*.export; do
-	[ -e "$record" ] || continue
-	changes=$("$apidiff" -incompatible "$record" "$(go list -m)/$(basename "$record" .export)")
-	[ -z "$changes" ] || { printf '%s:\n%s\n' "$record" "$changes"; broken=yes; }
-done
-[ -z "$broken" ] || exit 1
+for record in "$work"/api/*.export; do
+	package=$(basename "$record" .export)
+	"$apidiff" -incompatible "$record" "$(go list -m)/$package" >"$work/breaks"
+	while read -r line; do
+		# A line is "- Name: what changed", and a method's name is (*Type).Method.
+		name=$package.$(echo "$line" | sed 's/^- //; s/[:,].*//; s/[(*)]//g')
+		grep -qF "\`$name\`" CHANGELOG.md || echo "CHANGELOG.md does not name \`$name\`: $line"
+	done <"$work/breaks"
+done >"$work/unnamed"
+[ ! -s "$work/unnamed" ] || { cat "$work/unnamed"; exit 1; }
 
-for package in $packages; do
+for package in $(go list -f '{{if ne .Name "main"}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/); do
 	record=api/${package##*/}.export
-	if [ "$2" = record ]; then
+	if [ "$3" = record ]; then
 		"$apidiff" -w "$record" "$package"
 	elif [ ! -e "$record" ] || [ -n "$("$apidiff" "$record" "$package")" ]; then
-		echo "$package has names that $record lacks. They are kept for good: if that is meant, run make record."
+		echo "$package differs from $record. If that is meant, run make record."
 		exit 1
 	fi
 done

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: released.sh COMMIT
 # Runs a release's examples and script tests against the code of this checkout.
-# tools/released.patch changes the assertions of results that were wrong.
+# tools/released.patch changes the assertions of results that were wrong, takes the
+# upgrade steps of CHANGELOG.md, and mends races in the tests.
 set -eu
 release=$1
 root=$PWD
@@ -25,5 +26,6 @@ go -C examples test -mod=mod -trimpath ./...
 
 command=$work/new/cmd/tflease
 rm -r "$command"/*_test.go "$command/testdata"
-cp -R cmd/tflease/script_test.go cmd/tflease/job_test.go cmd/tflease/probe_test.go cmd/tflease/testdata "$command"
+cd cmd/tflease
+cp -R testdata script_test.go job_test.go probe_test.go programs_test.go check_test.go closing_linux_test.go tree_linux_test.go "$command"
 go -C "$command" test .
