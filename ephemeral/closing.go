@@ -31,17 +31,16 @@ type closing struct {
 	hasHeir    bool            // the final Close is waiting to take over
 
 	// The closer's calls use these in turn.
-	began        bool // Prepare went ahead
-	calls        bool // and Close is to be passed on to the Impl
-	outlived     bool // a leftover has expired, and needs no further call
-	oneCall      bool // a caller has already waited out a whole bound for this lease
-	live         bool // the lease still worked when its turn came
-	inPlannedGap bool // or it had expired, and its successor was not yet late
-	private      []byte
-	calledAt     time.Time       // of the latest call, if there is an observer
-	failures     *tally.Log      // nil until a call has failed
-	renewals     hcl.Diagnostics // of its whole life
-	closes       hcl.Diagnostics // of closing it
+	began    bool // Prepare went ahead
+	calls    bool // and Close is to be passed on to the Impl
+	outlived bool // a leftover has expired, and needs no further call
+	oneCall  bool // a caller has already waited out a whole bound for this lease
+	live     bool // the lease still worked when its turn came
+	private  []byte
+	calledAt time.Time       // of the latest call, if there is an observer
+	failures *tally.Log      // nil until a call has failed
+	renewals hcl.Diagnostics // of its whole life
+	closes   hcl.Diagnostics // of closing it
 }
 
 func (c *closing) underWay() bool { return c != nil && c.parts > 0 }
@@ -92,8 +91,6 @@ func (c *closing) begin() {
 	}
 	c.began, l.unreadable = true, true
 	c.calls = l.impl != nil && !l.sameAsAnother()
-	c.inPlannedGap = l.gen != nil && l.gen.gap != nil && l.gen.lastError == nil && l.gen.plan.InPlannedGap(r.alarm.Now())
-	r.endGap(l, !c.inPlannedGap)
 	if c.earlier != nil {
 		c.outlived, c.oneCall = r.outlived(l), !c.earlier.retried
 		c.calls = c.calls && !c.outlived

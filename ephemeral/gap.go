@@ -17,6 +17,10 @@ type gap struct {
 }
 
 func (r *Resources) beginGap(now alarm.Instant, l *lease, loss Event) {
+	if l.closing != nil {
+		l.gen.closedInGap = true
+		return
+	}
 	wait := l.gen.plan.GapLeft(now) + time.Nanosecond // its last instant is still in time
 	l.gen.gap = &gap{loss, r.clock.AfterFunc(wait, func() {
 		r.mu.Lock()
@@ -25,10 +29,19 @@ func (r *Resources) beginGap(now alarm.Instant, l *lease, loss Event) {
 	})}
 }
 
+// closeGap ends the gap of a lease that a close has claimed. No successor is sought
+// from now on, so the wait for its turn to close cannot make one late.
+func (r *Resources) closeGap(l *lease) {
+	if g := l.gen; g.gap != nil {
+		g.closedInGap = g.plan.InPlannedGap(r.alarm.Now())
+		r.endGap(l, !g.closedInGap)
+	}
+}
+
 // endGap ends l's gap, if it is in one. The observer hears of the loss if that is a fault.
 func (r *Resources) endGap(l *lease, isFault bool) {
 	g := l.gen
-	if g == nil || g.gap == nil {
+	if g.gap == nil {
 		return
 	}
 	g.gap.late.Stop()

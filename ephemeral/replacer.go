@@ -51,6 +51,7 @@ type generation struct {
 
 	old            bool
 	leftJobWithout bool        // the runtime went without a valid lease before the successor came
+	closedInGap    bool        // it expired as planned, and a close took it before its successor was late
 	sameAsAnother  atomic.Bool // another generation is the same lease, so this one gets no Close
 }
 
@@ -114,6 +115,7 @@ func (r *Resources) interrupt(l *lease) (running []*attempt) {
 	r.planner.Closing(g.plan)
 	if s := g.series; s != nil && s.current == l {
 		r.halt(s)
+		r.closeGap(l)
 		delete(r.waves.replaced, s)
 		running, s.running = s.running, nil
 	}
@@ -145,7 +147,7 @@ func (r *Resources) notify(e renewal.Event) {
 	switch {
 	case l.discarded:
 		return
-	case e.Kind == EventLost && !g.old && l.closing == nil && g.plan.InPlannedGap(now):
+	case e.Kind == EventLost && !g.old && g.plan != nil && g.plan.InPlannedGap(now):
 		r.beginGap(now, l, e)
 	default:
 		r.events.post(l, e)

@@ -15,6 +15,7 @@ import (
 const (
 	replaced = "The lease was replaced afterwards."
 	unneeded = "The lease was still valid when it was closed."
+	notLate  = "Its successor was not yet due."
 )
 
 // diagnostics returns all that there is to say of a lease once its close has ended.
@@ -26,25 +27,25 @@ func (c *closing) diagnostics() hcl.Diagnostics {
 		return c.closes // the rest was said by the first close
 	}
 	g, renewals := c.lease.gen, c.renewals
+	if g == nil {
+		return append(renewals, c.closes...)
+	}
+	r := c.op.tracker
+	r.mu.Lock()
+	attempts, unfinished, closedInGap := g.attempts, c.unfinished, g.closedInGap
+	g.attempts = tally.Log{}
+	r.mu.Unlock()
 	var note string
 	switch {
 	case c.lease.old() && g.leftJobWithout:
 		note = replaced
 	case c.lease.old():
 		note, renewals = replaced, excuse(slices.DeleteFunc(renewals, isExpiry), replaced)
+	case closedInGap:
+		note, renewals = notLate, excuse(renewals, notLate)
 	case c.live:
 		note = unneeded
-	case c.inPlannedGap:
-		renewals = excuse(renewals, "Its successor was not yet due.")
 	}
-	if g == nil {
-		return append(renewals, c.closes...)
-	}
-	r := c.op.tracker
-	r.mu.Lock()
-	attempts, unfinished := g.attempts, c.unfinished
-	g.attempts = tally.Log{}
-	r.mu.Unlock()
 	if note != "" {
 		attempts.Excuse(note)
 	}

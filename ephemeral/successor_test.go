@@ -171,6 +171,63 @@ func TestD4APlannedGapSurvivesAClockSetBack(t *testing.T) {
 	}
 }
 
+func TestD4AClockSetBackDoesNotProlongAGap(t *testing.T) {
+	for opening, want := range map[time.Duration][]string{second: nil, 20 * second: {"error expired a: Lease expired"}} {
+		sleepy := &sleepyClock{Clock: clock.New()}
+		inWorld(t, func(w *world) {
+			w.replaceable("a", spec{expiry: 10 * second, replaceIn: 11 * second}, func(ctx context.Context, n int, next *spec) hcl.Diagnostics {
+				time.Sleep(opening)
+				return lastsForEver(ctx, n, next)
+			})
+			w.at(10*second + second/2)
+			sleepy.slept.Store(int64(-time.Hour))
+			w.wantWave(11*second+opening, "a")
+			w.wantDiags(w.close(), want...)
+		}, ephemeral.WithClock(sleepy))
+	}
+}
+
+func TestD4AGapIsJudgedWhenTheCloseBegins(t *testing.T) {
+	const planned, late = "warning expired a: Lease expired", "error expired a: Lease expired"
+	for name, c := range map[string]struct {
+		at, wait time.Duration // when Close is called, and how long the dependents take
+		want     []string
+	}{
+		"closed before the gap":     {8 * second, second, nil},
+		"waits into the gap":        {9*second + second/2, second, []string{planned}},
+		"waits through the gap":     {9*second + second/2, 18 * second, []string{planned}},
+		"begins at the expiry":      {10 * second, 0, []string{planned}},
+		"waits until after it":      {10*second + second/2, 18 * second, []string{planned}},
+		"cancels a Reopen":          {12 * second, 0, []string{planned, "warning provider a: signal: killed"}},
+		"begins only after the gap": {27 * second, 0, []string{late, "error provider a: signal: killed"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var events []string
+			inWorld(t, func(w *world) {
+				w.replaceable("a", spec{expiry: 10 * second, replaceIn: 11 * second}, func(ctx context.Context, _ int, _ *spec) hcl.Diagnostics {
+					<-ctx.Done()
+					return failure("signal: killed")
+				})
+				w.open("b", spec{dependsOn: []string{"a"}, close: takes(c.wait/2, nil)})
+				w.open("c", spec{dependsOn: []string{"b"}, close: takes(c.wait/2, nil)})
+				w.at(c.at)
+				w.wantDiags(w.close(), c.want...)
+			}, heard(&events, ephemeral.EventLost))
+			if (len(events) > 0) != slices.Contains(c.want, late) {
+				t.Errorf("the observer heard %q", events)
+			}
+		})
+	}
+}
+
+func TestD4AFailedReopenDoesNotEndAGap(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: 10 * second, replaceIn: 11 * second}, failsFirst(1))
+		w.at(11*second + second/2)
+		w.wantDiags(w.close(), "warning expired a: Lease expired", "warning provider a: no")
+	}, steadyRetries()...)
+}
+
 func TestD4APlannedGapExcusesNoEarlierLoss(t *testing.T) {
 	for _, replaceIn := range []time.Duration{0, 61 * second} {
 		inWorld(t, func(w *world) {
@@ -202,6 +259,23 @@ func TestP4ALateSuccessorEndsARefusal(t *testing.T) {
 		})
 		w.at(10 * minute)
 		w.wantValue("a", "a2")
+		w.wantDiags(w.close(), "warning timeout a: Replacement timed out", "warning provider a: busy")
+	}, steadyRetries()...)
+}
+
+func TestP4ALateRepetitionEndsARefusal(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{expiry: minute, id: "x", value: "v"}, func(_ context.Context, n int, _ *spec) hcl.Diagnostics {
+			switch n {
+			case 1:
+				time.Sleep(15 * second)
+			case 2:
+				return finalFailure("busy")
+			}
+			return nil
+		})
+		w.at(10 * minute)
+		w.wantValue("a", "v")
 		w.wantDiags(w.close(), "warning timeout a: Replacement timed out", "warning provider a: busy")
 	}, steadyRetries()...)
 }

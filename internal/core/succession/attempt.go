@@ -36,7 +36,7 @@ func (p *Planner[T]) Opened(now alarm.Instant, a *Attempt[T], m *depends.Member[
 		p.inputChanged = p.epoch
 	}
 	p.old = append(p.old, old)
-	s.current, s.refused = g, false
+	s.current = g
 	s.open++
 	p.succeed(now, s)
 	p.join(now, old, forced)
@@ -64,7 +64,8 @@ func (p *Planner[T]) arrive(now alarm.Instant, a *Attempt[T], g *Generation[T], 
 	p.Returned(a)
 	p.stopWaiting(s)
 	p.endReadings(s)
-	s.needed, s.forced, s.stale = max(s.needed, now.Elapsed-a.startedAt), false, false
+	s.needed = max(s.needed, now.Elapsed-a.startedAt)
+	s.forced, s.stale, s.refused = false, false, false
 	g.successor, g.arrived, g.readFrom, g.readUntil = true, now.Elapsed, a.from, p.epoch
 	g.setTimes(now, t)
 	replacedMeanwhile := func(res *depends.Resource[T]) bool {

@@ -126,8 +126,7 @@ func (p *Planner[T]) RenewalFailed(now alarm.Instant, g *Generation[T]) {
 
 // Lost reports that a lease is no longer live.
 func (p *Planner[T]) Lost(now alarm.Instant, g *Generation[T]) {
-	g.lost = true
-	g.cutShort = !g.Expired(now)
+	g.lost, g.lostAt, g.cutShort = true, now, !g.Expired(now)
 	p.reconsider(now, g)
 }
 

@@ -78,6 +78,7 @@ type Generation[T any] struct {
 	capped   bool          // the last renewal gained no useful time
 	failures int           // renewals in a row
 	lost     bool
+	lostAt   alarm.Instant
 	cutShort bool // it was lost before its expiry
 
 	// These are for an old generation.
@@ -115,7 +116,7 @@ func (g *Generation[T]) InPlannedGap(now alarm.Instant) bool {
 
 // GapLeft returns how long the successor of a lease in a planned gap may yet take.
 func (g *Generation[T]) GapLeft(now alarm.Instant) time.Duration {
-	return g.ReplaceAt.Add(plannedGap).Sub(now.Wall)
+	return g.ReplaceAt.Add(plannedGap).Sub(g.wall(now))
 }
 
 // EndsWith reports whether a successor with the given expiry would gain nothing:
@@ -140,7 +141,18 @@ func (g *Generation[T]) left(now alarm.Instant) time.Duration {
 	if g.ExpiresAt.IsZero() {
 		return alarm.Never
 	}
-	return g.ExpiresAt.Sub(now.Wall)
+	return g.ExpiresAt.Sub(g.wall(now))
+}
+
+// wall returns the time by which g is judged. Once the lease has been lost to its
+// expiry, a clock that is set back neither undoes that nor delays the successor.
+func (g *Generation[T]) wall(now alarm.Instant) time.Time {
+	if g.lost && !g.cutShort {
+		if steady := g.lostAt.Wall.Add(now.Elapsed - g.lostAt.Elapsed); steady.After(now.Wall) {
+			return steady
+		}
+	}
+	return now.Wall
 }
 
 func (g *Generation[T]) setTimes(now alarm.Instant, t Times) {
@@ -167,7 +179,7 @@ func (g *Generation[T]) dueAt(now alarm.Instant, early int) time.Duration {
 	case g.lost && !g.InPlannedGap(now), g.spent() && g.ExpiresAt.IsZero():
 		return now.Elapsed
 	case g.scheduled():
-		return alarm.Add(now.Elapsed, max(g.ReplaceAt.Sub(now.Wall), 0))
+		return alarm.Add(now.Elapsed, max(g.ReplaceAt.Sub(g.wall(now)), 0))
 	case !g.spent():
 		return alarm.Never
 	case g.Expired(now):
