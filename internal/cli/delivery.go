@@ -2,24 +2,22 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/internal/core/pacing"
 )
 
 // delivery is how a job stands with giving its latest update to the user. It is
 // guarded by job.mu.
 type delivery struct {
-	obstacle hcl.Diagnostics // why the user lacks the newest values, if an attempt has failed
-	setbacks int             // how often obstacle has been set
-	failures int             // attempts in a row
-	pause    *time.Timer     // runs until the next attempt
-
-	endedInUse map[addrs.AbsResourceInstance]bool // the leases behind inUse that have ended
-	stranded   bool                               // one had ended while there was an obstacle
+	notEvaluated hcl.Diagnostics // why the newest leases have no update
+	notPassedOn  hcl.Diagnostics // why the last attempt to pass one on failed
+	setbacks     int             // how often either has been set
+	failures     int             // attempts to pass one on, in a row
+	pause        *time.Timer     // runs until the next attempt
 }
 
 // awaitUpdate returns the update to pass on next, or nil once ctx or the job has
@@ -61,7 +59,9 @@ func (j *job) delivered(u *update) {
 // setInUse is called with j.mu held.
 func (j *job) setInUse(u *update) {
 	j.inUse = u
-	j.delivery = delivery{setbacks: j.setbacks}
+	j.notPassedOn, j.failures = nil, 0
+	j.retryNow()
+	j.relyOn(u)
 	j.startDraining()
 }
 
@@ -74,7 +74,8 @@ func (j *job) undelivered(u *update, diags hcl.Diagnostics) {
 			j.out.Notice("Trying again; any old leases stay open meanwhile")
 		}
 		j.failures++
-		j.setObstacle(diags)
+		j.notPassedOn = diags
+		j.setBack()
 		if u != j.latest {
 			return
 		}
@@ -97,44 +98,13 @@ func (d *delivery) retryNow() {
 	}
 }
 
-// setObstacle is called with j.mu held.
-func (j *job) setObstacle(diags hcl.Diagnostics) {
-	j.obstacle = diags
+// obstacle returns why the user lacks the newest values, if an attempt has failed.
+func (d *delivery) obstacle() hcl.Diagnostics { return slices.Concat(d.notPassedOn, d.notEvaluated) }
+
+// setBack is called with j.mu held, when an attempt has failed.
+func (j *job) setBack() {
 	j.setbacks++
 	j.checkStranded()
-}
-
-// generationEnded is called with j.mu held, when a lease is lost or an old one closes.
-func (j *job) generationEnded(addr addrs.AbsResourceInstance, generation int) {
-	for b := range j.borrowers {
-		if b.update.isFrom(addr, generation) {
-			b.ended = append(b.ended, addr)
-		}
-	}
-	if j.inUse.isFrom(addr, generation) {
-		if j.endedInUse == nil {
-			j.endedInUse = map[addrs.AbsResourceInstance]bool{}
-		}
-		j.endedInUse[addr] = true
-		j.checkStranded()
-	}
-}
-
-// generationRevived is called with j.mu held, when a lost lease has come back with the same value.
-func (j *job) generationRevived(addr addrs.AbsResourceInstance, generation int) {
-	if j.inUse.isFrom(addr, generation) {
-		delete(j.endedInUse, addr)
-		j.stranded = j.stranded && len(j.endedInUse) > 0
-	}
-}
-
-// checkStranded makes an error of an obstacle that has outlasted a lease in use.
-func (j *job) checkStranded() {
-	if len(j.endedInUse) > 0 && j.obstacle != nil && !j.stranded {
-		j.stranded = true
-		j.report(errorf("Left without a valid lease", "A lease ended before the values of its successor could be passed on: %s.", j.obstacle[len(j.obstacle)-1].Summary))
-		j.losses.record()
-	}
 }
 
 func asWarnings(diags hcl.Diagnostics) hcl.Diagnostics {

@@ -47,6 +47,7 @@ type job struct {
 	inUse   *update // what the user was last given
 	started *update // what the environment of run's command holds
 	delivery
+	reliance
 	retirement
 }
 
@@ -68,10 +69,10 @@ func (u *update) equal(other *update) bool {
 	return u.settings.Equal(other.settings) && slices.EqualFunc(u.targets, other.targets, cty.Value.RawEquals)
 }
 
-// isFrom reports whether u, which may be nil, has the values of that generation.
-// It is called with job.mu held.
-func (u *update) isFrom(addr addrs.AbsResourceInstance, generation int) bool {
-	return u != nil && u.generations.Newest(addr) == generation
+// isFrom reports whether u, which may be nil, has the values of g. It is called
+// with job.mu held.
+func (u *update) isFrom(g generation) bool {
+	return u != nil && u.generations.Newest(g.addr) == g.number
 }
 
 func newJob(s *session, command []string) *job {
@@ -79,6 +80,7 @@ func newJob(s *session, command []string) *job {
 	j.life, j.end = context.WithCancel(context.Background())
 	j.changed = sync.NewCond(&j.mu)
 	j.borrowers, j.rotating = map[*borrower]bool{}, map[addrs.AbsResourceInstance]bool{}
+	j.ended = map[generation]bool{}
 	s.observer = j.observe
 	return j
 }
@@ -154,7 +156,7 @@ func (j *job) open() bool {
 	}
 	j.mask(first)
 	first.generations = j.engine.GenerationsSoFar()
-	j.change(func() { j.latest = first })
+	j.change(func() { j.latest, j.reliedOn = first, first })
 	j.tasks.Go(j.followReplacements)
 	j.tasks.Go(j.closeOldGenerations)
 	return true
@@ -200,7 +202,10 @@ func (j *job) followReplacements() {
 		}
 		j.report(asWarnings(diags))
 		if diags.HasErrors() {
-			j.change(func() { j.setObstacle(diags) })
+			j.change(func() {
+				j.notEvaluated = diags
+				j.setBack()
+			})
 		} else {
 			j.takeIn(u, replacement)
 		}
@@ -212,8 +217,9 @@ func (j *job) takeIn(u *update, replacement *run.Replacement) {
 	j.mask(u)
 	u.oldExpiry, u.generations = replacement.ExpiresAt, replacement.Generations
 	j.change(func() {
+		j.notEvaluated = nil
 		if u.equal(j.latest) {
-			j.latest.generations = u.generations
+			j.moveOn(u.generations)
 		} else {
 			u.version = j.latest.version + 1
 			j.latest = u
@@ -226,6 +232,19 @@ func (j *job) takeIn(u *update, replacement *run.Replacement) {
 	})
 }
 
+// moveOn takes in successors that changed no value. Each serves every update that
+// had its predecessor. It is called with j.mu held.
+func (j *job) moveOn(to run.Generations) {
+	from := j.latest.generations
+	for _, u := range []*update{j.reliedOn, j.written} {
+		if u != nil {
+			u.generations = u.generations.Follow(from, to)
+		}
+	}
+	j.latest.generations = to
+	j.relyOn(j.reliedOn)
+}
+
 // observe hears each of the tracker's events.
 func (j *job) observe(e ephemeral.Event) {
 	if j.life.Err() != nil || e.Kind == ephemeral.EventDropped {
@@ -233,13 +252,19 @@ func (j *job) observe(e ephemeral.Event) {
 	}
 	replaced := j.replaces(j.engine.Uses(e.Addr))
 	if j.losses.observe(e, replaced) {
-		j.change(func() { j.generationRevived(e.Addr, e.Generation) })
+		j.change(func() { j.replacedLeaseEnded(generation{e.Addr, e.Generation - 1}) })
 	}
 	if !replaced {
 		j.endings.observe(e, j.warnOfEnd)
 	}
 	if e.Kind == ephemeral.EventLost || e.Kind == ephemeral.EventClosing && e.Old {
-		j.change(func() { j.generationEnded(e.Addr, e.Generation) })
+		g := generation{e.Addr, e.Generation}
+		j.change(func() {
+			j.tellBorrowers(g)
+			if e.Old {
+				j.replacedLeaseEnded(g)
+			}
+		})
 	}
 }
 

@@ -31,9 +31,8 @@ func newLosses(opts Options) *losses {
 	return l
 }
 
-// observe reports whether e has brought a lost lease back with no successor, as
-// happens when opening it again gives the same value.
-func (l *losses) observe(e ephemeral.Event, replaceable bool) (revived bool) {
+// observe reports whether e tells of the successor of a lease that was lost.
+func (l *losses) observe(e ephemeral.Event, replaceable bool) (replacedLost bool) {
 	if e.Old {
 		return false
 	}
@@ -46,9 +45,9 @@ func (l *losses) observe(e ephemeral.Event, replaceable bool) (revived bool) {
 	case ephemeral.EventReplaceRetrying:
 		t.failed, t.refused = true, e.RenewAt.IsZero()
 	case ephemeral.EventRenewed:
-		revived, t = t.lost, trouble{refused: t.refused}
+		t = trouble{refused: t.refused} // a lost lease comes back if opening it again gives the same value
 	case ephemeral.EventReplaced:
-		t = trouble{}
+		replacedLost, t = t.lost, trouble{}
 	}
 	if t == (trouble{}) {
 		delete(l.troubles, e.Addr)
@@ -58,7 +57,7 @@ func (l *losses) observe(e ephemeral.Event, replaceable bool) (revived bool) {
 	if t.lost && (!replaceable || t.failed || t.refused) {
 		l.record()
 	}
-	return revived
+	return replacedLost
 }
 
 func (l *losses) record() {

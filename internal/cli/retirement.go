@@ -129,6 +129,15 @@ func (r *retirement) hasRetired(b *borrower) bool {
 	return r.retired != nil && b.update.version < r.retired.version
 }
 
+// tellBorrowers tells those who have g that it has ended.
+func (r *retirement) tellBorrowers(g generation) {
+	for b := range r.borrowers {
+		if b.update.isFrom(g) {
+			b.ended = append(b.ended, g.addr)
+		}
+	}
+}
+
 func (r *retirement) removeBorrower(b *borrower) {
 	delete(r.borrowers, b)
 	r.recheck = r.recheck || r.hasRetired(b)

@@ -47,7 +47,7 @@ func closingDown() hcl.Diagnostics {
 
 func (j *job) describeLeases() control.Reply {
 	j.mu.Lock()
-	opened, stranded, trouble := j.written != nil, j.stranded, asWarnings(j.obstacle)
+	opened, stranded, trouble := j.written != nil, j.stranded, asWarnings(j.obstacle())
 	j.mu.Unlock()
 	switch {
 	case j.life.Err() != nil:
@@ -167,7 +167,7 @@ func (j *job) awaitCurrentValues(ctx context.Context, setbacks int) hcl.Diagnost
 		var obstacle hcl.Diagnostics
 		if !j.await(ctx, func() bool {
 			if j.setbacks > setbacks {
-				obstacle = j.obstacle
+				obstacle = j.obstacle()
 			}
 			return obstacle != nil || j.inUse != inUse
 		}) {
