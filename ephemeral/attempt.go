@@ -78,7 +78,7 @@ func (r *Resources) timeOut(now alarm.Instant, t succession.Timeout[*lease]) {
 // attemptFailed tells of a failure. next is zero if no attempt follows. It needs the lock.
 func (r *Resources) attemptFailed(now alarm.Instant, a *attempt, next time.Time, diags hcl.Diagnostics) {
 	g := a.lease.gen
-	if g.gap != nil && (next.IsZero() || !g.plan.InPlannedGap(now)) {
+	if g.gap != nil && !g.plan.InPlannedGap(now) {
 		r.endGap(a.lease, true)
 	}
 	if d := firstError(diags); d != nil {

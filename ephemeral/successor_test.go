@@ -113,10 +113,6 @@ func TestD4APlannedGapThatLastsTooLongIsALoss(t *testing.T) {
 				return failure(ctx.Err().Error())
 			})
 		}, []string{expired}},
-		"refused before the gap": {func(w *world) {
-			w.replaceable("a", rotated, func(context.Context, int, *spec) hcl.Diagnostics { return finalFailure("never") })
-			w.wantDiags(w.Replace(w.t.Context()), "error provider a: never")
-		}, []string{expired, "error provider a: never"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var delays []time.Duration
@@ -133,6 +129,37 @@ func TestD4APlannedGapThatLastsTooLongIsALoss(t *testing.T) {
 				t.Errorf("the observer heard of losses after %v, want %v", delays, want)
 			}
 		})
+	}
+}
+
+func TestD4ARefusalLeavesNoPlannedGap(t *testing.T) {
+	for _, closeAt := range []time.Duration{12 * second, 40 * second} {
+		for _, beforeExpiry := range []bool{true, false} {
+			var heardAt []time.Duration
+			var start time.Time
+			inWorld(t, func(w *world) {
+				start = w.start
+				w.replaceable("a", spec{expiry: 10 * second, replaceIn: 11 * second}, func(context.Context, int, *spec) hcl.Diagnostics {
+					return finalFailure("never")
+				})
+				if beforeExpiry {
+					w.wantDiags(w.Replace(w.t.Context()), "error provider a: never")
+				}
+				w.at(closeAt)
+				w.wantDiags(w.close(), "error expired a: Lease expired", "error provider a: never")
+			}, ephemeral.WithObserver(func(_ context.Context, e ephemeral.Event) {
+				if e.Kind == ephemeral.EventLost {
+					heardAt = append(heardAt, time.Since(start).Round(second))
+				}
+			}))
+			want := []time.Duration{11 * second}
+			if beforeExpiry {
+				want[0] = 10 * second
+			}
+			if !slices.Equal(heardAt, want) {
+				t.Errorf("the observer heard of losses at %v, want %v", heardAt, want)
+			}
+		}
 	}
 }
 

@@ -109,9 +109,10 @@ func (g *Generation[T]) Lost(now alarm.Instant) bool { return g.lost || g.Expire
 func (g *Generation[T]) Expired(now alarm.Instant) bool { return g.left(now) <= 0 }
 
 // InPlannedGap reports whether the lease has lasted until its expiry, but asked to be
-// replaced only afterwards, and its successor is not yet late.
+// replaced only afterwards, and its successor is neither late nor refused.
 func (g *Generation[T]) InPlannedGap(now alarm.Instant) bool {
-	return g.Lost(now) && !g.cutShort && g.scheduled() && !g.ReplaceAt.Before(g.ExpiresAt) && g.GapLeft(now) >= 0
+	planned := g.Lost(now) && !g.cutShort && g.scheduled() && !g.ReplaceAt.Before(g.ExpiresAt)
+	return planned && g.GapLeft(now) >= 0 && !g.series.refused
 }
 
 // GapLeft returns how long the successor of a lease in a planned gap may yet take.
