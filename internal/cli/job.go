@@ -219,7 +219,7 @@ func (j *job) takeIn(u *update, replacement *run.Replacement) {
 	j.change(func() {
 		j.notEvaluated = nil
 		if u.equal(j.latest) {
-			j.moveOn(u.generations)
+			j.latest.generations = u.generations
 		} else {
 			u.version = j.latest.version + 1
 			j.latest = u
@@ -230,19 +230,6 @@ func (j *job) takeIn(u *update, replacement *run.Replacement) {
 			j.setInUse(j.latest)
 		}
 	})
-}
-
-// moveOn takes in successors that changed no value. Each serves every update that
-// had its predecessor. It is called with j.mu held.
-func (j *job) moveOn(to run.Generations) {
-	from := j.latest.generations
-	for _, u := range []*update{j.reliedOn, j.written} {
-		if u != nil {
-			u.generations = u.generations.Follow(from, to)
-		}
-	}
-	j.latest.generations = to
-	j.relyOn(j.reliedOn)
 }
 
 // observe hears each of the tracker's events.

@@ -24,7 +24,7 @@ type generation struct {
 	number int
 }
 
-// relyOn is called with j.mu held, when the user has u or its generations have moved on.
+// relyOn is called with j.mu held, when the user has u.
 func (j *job) relyOn(u *update) {
 	j.reliedOn = u
 	maps.DeleteFunc(j.ended, func(g generation, _ bool) bool { return g.number < u.generations.Newest(g.addr) })

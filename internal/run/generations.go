@@ -18,19 +18,6 @@ type Generations struct {
 // Newest returns the latest generation of addr that the values may have come from.
 func (g Generations) Newest(addr addrs.AbsResourceInstance) int { return g.newest[addr] }
 
-// Follow returns g, with the generations of to for each instance in which it agrees with from.
-func (g Generations) Follow(from, to Generations) Generations {
-	next := Generations{map[addrs.AbsResourceInstance]int{}, map[addrs.AbsResourceInstance]int{}}
-	for addr := range to.newest { // which has every instance that g has
-		source := g
-		if g.oldest[addr] == from.oldest[addr] && g.newest[addr] == from.newest[addr] {
-			source = to
-		}
-		next.oldest[addr], next.newest[addr] = source.oldest[addr], source.newest[addr]
-	}
-	return next
-}
-
 // Lost returns an instance whose lease in g no longer works, whether or not it has a
 // successor. leases are from [Engine.Leases].
 func (g Generations) Lost(leases []ephemeral.LeaseStatus) (addr addrs.AbsResourceInstance, found bool) {
