@@ -9,8 +9,8 @@ import (
 )
 
 // A gap is the time from a lease's expiry to a replacement that ReplaceAt has
-// planned for afterwards. The loss is no news unless the successor is late, so the
-// observer does not hear of it yet. The tracker's lock guards all of this.
+// planned for afterwards. The loss is no news unless the successor is late or refused,
+// so the observer does not hear of it yet. The tracker's lock guards all of this.
 type gap struct {
 	loss Event
 	late *clock.Timer // stands still while the machine sleeps, so the wall clock is asked too

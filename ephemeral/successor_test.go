@@ -163,6 +163,31 @@ func TestD4ARefusalLeavesNoPlannedGap(t *testing.T) {
 	}
 }
 
+func TestD4ASuccessorDoesNotUndoARefusal(t *testing.T) {
+	for _, replaced := range []string{"a", "input"} {
+		for _, beforeExpiry := range []bool{true, false} {
+			inWorld(t, func(w *world) {
+				refused := false
+				w.replaceable("input", spec{}, lastsForEver)
+				w.replaceable("a", spec{expiry: 10 * second, replaceIn: 11 * second, dependsOn: []string{"input"}},
+					func(ctx context.Context, n int, next *spec) hcl.Diagnostics {
+						if !refused {
+							refused = true
+							return finalFailure("never")
+						}
+						return lastsForEver(ctx, n, next)
+					})
+				if beforeExpiry {
+					w.wantDiags(w.Replace(w.t.Context(), addr("a")), "error provider a: never")
+				}
+				w.at(25 * second) // in time, but for the refusal
+				w.wantDiags(w.Replace(w.t.Context(), addr(replaced)))
+				w.wantDiags(w.close(), "warning provider a: never", "error expired a: Lease expired")
+			})
+		}
+	}
+}
+
 func TestD4APlannedGapEndsWhileTheMachineSleeps(t *testing.T) {
 	for _, awake := range []time.Duration{0, second} {
 		var events []string

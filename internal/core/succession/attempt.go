@@ -48,7 +48,7 @@ func (p *Planner[T]) Opened(now alarm.Instant, a *Attempt[T], m *depends.Member[
 // again as after a failure.
 func (p *Planner[T]) Repeated(now alarm.Instant, a *Attempt[T], m *depends.Member[T], t Times) {
 	s, g := a.series, a.series.current
-	g.member, g.lost, g.cutShort, g.failures = m, false, false, 0
+	g.member, g.lost, g.cutShort, g.onceRefused, g.failures = m, false, false, false, 0
 	p.arrive(now, a, g, t)
 	if g.dueAt(now, p.early) > now.Elapsed {
 		p.succeed(now, s)
@@ -100,7 +100,7 @@ func (p *Planner[T]) OpenFailed(now alarm.Instant, a *Attempt[T]) time.Duration 
 // further one unless an input is replaced, or the runtime forces it.
 func (p *Planner[T]) Refused(a *Attempt[T]) {
 	p.Returned(a)
-	a.series.refused = true
+	a.series.refused, a.series.current.onceRefused = true, true
 	p.replanBy(0)
 }
 

@@ -81,6 +81,8 @@ type Generation[T any] struct {
 	lostAt   alarm.Instant
 	cutShort bool // it was lost before its expiry
 
+	onceRefused bool // a successor was refused, even if another has been sought since
+
 	// These are for an old generation.
 	wave       uint64        // 0 until its wave is complete
 	drainUntil time.Duration // set with wave
@@ -112,7 +114,7 @@ func (g *Generation[T]) Expired(now alarm.Instant) bool { return g.left(now) <= 
 // replaced only afterwards, and its successor is neither late nor refused.
 func (g *Generation[T]) InPlannedGap(now alarm.Instant) bool {
 	planned := g.Lost(now) && !g.cutShort && g.scheduled() && !g.ReplaceAt.Before(g.ExpiresAt)
-	return planned && g.GapLeft(now) >= 0 && !g.series.refused
+	return planned && g.GapLeft(now) >= 0 && !g.onceRefused
 }
 
 // GapLeft returns how long the successor of a lease in a planned gap may yet take.
