@@ -220,6 +220,7 @@ func (j *job) takeIn(u *update, replacement *run.Replacement) {
 		j.notEvaluated = nil
 		if u.equal(j.latest) {
 			j.latest.generations = u.generations
+			j.relyOn(j.reliedOn) // which may be j.latest
 		} else {
 			u.version = j.latest.version + 1
 			j.latest = u
