@@ -117,7 +117,7 @@ var mutants = []mutant{
 	{"replaced-late", "internal/core/succession/series.go", "g.left(now)-g.lifetime/3", "g.left(now)-g.lifetime/4"},
 	{"maximum-ttl-not-noticed", "internal/core/succession/series.go", "g.capped || ", ""},
 	{"creeping-expiry-not-noticed", "internal/core/succession/series.go", " || g.left(now) <= g.lifetime/3", ""},
-	{"lost-not-replaced", "internal/core/succession/planner.go", "g.lost = true", ""},
+	{"lost-not-replaced", "internal/core/succession/planner.go", "g.lost, g.lostAt, g.cutShort = true,", "g.lost, g.lostAt, g.cutShort = false,"},
 	{"reopen-waits-longer-than-the-lease", "internal/core/succession/attempt.go", "if g.lifetime > 0 {", "if false {"},
 	{"old-value-still-read", "ephemeral/successor.go", "r.current[inst] = o.lease", ""},
 	{"closed-before-release", "internal/core/succession/wave.go", "alarm.Add(now.Elapsed, p.cfg.Drain)", "now.Elapsed"},
