@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/tflease/tflease/internal/core/latch"
 )
 
 // Advance moves clk forward by d. It returns when everything that came due on
@@ -59,7 +61,7 @@ func await(clk clock.Clock, d time.Duration, done <-chan struct{}) bool {
 			synctest.Wait()
 		}
 	}
-	return isClosed(done)
+	return latch.Closed(done)
 }
 
 // runMock moves mock from timer to timer, for d or until done is closed. One
@@ -70,7 +72,7 @@ func runMock(mock *clock.Mock, d time.Duration, settle func(), done <-chan struc
 	for {
 		settle()
 		next, due := nextTimer(mock, end)
-		if isClosed(done) || !due && !mock.Now().Before(end) {
+		if latch.Closed(done) || !due && !mock.Now().Before(end) {
 			return
 		}
 		mock.Set(next)
@@ -119,13 +121,4 @@ func orSystem(clk clock.Clock) clock.Clock {
 		return clock.New()
 	}
 	return clk
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/core/witness"
 	"github.com/tflease/tflease/renewal"
 )
@@ -67,7 +68,7 @@ func (c *call) succeeded() bool { return c.ended() && c.outcome == Succeed }
 
 // runnable reports whether c will go on with no help from the clock or the test.
 func (c *call) runnable() bool {
-	return !c.ended() && (c.blockedOn == nil || slices.ContainsFunc(c.blockedOn, isClosed))
+	return !c.ended() && (c.blockedOn == nil || slices.ContainsFunc(c.blockedOn, latch.Closed))
 }
 
 // endedBefore reports whether c had ended when other started.

@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/renewal"
 )
 
@@ -122,7 +123,7 @@ func (in *Instance) Close(ctx context.Context, private []byte) (diags hcl.Diagno
 		return hcl.Diagnostics{failure(downSummary)}
 	}
 	ticket := in.server.admit(in, in.clock.Now())
-	if isClosed(ticket.refused) {
+	if latch.Closed(ticket.refused) {
 		return hcl.Diagnostics{failure(busySummary)}
 	}
 

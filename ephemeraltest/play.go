@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 )
 
 // These are how a call ends that does not get to its step's Outcome.
@@ -27,7 +28,7 @@ const (
 // the step's Outcome. Only a Close has a ticket that is not zero.
 func (in *Instance) play(ctx context.Context, c *call, step Step, t *ticket) (Outcome, hcl.Diagnostics) {
 	if !in.wait(ctx, c, step, t) {
-		if isClosed(t.refused) {
+		if latch.Closed(t.refused) {
 			return turnedAway, hcl.Diagnostics{failure(busySummary)}
 		}
 		diag := failure("The call was interrupted")

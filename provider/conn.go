@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/wire"
 )
@@ -57,7 +58,7 @@ func (p *Provider) interceptCall(ctx context.Context, method string, request, re
 		defer cancel()
 		return p.callDirectly(ctx, func(ctx context.Context) error { return invoke(ctx, method, request, response, conn, opts...) })
 	default:
-		if !isClosed(p.Done()) {
+		if !latch.Closed(p.Done()) {
 			return p.callDirectly(ctx, func(ctx context.Context) error { return invoke(ctx, method, request, response, conn, opts...) })
 		}
 		handle = func(ctx context.Context, request []byte) ([]byte, error) {
@@ -120,7 +121,7 @@ func (p *Provider) explain(ctx context.Context, err error) error {
 		p.noteCrashReported()
 		return p.toStatus(first)
 	}
-	if isClosed(p.Done()) {
+	if latch.Closed(p.Done()) {
 		return status.Errorf(codes.Unavailable, "The provider %s has ended.", p.name)
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/wire"
 )
@@ -164,7 +165,7 @@ func (p *Provider) awaitOpen(ctx context.Context, subject guardian.Subject, requ
 		p.noteOpenFailed(answer.Err)
 	case into.GetDeferred() != nil:
 		more = append(more, p.deferred(subject.Addr.Resource.Resource.Type, into.GetDeferred())...)
-	case answer.Opened != nil && diags == nil && isClosed(p.stopping):
+	case answer.Opened != nil && diags == nil && latch.Closed(p.stopping):
 		more = append(more, p.isStopped()...)
 	}
 	return answer.Opened, append(diags, more...)
@@ -199,7 +200,7 @@ func (p *Provider) closeWhenOpened(call *guardian.Call, holdStop bool) {
 func (p *Provider) beginOpen() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isClosed(p.stopping) {
+	if latch.Closed(p.stopping) {
 		return false
 	}
 	p.opening.Add(1)

@@ -180,15 +180,6 @@ func fault(kind ephemeral.FaultKind, summary, format string, args ...any) hcl.Di
 	}}
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // warning returns one warning.
 func warning(kind ephemeral.FaultKind, summary, format string, args ...any) hcl.Diagnostics {
 	diags := fault(kind, summary, format, args...)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
@@ -86,7 +87,7 @@ func TestCrashKeepsLogsOut(t *testing.T) {
 exec "$FAKE"`
 	p := mustPass(Start(t.Context(), writeFile(t, script, 0o755), WithDir(dir), WithEnv("FAKE="+self)))
 	must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
-	eventually(t, "the crash", func() bool { return isClosed(p.Done()) })
+	eventually(t, "the crash", func() bool { return latch.Closed(p.Done()) })
 	diags := p.Stop()
 	wantError(t, diags, ephemeral.FaultProvider, "signal: killed")
 	if strings.Contains(render(diags), "hunter2") {

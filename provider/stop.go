@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 )
 
@@ -125,7 +126,7 @@ func await(deadline time.Time, wait func()) {
 func (p *Provider) beginStop() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isClosed(p.stopping) {
+	if latch.Closed(p.stopping) {
 		return false
 	}
 	close(p.stopping)

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/settings"
 )
@@ -84,7 +85,7 @@ func TestStopWithStuckLogger(t *testing.T) {
 	onUsualProtocol(t, func(t *testing.T, protocol int) {
 		f := startFake(t, protocol, WithStopTimeout(stopLimit), WithLogger(slog.New(slog.NewTextHandler(stuckWriter{t.Context().Done()}, nil))))
 		t.Cleanup(func() { // The logger is no longer stuck, and gets its backlog.
-			eventually(t, "the backlog to be written", func() bool { return isClosed(f.output[0].done) })
+			eventually(t, "the backlog to be written", func() bool { return latch.Closed(f.output[0].done) })
 		})
 		wantNone(t, f.lease(t, "loud", `on_close = "flood"`).Impl.Close(t.Context(), nil))
 		wantStopped(t, f)

@@ -10,6 +10,7 @@ import (
 	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/cli/control"
 	"github.com/tflease/tflease/internal/cli/environ"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/host/proc"
 )
@@ -68,7 +69,7 @@ func (s *session) borrow(program child.Command) {
 			s.maskSecrets(news)
 			s.report(diagnostics(news.Problems))
 		}
-		if !isClosed(ended) {
+		if !latch.Closed(ended) {
 			s.report(failure("The holder has ended", "The command goes on, but its leases do not."))
 		}
 	})

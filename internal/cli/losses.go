@@ -5,6 +5,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/core/latch"
 )
 
 // losses decides when -on-lost=stop ends the job. A lost lease that can be
@@ -66,4 +67,4 @@ func (l *losses) record() {
 	}
 }
 
-func (l *losses) happened() bool { return isClosed(l.done) }
+func (l *losses) happened() bool { return latch.Closed(l.done) }

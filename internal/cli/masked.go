@@ -15,6 +15,7 @@ import (
 	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/cli/mask"
 	"github.com/tflease/tflease/internal/cli/report"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/leaf/redact"
 	"github.com/tflease/tflease/internal/run"
@@ -121,7 +122,7 @@ func (s *session) awaitMasked() {
 		done = within(stalledReaderWait, done)
 	}
 	i := s.signals.Await(done)
-	if isClosed(s.masked.copied) {
+	if latch.Closed(s.masked.copied) {
 		return
 	}
 	s.out.Notice("The end of the command's output is lost, because it was not being read")

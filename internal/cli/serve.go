@@ -9,6 +9,7 @@ import (
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
 	"github.com/tflease/tflease/internal/cli/control"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
@@ -27,7 +28,7 @@ func (j *job) serve(ctx context.Context, req control.Request, send func(control.
 		j.released.Store(true)
 		j.stopHolding("they were released")
 		<-ctx.Done()
-		if isClosed(j.finished) {
+		if latch.Closed(j.finished) {
 			send(j.lastWords(req.JSON))
 		}
 	}
@@ -80,7 +81,7 @@ func cutShort(dropped int) hcl.Diagnostics {
 	if dropped == 0 {
 		return nil
 	}
-	return asWarnings(errorf("Log cut short", "The holder had %d earlier messages.", dropped))
+	return diag.Warningf(nil, "Log cut short", "The holder had %d earlier messages.", dropped)
 }
 
 // verdict returns an error if the holder has not ended well.

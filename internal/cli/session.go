@@ -17,6 +17,7 @@ import (
 	"github.com/tflease/tflease/internal/cli/child"
 	"github.com/tflease/tflease/internal/cli/environ"
 	"github.com/tflease/tflease/internal/cli/report"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/guardian"
 	"github.com/tflease/tflease/internal/run"
 	"github.com/tflease/tflease/provider"
@@ -231,7 +232,7 @@ func (s *session) interrupted(i *child.Interrupt) {
 // awaitCancelled waits for a call that i has cancelled, and returns false if it
 // is left to the guardian. After SIGINT, someone is waiting for a prompt.
 func (s *session) awaitCancelled(done <-chan struct{}, i *child.Interrupt) bool {
-	if i.Signal == syscall.SIGINT && s.awaitCleanUp(within(promptGrace, done)) && !isClosed(done) {
+	if i.Signal == syscall.SIGINT && s.awaitCleanUp(within(promptGrace, done)) && !latch.Closed(done) {
 		s.abandon("Not waiting any longer")
 	}
 	return !s.abandoned && s.awaitCleanUp(done)

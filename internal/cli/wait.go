@@ -22,12 +22,3 @@ func within(limit time.Duration, done <-chan struct{}) <-chan struct{} {
 		}
 	})
 }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

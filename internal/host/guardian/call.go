@@ -145,15 +145,6 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 	}
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // offer sends a value unless the channel is full.
 func offer[T any](c chan<- T, value T) {
 	select {

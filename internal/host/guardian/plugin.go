@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
 )
@@ -167,7 +168,7 @@ func (p *Plugin) noteCrash(crash *Crash) {
 
 // markDone is called with link.mu held.
 func (p *Plugin) markDone() {
-	if !isClosed(p.done) {
+	if !latch.Closed(p.done) {
 		close(p.done)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/core/pacing"
 	"github.com/tflease/tflease/internal/host/proc"
 	"github.com/tflease/tflease/internal/host/wire"
@@ -70,7 +71,7 @@ func (s *server) liveProcess(ctx context.Context, plugin *served) (*process, err
 		s.mu.Unlock()
 		return nil, ErrStopped
 	}
-	if plugin.process == nil || isClosed(plugin.process.ended) {
+	if plugin.process == nil || latch.Closed(plugin.process.ended) {
 		s.startProcess(plugin, true)
 	}
 	p := plugin.process
@@ -249,7 +250,7 @@ func (p *process) explain(ctx context.Context, err error) error {
 		await(ctx, p.ended)
 	}
 	switch {
-	case !isClosed(p.ended):
+	case !latch.Closed(p.ended):
 		return err
 	case p.crash != nil:
 		return p.crash
@@ -261,7 +262,7 @@ func (p *process) explain(ctx context.Context, err error) error {
 func (p *process) stop(grace time.Duration) bool {
 	p.dismiss()
 	<-p.ready
-	if p.os != nil && p.err == nil && !isClosed(p.ended) {
+	if p.os != nil && p.err == nil && !latch.Closed(p.ended) {
 		ctx, cancel := context.WithTimeout(context.Background(), grace)
 		defer cancel()
 		p.os.Survey()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/internal/core/bound"
+	"github.com/tflease/tflease/internal/core/latch"
 	"github.com/tflease/tflease/internal/host/wire"
 )
 
@@ -121,7 +122,7 @@ func (c *relay) supersede(ctx context.Context, renew *relay) (cutShort bool) {
 		defer cancel()
 		await(grace, renew.done)
 	}
-	cutShort = !isClosed(renew.done)
+	cutShort = !latch.Closed(renew.done)
 	renew.cancel()
 	<-renew.done
 	return cutShort

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tflease/tflease/closer"
 	"github.com/tflease/tflease/internal/core/bound"
+	"github.com/tflease/tflease/internal/core/latch"
 )
 
 // slowSweep is when a sweep begins to renew the leases that still wait for their
@@ -156,7 +157,7 @@ func (c *relay) deadline() time.Time { return c.began.Add(c.plugin.launch.Limits
 // are still worth waiting for. It names those that were never answered.
 func (w *sweep) collect(opens []*relay) (arrived []*entry, waiting []*relay) {
 	for _, c := range opens {
-		switch ended := isClosed(c.done); {
+		switch ended := latch.Closed(c.done); {
 		case !ended && time.Now().Before(c.deadline()):
 			waiting = append(waiting, c)
 		case !ended || c.result.Failure != nil && c.result.Failure.Kind != restartFailed:
