@@ -49,12 +49,7 @@ func (b *block) open(ctx context.Context, inst eval.Instance, on *provider.Provi
 
 // leaseID gives the attribute by which many providers name a lease at its server.
 func leaseID(result cty.Value) string {
-	const name = "lease_id"
-	result, _ = result.Unmark()
-	if !result.Type().IsObjectType() || !result.Type().HasAttribute(name) {
-		return ""
-	}
-	id, _ := result.GetAttr(name).Unmark()
+	id := plainAttribute(result, "lease_id")
 	if id.Type() != cty.String || id.IsNull() {
 		return ""
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/tflease/tflease/internal/leaf/tfenv"
 )
 
 // vaultSettings are the arguments of hashicorp/vault, and the environment that
@@ -23,14 +25,7 @@ func (a *vaultAdapter) settings(args cty.Value) vaultSettings {
 	return vaultSettings{args, a.engine.req.Environ}
 }
 
-func (s vaultSettings) variable(name string) string {
-	for _, entry := range slices.Backward(s.environ) {
-		if value, found := strings.CutPrefix(entry, name+"="); found {
-			return value
-		}
-	}
-	return ""
-}
+func (s vaultSettings) variable(name string) string { return tfenv.Get(s.environ, name) }
 
 func (s vaultSettings) text(argument, variable string) string {
 	return cmp.Or(textOf(plainAttribute(s.args, argument)), s.variable(variable))
