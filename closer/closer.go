@@ -116,7 +116,7 @@ func (c Config) withDefaults() Config {
 	c.CallTimeout = cmp.Or(max(c.CallTimeout, 0), bound.Close)
 	c.Timeout = cmp.Or(max(c.Timeout, 0), bound.Shutdown)
 	c.Grace = cmp.Or(c.Grace, bound.Grace(c.CallTimeout))
-	c.Limit = cmp.Or(max(c.Limit, 0), 256)
+	c.Limit = cmp.Or(max(c.Limit, 0), bound.Concurrency)
 	return c
 }
 

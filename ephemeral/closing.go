@@ -174,10 +174,7 @@ func (c *closing) diagnose(err error) hcl.Diagnostics {
 
 // note keeps the diagnostics of a call that is not the only one.
 func (c *closing) note(diags hcl.Diagnostics) {
-	if c.failures == nil {
-		c.failures = new(tally.Log)
-	}
-	c.failures.Add(tally.Items(diags...))
+	c.failures = addTo(c.failures, tally.Items(diags...))
 	c.lease.noteError(diags)
 }
 

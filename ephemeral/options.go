@@ -153,7 +153,7 @@ func (r *Resources) configure(opts []Option) {
 	s.renewal.Clock, s.closer.Clock = s.clock, s.clock
 	s.closer.CallTimeout = cmp.Or(max(s.closer.CallTimeout, 0), bound.Close)
 	s.closer.Timeout = cmp.Or(max(s.closer.Timeout, 0), bound.Shutdown)
-	s.closer.Limit = cmp.Or(max(s.closer.Limit, 0), 256)
+	s.closer.Limit = cmp.Or(max(s.closer.Limit, 0), bound.Concurrency)
 	policy := pacing.Policy{
 		Timeout: s.renewal.Timeout, MinInterval: s.renewal.MinInterval,
 		Backoff: s.renewal.Backoff, MaxBackoff: s.renewal.MaxBackoff, Seed: pacing.Seed(s.renewal.Jitter, s.clock),

@@ -26,7 +26,7 @@ func defaults() cli.Options {
 	return cli.Options{
 		Request:          run.Request{Parallelism: run.DefaultParallelism},
 		KillAfter:        10 * time.Second,
-		CloseParallelism: 256,
+		CloseParallelism: bound.Concurrency,
 		StartTimeout:     time.Minute,
 		CallTimeout:      5 * time.Minute,
 		RenewTimeout:     time.Minute,

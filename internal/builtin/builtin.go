@@ -15,6 +15,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 const (
@@ -49,8 +51,8 @@ func Serve() {
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
 			ProtocolVersion:  protocolVersion,
-			MagicCookieKey:   "TF_PLUGIN_MAGIC_COOKIE",
-			MagicCookieValue: "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
+			MagicCookieKey:   wire.CookieKey,
+			MagicCookieValue: wire.CookieValue,
 		},
 		Plugins: plugin.PluginSet{"provider": providerPlugin{}},
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/host/wire"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 
 // handshakeVariables would make a program believe that it is a plugin.
 // PLUGIN_UNIX_SOCKET_DIR stays, since tflease finds a provider's descendants by it.
-var handshakeVariables = []string{"TF_PLUGIN_MAGIC_COOKIE", "PLUGIN_CLIENT_CERT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT"}
+var handshakeVariables = []string{wire.CookieKey, "PLUGIN_CLIENT_CERT", "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT"}
 
 // A runner runs the programs of one tflease_command.
 type runner struct {

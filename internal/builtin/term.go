@@ -43,11 +43,3 @@ func (t term) renewed(start time.Time, ttl time.Duration, renewable bool) term {
 	}
 	return next
 }
-
-// earliest takes a zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

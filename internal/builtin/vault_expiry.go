@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/tflease/tflease/internal/core/pacing"
 )
 
 // Some credentials end without a lease, and each kind tells that in its own way.
@@ -57,7 +59,7 @@ func (l *vaultLease) scheduleWithoutLease(a *vaultAnswer, isRead bool, refresh t
 		l.Term.ExpiresAt = a.sent.Add(left)
 		l.ReplaceAt = l.Term.ExpiresAt.Add(afterRotation)
 		if refresh > 0 {
-			l.ReplaceAt = earliest(l.ReplaceAt, a.sent.Add(refresh))
+			l.ReplaceAt = pacing.Earliest(l.ReplaceAt, a.sent.Add(refresh))
 		}
 	case refresh > 0:
 		l.ReplaceAt = a.sent.Add(refresh)

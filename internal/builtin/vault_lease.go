@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path"
 	"time"
+
+	"github.com/tflease/tflease/internal/core/pacing"
 )
 
 const (
@@ -53,12 +55,12 @@ type heldToken struct {
 }
 
 func (l vaultLease) status() status {
-	s := status{renewAt: earliest(l.Term.RenewAt, l.TendAt), expiresAt: l.Term.ExpiresAt, replaceAt: l.ReplaceAt, identity: l.LeaseID, noClose: !l.isRevocable()}
+	s := status{renewAt: pacing.Earliest(l.Term.RenewAt, l.TendAt), expiresAt: l.Term.ExpiresAt, replaceAt: l.ReplaceAt, identity: l.LeaseID, noClose: !l.isRevocable()}
 	if l.Held != nil {
 		s.identity = l.Held.Token
 	}
 	if l.Bound {
-		s.expiresAt = earliest(s.expiresAt, l.TokenFacts.Term.ExpiresAt)
+		s.expiresAt = pacing.Earliest(s.expiresAt, l.TokenFacts.Term.ExpiresAt)
 	}
 	if !s.expiresAt.IsZero() && !s.renewAt.Before(s.expiresAt) {
 		s.renewAt = time.Time{}
@@ -77,7 +79,7 @@ func (l *vaultLease) showFixedExpiry() {
 		deciding = l.TokenFacts.Term
 	}
 	if s := l.status(); deciding.RenewAt.IsZero() && !s.renewAt.IsZero() && !s.expiresAt.IsZero() {
-		l.TendAt = earliest(l.TendAt, time.Now().Add(time.Until(s.expiresAt)/10))
+		l.TendAt = pacing.Earliest(l.TendAt, time.Now().Add(time.Until(s.expiresAt)/10))
 	}
 }
 

@@ -49,7 +49,7 @@ func Check(opts Options, addr string, args []string) int {
 // Its output goes to stderr, because stdout has the report.
 func (s *session) runOnce(ctx context.Context, args []string, values []run.Value) (int, error) {
 	unusable := errors.New("the values cannot be given to the command")
-	settings, diags := s.opts.encode(values)
+	settings, diags := encode(values)
 	if !s.report(diags) {
 		return 0, unusable
 	}

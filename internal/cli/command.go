@@ -65,11 +65,10 @@ func explainNotFound(e *child.Error) string {
 }
 
 // encode turns values into text.
-func (o *Options) encode(values []run.Value) (environ.Settings, hcl.Diagnostics) {
+func encode(values []run.Value) (environ.Settings, hcl.Diagnostics) {
 	converted := make([]environ.Value, len(values))
 	for i, v := range values {
-		inBase64 := v.File && slices.ContainsFunc(o.Request.Exports, func(x run.Export) bool { return x.Base64 && x.Name == v.Name })
-		converted[i] = environ.Value{Name: v.Name, File: v.File, Base64: inBase64, Spread: v.Spread, Value: v.Value, Range: v.Range}
+		converted[i] = environ.Value(v)
 	}
 	return environ.Encode(converted)
 }

@@ -163,7 +163,7 @@ func (j *job) open() bool {
 }
 
 func (j *job) newUpdate(values []run.Value) (*update, hcl.Diagnostics) {
-	settings, diags := j.opts.encode(values)
+	settings, diags := encode(values)
 	return &update{
 		settings: settings, targets: j.engine.TargetValues(),
 		secrets: sync.OnceValue(func() []string { return secretTexts(values, settings, j.engine.Secrets()) }),

@@ -11,6 +11,7 @@ import (
 	"github.com/tflease/tflease/internal/cli/control"
 	"github.com/tflease/tflease/internal/cli/report"
 	"github.com/tflease/tflease/internal/host/proc"
+	"github.com/tflease/tflease/internal/leaf/diag"
 )
 
 // orphanPoll is how often a holder looks at the command of an exec that has died.
@@ -87,8 +88,8 @@ func (j *job) keepInformed(ctx context.Context, b *borrower, mask bool, send fun
 			reply.Problems = problems(errorf("Lease lost", "The lease of %s that the command was started with has ended.", ended[needed]))
 		case outdated != "" && !warned && !newest.oldExpiry.IsZero():
 			warned = true
-			reply.Problems = problems(asWarnings(errorf("Lease ending",
-				"The command still has the old value of %s, whose lease expires %s. A variable cannot change; a -file can.", outdated, report.FromNow(newest.oldExpiry))))
+			reply.Problems = problems(diag.Warningf(nil, "Lease ending",
+				"The command still has the old value of %s, whose lease expires %s. A variable cannot change; a -file can.", outdated, report.FromNow(newest.oldExpiry)))
 		}
 		send(reply)
 	}

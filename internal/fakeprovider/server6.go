@@ -221,8 +221,9 @@ func (s *server6) RenewEphemeralResource(ctx context.Context, req *tfprotov6.Ren
 }
 
 func (s *server6) CloseEphemeralResource(ctx context.Context, req *tfprotov6.CloseEphemeralResourceRequest) (*tfprotov6.CloseEphemeralResourceResponse, error) {
-	private := unwrap(req.Private).Within
-	l, missing := s.find("close", unwrap(req.Private))
+	wrapped := unwrap(req.Private)
+	private := wrapped.Within
+	l, missing := s.find("close", wrapped)
 	if missing != nil {
 		return &tfprotov6.CloseEphemeralResourceResponse{Diagnostics: missing}, nil
 	}

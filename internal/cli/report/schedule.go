@@ -3,6 +3,8 @@ package report
 import (
 	"strings"
 	"time"
+
+	"github.com/tflease/tflease/internal/core/pacing"
 )
 
 // A schedule is when a lease next renews and when it expires. Either is zero if its
@@ -11,13 +13,7 @@ type schedule struct{ renewAt, expiresAt time.Time }
 
 // earliest returns the first renewal and the first expiry of two schedules.
 func (t schedule) earliest(u schedule) schedule {
-	first := func(a, b time.Time) time.Time {
-		if a.IsZero() || !b.IsZero() && b.Before(a) {
-			return b
-		}
-		return a
-	}
-	return schedule{first(t.renewAt, u.renewAt), first(t.expiresAt, u.expiresAt)}
+	return schedule{pacing.Earliest(t.renewAt, u.renewAt), pacing.Earliest(t.expiresAt, u.expiresAt)}
 }
 
 // clause describes the schedule, to follow a line's text.

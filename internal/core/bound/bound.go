@@ -1,4 +1,4 @@
-// Package bound holds the default time limits on closing, which the tracker,
+// Package bound holds the default limits on closing, which the tracker,
 // the guardian and the command share.
 package bound
 
@@ -9,6 +9,8 @@ const (
 	Close = 10 * time.Second
 	// Shutdown bounds the closing of all leases together.
 	Shutdown = 30 * time.Second
+	// Concurrency is how many Close calls run at once.
+	Concurrency = 256
 )
 
 // Grace returns how long a close waits for a Renew in flight, whose answer may

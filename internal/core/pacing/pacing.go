@@ -57,3 +57,11 @@ func (p *Policy) CallTime(left, needed time.Duration) time.Duration {
 	}
 	return min(max(left/2, alarm.Add(needed, needed/4), shortestCall), p.Timeout)
 }
+
+// Earliest returns the earlier of two times, and takes a zero time for never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -38,8 +38,8 @@ func handshake(launch Launch, start func(proc.Spec) (line string, err error)) (w
 	defer close(g.over)
 	config := &plugin.ClientConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
-			MagicCookieKey:   "TF_PLUGIN_MAGIC_COOKIE",
-			MagicCookieValue: "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
+			MagicCookieKey:   wire.CookieKey,
+			MagicCookieValue: wire.CookieValue,
 		},
 		VersionedPlugins: map[int]plugin.PluginSet{5: {}, 6: {}},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},

@@ -75,10 +75,7 @@ func (o *outbox[M]) put(messages ...M) <-chan struct{} {
 		return dropped
 	}
 	o.queue = append(o.queue, messages...)
-	select {
-	case o.filled <- struct{}{}:
-	default:
-	}
+	offer(o.filled, struct{}{})
 	return o.written
 }
 

@@ -65,6 +65,7 @@ func (x Export) flag() string {
 type Value struct {
 	Name   string
 	File   bool
+	Base64 bool
 	Spread bool
 	Value  cty.Value // wholly known, with its ephemeral and sensitive marks
 	Range  hcl.Range // of its expression

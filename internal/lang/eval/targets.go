@@ -82,29 +82,22 @@ func (t *target) takeKey(steps hcl.Traversal) hcl.Traversal {
 	return steps
 }
 
-// matches reports whether an instance of one of t's blocks has the keys that were written.
-func (t *target) matches(addr addrs.AbsResourceInstance) bool {
-	var keys keyPath
-	for _, key := range addr.Module.Steps() {
-		keys = append(keys, key)
-	}
-	keys = append(keys, addr.Resource.Key)
-	for i, written := range t.keys {
-		if written != anyKey && written != keys[i] {
-			return false
-		}
-	}
-	return true
-}
-
 // first gives the number of the first of a block's instances that t names.
 func (t *target) first(in *Instances) (number int, ok bool) {
+	var named selection
+	named.add(t.keys)
 	for i := range in.Len() {
-		if t.matches(in.Addr(i)) {
+		if in.isIn(&named, i) {
 			return i, true
 		}
 	}
 	return 0, false
+}
+
+// isIn reports whether s selects instance i.
+func (in *Instances) isIn(s *selection, i int) bool {
+	at := in.needed[i]
+	return s.hasIn(in.frame.modules.all[at.module], in.expansions[at.module].key(at.index))
 }
 
 func (g *Graph) addTarget(label, text string) hcl.Diagnostics {
@@ -151,8 +144,8 @@ func (g *Graph) Targeted(in *Instances) []addrs.AbsResourceInstance {
 		}
 	}
 	var found []addrs.AbsResourceInstance
-	for i, at := range in.needed {
-		if named != nil && named.hasIn(in.frame.modules.all[at.module], in.expansions[at.module].key(at.index)) {
+	for i := range in.Len() {
+		if named != nil && in.isIn(named, i) {
 			found = append(found, in.Addr(i))
 		}
 	}

@@ -90,7 +90,7 @@ func (v *Values) Requested(ctx context.Context) ([]Value, hcl.Diagnostics) {
 			return nil, append(v.diags, diag.Errorf(n.output.Value.Range().Ptr(), "Value would be changed", "The value of %s %v.", n.name, err)...)
 		}
 		x := n.export
-		values[i] = Value{Name: n.output.Name, File: x.File, Spread: x.Spread, Value: res.values[0], Range: n.output.Value.Range()}
+		values[i] = Value{Name: n.output.Name, File: x.File, Base64: x.Base64, Spread: x.Spread, Value: res.values[0], Range: n.output.Value.Range()}
 	}
 	return values, v.diags
 }

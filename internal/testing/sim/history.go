@@ -94,8 +94,7 @@ func (c *call) succeeded() bool {
 // final reports whether c failed, and marked that as final.
 func (c *call) final() bool {
 	return slices.ContainsFunc(c.diags, func(d hcl.Diagnostic) bool {
-		extra, _ := d.Extra.(*ephemeral.DiagnosticExtra)
-		return d.Severity == hcl.DiagError && extra != nil && extra.Final
+		return d.Severity == hcl.DiagError && extraOf(&d).Final
 	})
 }
 
