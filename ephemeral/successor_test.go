@@ -188,6 +188,26 @@ func TestD4ASuccessorDoesNotUndoARefusal(t *testing.T) {
 	}
 }
 
+func TestD4TheSameLeaseAgainPlansItsGapsAfresh(t *testing.T) {
+	var events []string
+	inWorld(t, func(w *world) {
+		w.replaceable("a", spec{value: "v", expiry: 10 * second, replaceIn: 11 * second}, func(_ context.Context, n int, _ *spec) hcl.Diagnostics {
+			if n == 1 {
+				return finalFailure("never")
+			}
+			return nil
+		})
+		w.wantDiags(w.Replace(w.t.Context(), addr("a")), "error provider a: never")
+		w.at(2 * second)
+		w.wantDiags(w.Replace(w.t.Context(), addr("a")), "warning provider a: Lease not replaced")
+		w.at(35 * second)
+		w.wantDiags(w.close(), "warning provider a: never")
+	}, heard(&events, ephemeral.EventLost))
+	if len(events) > 0 {
+		t.Errorf("the observer heard of %v", events)
+	}
+}
+
 func TestD4APlannedGapEndsWhileTheMachineSleeps(t *testing.T) {
 	for _, awake := range []time.Duration{0, second} {
 		var events []string
