@@ -72,7 +72,7 @@ func (u *update) equal(other *update) bool {
 // isFrom reports whether u, which may be nil, has the values of g. It is called
 // with job.mu held.
 func (u *update) isFrom(g generation) bool {
-	return u != nil && u.generations.Newest(g.addr) == g.number
+	return u != nil && u.generations[g.addr] == g.number
 }
 
 func newJob(s *session, command []string) *job {
@@ -150,23 +150,22 @@ func (j *job) open() bool {
 	if j.opts.Mask && !j.startMasking() {
 		return false
 	}
-	first, diags := j.newUpdate(values)
+	first, diags := j.newUpdate(j.engine.First())
 	if !j.report(append(diags, checkSpreads(values)...)) {
 		return false
 	}
 	j.mask(first)
-	first.generations = j.engine.GenerationsSoFar()
 	j.change(func() { j.latest, j.reliedOn = first, first })
 	j.tasks.Go(j.followReplacements)
 	j.tasks.Go(j.closeOldGenerations)
 	return true
 }
 
-func (j *job) newUpdate(values []run.Value) (*update, hcl.Diagnostics) {
-	settings, diags := encode(values)
+func (j *job) newUpdate(from run.Snapshot) (*update, hcl.Diagnostics) {
+	settings, diags := encode(from.Values)
 	return &update{
-		settings: settings, targets: j.engine.TargetValues(),
-		secrets: sync.OnceValue(func() []string { return secretTexts(values, settings, j.engine.Secrets()) }),
+		settings: settings, targets: from.Targets, generations: from.Generations,
+		secrets: sync.OnceValue(func() []string { return secretTexts(from.Values, settings, j.engine.Secrets()) }),
 	}, diags
 }
 
@@ -197,7 +196,7 @@ func (j *job) followReplacements() {
 		var u *update
 		if !diags.HasErrors() {
 			var more hcl.Diagnostics
-			u, more = j.newUpdate(replacement.Values)
+			u, more = j.newUpdate(replacement.Snapshot)
 			diags = append(diags, more...)
 		}
 		j.report(asWarnings(diags))
@@ -215,7 +214,7 @@ func (j *job) followReplacements() {
 // takeIn makes u the latest update, unless it would tell the user nothing new.
 func (j *job) takeIn(u *update, replacement *run.Replacement) {
 	j.mask(u)
-	u.oldExpiry, u.generations = replacement.ExpiresAt, replacement.Generations
+	u.oldExpiry = replacement.ExpiresAt
 	j.change(func() {
 		j.notEvaluated = nil
 		if u.equal(j.latest) {

@@ -27,14 +27,14 @@ type generation struct {
 // relyOn is called with j.mu held, when the user has u.
 func (j *job) relyOn(u *update) {
 	j.reliedOn = u
-	maps.DeleteFunc(j.ended, func(g generation, _ bool) bool { return g.number < u.generations.Newest(g.addr) })
+	maps.DeleteFunc(j.ended, func(g generation, _ bool) bool { return g.number < u.generations[g.addr] })
 	j.stranded = j.stranded && j.reliesOnEnded()
 	j.checkStranded()
 }
 
 // replacedLeaseEnded is called with j.mu held, once g both has a successor and no longer works.
 func (j *job) replacedLeaseEnded(g generation) {
-	if j.reliedOn != nil && g.number < j.reliedOn.generations.Newest(g.addr) {
+	if j.reliedOn != nil && g.number < j.reliedOn.generations[g.addr] {
 		return
 	}
 	j.ended[g] = true

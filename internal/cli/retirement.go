@@ -51,7 +51,7 @@ func (j *job) addOldWave(replacement *run.Replacement) {
 		delete(j.rotating, addr)
 	}
 	// The wave may be kept for long.
-	replacement.Values, replacement.Replaced, replacement.Generations = nil, nil, run.Generations{}
+	replacement.Snapshot, replacement.Replaced = run.Snapshot{}, nil
 	j.old = append(j.old, w)
 }
 

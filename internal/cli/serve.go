@@ -157,11 +157,11 @@ func (j *job) awaitCurrentValues(ctx context.Context, setbacks int) hcl.Diagnost
 		j.mu.Lock()
 		inUse := j.inUse
 		j.mu.Unlock()
-		values, diags := j.engine.Values(ctx)
+		snapshot, diags := j.engine.Snapshot(ctx)
 		if diags.HasErrors() {
 			return diags
 		}
-		current, diags := j.newUpdate(values)
+		current, diags := j.newUpdate(snapshot)
 		if diags.HasErrors() || inUse != nil && inUse.equal(current) {
 			return diags
 		}

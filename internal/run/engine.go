@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
@@ -53,11 +54,14 @@ type Engine struct {
 
 	// turn is held while blocks and configurations are brought up to date.
 	turn chan struct{}
+	// leasesRead is nil unless the turn is held for a snapshot.
+	leasesRead map[addrs.AbsResourceInstance]cty.Value
 	// outdated is set for good when the first successor is asked for. Until then
 	// nothing can be out of date.
 	outdated    atomic.Bool
+	first       Snapshot
 	undelivered *Replacement  // what NextValues could not yet evaluate the values of
-	openingTook time.Duration // which covers every call that Values may make again
+	openingTook time.Duration // which covers every call that Snapshot may make again
 
 	lifetime  context.Context // ends when Close begins
 	end       context.CancelFunc
@@ -139,14 +143,15 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 	e.openingTook = time.Since(began)
 	// A wave that is complete by now would tell NextValues nothing new.
 	early := e.takeWave()
-	values, diags := e.Values(ctx)
+	first, diags := e.Snapshot(ctx)
 	if t.report(diags) && early != nil {
 		t.report(e.releaseEarly(ctx, early))
 	}
 	if t.stopped() {
 		return nil, t.diagnostics()
 	}
-	return values, t.diagnostics()
+	e.first = first
+	return first.Values, t.diagnostics()
 }
 
 // unneeded lists the ephemeral blocks that the plan leaves out.

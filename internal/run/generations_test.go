@@ -1,6 +1,7 @@
 package run
 
 import (
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
+	"github.com/tflease/tflease/internal/fakeprovider"
 )
 
 func TestGenerationsLost(t *testing.T) {
@@ -15,7 +17,7 @@ func TestGenerationsLost(t *testing.T) {
 	const old = ephemeral.LeaseOld
 	past, future, failure := time.Now().Add(-time.Hour), time.Now().Add(time.Hour), new(hcl.Diagnostic)
 	successor := ephemeral.LeaseStatus{Generation: 2}
-	g := Generations{newest: map[addrs.AbsResourceInstance]int{{}: 1}}
+	g := Generations{{}: 1}
 	for name, test := range map[string]struct {
 		leases leases
 		want   bool
@@ -32,6 +34,51 @@ func TestGenerationsLost(t *testing.T) {
 	} {
 		if _, got := g.Lost(test.leases); got != test.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestGenerationsAreThoseThatWereRead(t *testing.T) {
+	t.Parallel()
+	const src = `
+		ephemeral "fake_lease" "token" {
+		  name    = "token"
+		  on_open = fileexists("slow") ? "gate" : null
+		}
+		provider "fake" { alias = "other" }
+		ephemeral "fake_lease" "login" {
+		  provider = fake.other
+		  name     = "login-${ephemeral.fake_lease.token.id}"
+		}
+	`
+	const login = "ephemeral.fake_lease.login.name"
+	token, _ := addrs.ParseAbsResourceInstance("ephemeral.fake_lease.token")
+	for name, test := range map[string]struct {
+		expr, first, want string
+		targets           []string
+		generation        int
+	}{
+		"read":     {`"token-${ephemeral.fake_lease.token.id}"`, "token-1", "token-2", nil, 1},
+		"not read": {login, "login-1", "login-1", nil, 0},
+		"a target": {login, "login-1", "login-1", []string{token.String()}, 1},
+	} {
+		r := openReplacing(t, src, test.expr, test.first, func(req *Request) { req.Targets = test.targets })
+		rewrite(t, r.dir, "slow", "")
+		r.ageToken()
+		r.await(func() bool { return len(r.journalSoFar().Only("gated")) > 0 })
+		s, diags := r.snapshotAfter(t.Context(), func() { // the successor arrives in the turn
+			if err := fakeprovider.OpenGate(filepath.Join(r.dir, "journal"), "token"); err != nil {
+				t.Fatal(err)
+			}
+			r.await(func() bool { return r.currentGenerations()[token] == 1 })
+		})
+		r.wantNone(diags)
+		r.wantValue(s.Values, test.want)
+		if s.Generations[token] != test.generation {
+			t.Errorf("%s: from generation %d, want %d", name, s.Generations[token], test.generation)
+		}
+		if current, _ := r.tracker.InstanceValue(token); len(s.Targets) != len(test.targets) || test.targets != nil && !s.Targets[0].RawEquals(current) {
+			t.Errorf("%s: the targets are %#v", name, s.Targets)
 		}
 	}
 }

@@ -95,5 +95,6 @@ func (p *Probe) Values(ctx context.Context, val cty.Value) ([]Value, hcl.Diagnos
 	results := slices.Repeat([]cty.Value{cty.DynamicVal}, p.block.instances.Len())
 	results[p.number] = val
 	p.engine.outdated.Store(true)
-	return p.engine.valuesAfter(ctx, func() { p.engine.values.Set(p.block.instances, results) })
+	s, diags := p.engine.snapshotAfter(ctx, func() { p.engine.values.Set(p.block.instances, results) })
+	return s.Values, diags
 }

@@ -1,11 +1,6 @@
 package run
 
 import (
-	"context"
-
-	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/tflease/tflease/internal/lang/eval"
 )
 
@@ -88,42 +83,4 @@ func (t *task) updateNode(n eval.Node) bool {
 		return t.read(t.blocks[n], from)
 	}
 	return true // the evaluator sees to the others
-}
-
-// Values gives what a successful Open gave, but from the current generation of
-// each lease. It gives no values if there is an error.
-func (e *Engine) Values(ctx context.Context) ([]Value, hcl.Diagnostics) {
-	return e.valuesAfter(ctx, func() {})
-}
-
-// valuesAfter is Values, with a change to make first in the same turn.
-func (e *Engine) valuesAfter(ctx context.Context, change func()) (values []Value, diags hcl.Diagnostics) {
-	t := e.newTask(ctx, Hooks{})
-	ok := t.inTurn(func() bool {
-		change()
-		if !t.refresh(t.plan.Requested()) {
-			return false
-		}
-		values, diags = t.values.Requested(ctx)
-		return t.report(diags)
-	})
-	if !ok || t.stopped() {
-		values = nil
-	}
-	return values, t.diagnostics()
-}
-
-// TargetValues gives the current values of the leases that targets name, always
-// in the same order, to tell whether they have changed. Call it after a successful Open.
-func (e *Engine) TargetValues() []cty.Value {
-	var values []cty.Value
-	for _, n := range e.plan.Nodes {
-		if b, ok := n.(*eval.Block); ok && b.Ephemeral() {
-			for _, addr := range e.graph.Targeted(e.blocks[b].instances) {
-				val, _ := e.tracker.InstanceValue(addr)
-				values = append(values, val)
-			}
-		}
-	}
-	return values
 }

@@ -65,9 +65,9 @@ func TestSuccessorCountsOnceTheTrackerHasIt(t *testing.T) {
 	for _, b := range r.blocks {
 		successor, diags := r.reopen(t.Context(), b, 0)
 		r.wantNone(diags)
-		values, diags := r.Values(t.Context())
+		snapshot, diags := r.Snapshot(t.Context())
 		r.wantNone(diags)
-		r.wantValue(values, "1")
+		r.wantValue(snapshot.Values, "1")
 		r.wantNone(successor.Impl.Close(t.Context(), successor.Private))
 	}
 	r.wantNone(r.Close(t.Context()))

@@ -110,7 +110,7 @@ func (t *task) takeSuccessors(b *block) {
 	defer b.mu.Unlock()
 	changed := false
 	for i, successor := range b.successors {
-		val, _ := t.tracker.InstanceValue(b.instances.Addr(i))
+		val := t.readLease(b.instances.Addr(i))
 		if val.IsKnown() && !val.RawEquals(b.results[i]) { // unknown once it closes
 			b.results[i], changed = val, true
 		}

@@ -93,17 +93,24 @@ func (r *replacing) next(want string) *Replacement {
 	return next
 }
 
+// await is bounded by the test's timeout.
+func (r *replacing) await(done func() bool) {
+	for !done() {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (r *replacing) journalSoFar() fakeprovider.Journal {
+	journal, err := fakeprovider.ReadJournal(filepath.Join(r.dir, "journal"))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return journal
+}
+
 // awaitProcesses waits until exactly n of the processes in the journal are left.
 func (r *replacing) awaitProcesses(n int) {
-	for ; ; time.Sleep(5 * time.Millisecond) { // the test's timeout bounds this
-		journal, err := fakeprovider.ReadJournal(filepath.Join(r.dir, "journal"))
-		if err != nil {
-			r.t.Fatal(err)
-		}
-		if len(slices.DeleteFunc(journal.PIDs(), hasEnded)) == n {
-			return
-		}
-	}
+	r.await(func() bool { return len(slices.DeleteFunc(r.journalSoFar().PIDs(), hasEnded)) == n })
 }
 
 func hasEnded(pid int) bool {

@@ -83,8 +83,7 @@ func (a *vaultAdapter) arguments(ctx context.Context, written cty.Value, under [
 	if !a.hasToken {
 		return written, diags
 	}
-	held, _ := a.engine.tracker.InstanceValue(a.token)
-	token := plainAttribute(held, "client_token")
+	token := plainAttribute(a.engine.readLease(a.token), "client_token")
 	if token.IsNull() {
 		return written, append(diags, diag.Errorf(nil, "Lease lost", "The token of %s has been closed.", a.node.Label)...)
 	}

@@ -15,12 +15,10 @@ import (
 
 // Replacement is the requested values after some leases have been replaced.
 type Replacement struct {
-	Values   []Value                     // all of them, as from Open
+	Snapshot
 	Replaced []addrs.AbsResourceInstance // in address order
 	// ExpiresAt is when the last of the replaced leases expires, or zero if that is not known.
 	ExpiresAt time.Time
-	// Generations are those that Values came from.
-	Generations Generations
 
 	engine *Engine
 	wave   *ephemeral.Wave
@@ -42,14 +40,13 @@ func (e *Engine) NextValues(ctx context.Context) (*Replacement, hcl.Diagnostics)
 		if !e.awaitWave(ctx, pacing.Brisk.Wait(failures)) {
 			return nil, nil
 		}
-		before := e.newestGenerations()
-		values, diags, late := e.valuesInTime(ctx, floor)
+		snapshot, diags, late := e.snapshotInTime(ctx, floor)
 		switch {
 		case ctx.Err() != nil || e.lifetime.Err() != nil:
 			return nil, nil
 		case !diags.HasErrors():
 			r := e.undelivered
-			r.Values, r.Generations, e.undelivered = values, Generations{before, e.newestGenerations()}, nil
+			r.Snapshot, e.undelivered = snapshot, nil
 			return r, diags
 		case late:
 			floor *= 2 // until a provider's own time limit is the shorter, and names the call
@@ -59,16 +56,16 @@ func (e *Engine) NextValues(ctx context.Context) (*Replacement, hcl.Diagnostics)
 	}
 }
 
-// valuesInTime is Values, but gives up a data source that hangs in time for
+// snapshotInTime is Snapshot, but gives up a data source that hangs in time for
 // another try: after half of what the old leases have left, and at least floor.
-func (e *Engine) valuesInTime(ctx context.Context, floor time.Duration) (values []Value, diags hcl.Diagnostics, late bool) {
+func (e *Engine) snapshotInTime(ctx context.Context, floor time.Duration) (s Snapshot, diags hcl.Diagnostics, late bool) {
 	if end := e.undelivered.ExpiresAt; !end.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, max(time.Until(end)/2, floor))
 		defer cancel()
 	}
-	values, diags = e.Values(ctx)
-	return values, diags, ctx.Err() != nil
+	s, diags = e.Snapshot(ctx)
+	return s, diags, ctx.Err() != nil
 }
 
 // awaitWave adds the next wave to e.undelivered. If that has one already, it

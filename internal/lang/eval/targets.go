@@ -134,22 +134,24 @@ func (g *Graph) checkTargets(instancesOf func(*Block) *Instances) (diags hcl.Dia
 	return diags
 }
 
-// Targeted lists those of a block's instances that a target names.
-func (g *Graph) Targeted(in *Instances) []addrs.AbsResourceInstance {
+// Targeted numbers those of b's instances that a target names.
+func (g *Graph) Targeted(b *Block, in *Instances) (numbers []int) {
 	var named *selection
 	for _, t := range g.targets {
-		if slices.Contains(t.blocks, in.Block) {
+		if slices.Contains(t.blocks, b) {
 			named = cmp.Or(named, &selection{})
 			named.add(t.keys)
 		}
 	}
-	var found []addrs.AbsResourceInstance
+	if named == nil {
+		return nil
+	}
 	for i := range in.Len() {
-		if named != nil && in.isIn(named, i) {
-			found = append(found, in.Addr(i))
+		if in.isIn(named, i) {
+			numbers = append(numbers, i)
 		}
 	}
-	return found
+	return numbers
 }
 
 // findBlock gives the ephemeral block at an address from the command line,
