@@ -137,9 +137,9 @@ func (j *job) replaces(uses run.Uses) bool {
 
 func (j *job) open() bool {
 	j.engine.EnableReplacement(j.replaces)
-	var values []run.Value
+	var snapshot run.Snapshot
 	if !j.step(j.life, func(ctx context.Context) (diags hcl.Diagnostics) {
-		values, diags = j.engine.Open(ctx)
+		snapshot, diags = j.engine.Open(ctx)
 		if j.released.Load() && len(diags.Errs()) == 1 {
 			return asWarnings(diags) // of the interruption, which was asked for
 		}
@@ -150,8 +150,8 @@ func (j *job) open() bool {
 	if j.opts.Mask && !j.startMasking() {
 		return false
 	}
-	first, diags := j.newUpdate(j.engine.First())
-	if !j.report(append(diags, checkSpreads(values)...)) {
+	first, diags := j.newUpdate(snapshot)
+	if !j.report(append(diags, checkSpreads(snapshot.Values)...)) {
 		return false
 	}
 	j.mask(first)

@@ -59,7 +59,6 @@ type Engine struct {
 	// outdated is set for good when the first successor is asked for. Until then
 	// nothing can be out of date.
 	outdated    atomic.Bool
-	first       Snapshot
 	undelivered *Replacement  // what NextValues could not yet evaluate the values of
 	openingTook time.Duration // which covers every call that Snapshot may make again
 
@@ -126,19 +125,19 @@ func (e *Engine) Uses(addr addrs.AbsResourceInstance) Uses { return e.uses[addr.
 // which accepts its uses. Call it before Open, and see NextValues.
 func (e *Engine) EnableReplacement(which func(Uses) bool) { e.replaceable = which }
 
-// Open opens what the request needs and gives the ephemeral outputs, by name,
-// and then the exports. It gives no values if there is an error. Cancelling ctx
-// stops the opening, but not the renewal of what is open.
-func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
+// Open opens what the request needs and gives the first snapshot, which is empty
+// if there is an error. Cancelling ctx stops the opening, but not the renewal of
+// what is open.
+func (e *Engine) Open(ctx context.Context) (Snapshot, hcl.Diagnostics) {
 	t, began := e.newTask(ctx, e.req.Hooks), time.Now()
 	if !t.check() {
-		return nil, t.diagnostics()
+		return Snapshot{}, t.diagnostics()
 	}
 	if unneeded := e.unneeded(); len(unneeded) > 0 && t.hooks.NotOpened != nil {
 		t.hooks.NotOpened(unneeded)
 	}
 	if _, ok := t.open(e.plan.Nodes); !ok || !t.report(e.values.CheckTargets()) {
-		return nil, t.diagnostics()
+		return Snapshot{}, t.diagnostics()
 	}
 	e.openingTook = time.Since(began)
 	// A wave that is complete by now would tell NextValues nothing new.
@@ -148,10 +147,9 @@ func (e *Engine) Open(ctx context.Context) ([]Value, hcl.Diagnostics) {
 		t.report(e.releaseEarly(ctx, early))
 	}
 	if t.stopped() {
-		return nil, t.diagnostics()
+		return Snapshot{}, t.diagnostics()
 	}
-	e.first = first
-	return first.Values, t.diagnostics()
+	return first, t.diagnostics()
 }
 
 // unneeded lists the ephemeral blocks that the plan leaves out.

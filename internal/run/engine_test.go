@@ -115,9 +115,9 @@ func TestCancelledOpen(t *testing.T) {
 		}
 	}
 	e, _ := Load(req)
-	values, diags := e.Open(ctx)
-	if values != nil || len(diags) != 1 || diags[0].Summary != "Interrupted" {
-		t.Errorf("Open gave %v and %s", values, printed(t, e, diags))
+	first, diags := e.Open(ctx)
+	if first.Values != nil || len(diags) != 1 || diags[0].Summary != "Interrupted" {
+		t.Errorf("Open gave %v and %s", first.Values, printed(t, e, diags))
 	}
 	for range 2 {
 		if diags := e.Close(ctx); len(diags) > 0 {
@@ -147,11 +147,11 @@ func TestProviderLost(t *testing.T) {
 	}
 	e, _ := Load(req)
 	defer e.Close(t.Context()) //nolint:errcheck // for a test that ends early
-	values, diags := e.Open(t.Context())
+	first, diags := e.Open(t.Context())
 	if diags.HasErrors() {
 		t.Fatal(diags)
 	}
-	plain, _ := values[0].Value.Unmark()
+	plain, _ := first.Values[0].Value.Unmark()
 	pid, _ := plain.AsBigFloat().Int64()
 	process, err := os.FindProcess(int(pid))
 	if err == nil {

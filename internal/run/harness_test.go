@@ -100,9 +100,9 @@ func opened(t *testing.T, req Request) string {
 	e, diags := Load(req)
 	var out strings.Builder
 	if !diags.HasErrors() {
-		values, more := e.Open(t.Context())
+		first, more := e.Open(t.Context())
 		diags = append(diags, more...)
-		out.WriteString(shown(t, values))
+		out.WriteString(shown(t, first.Values))
 	}
 	return out.String() + printed(t, e, append(diags, e.Close(t.Context())...))
 }

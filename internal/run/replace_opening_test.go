@@ -3,14 +3,12 @@ package run
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/tflease/tflease/addrs"
 	"github.com/tflease/tflease/ephemeral"
-	"github.com/tflease/tflease/internal/fakeprovider"
 )
 
 // replaceTokenWhileOpening has the token replaced before the opening goes past
@@ -65,10 +63,7 @@ func TestProviderStartedForAReplacementWhileOpeningIsWatched(t *testing.T) {
 		req.Tracker = append(req.Tracker, ephemeral.WithCloseRetries(0)) // a fresh process does not know the lease
 		req.Hooks.ProviderLost = func(name string, _ hcl.Diagnostics) { lost <- name }
 	})
-	journal, err := fakeprovider.ReadJournal(filepath.Join(r.dir, "journal"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	journal := r.journalSoFar()
 	login, err := os.FindProcess(journal.Only("open")[2].PID) // after the two tokens
 	if err != nil {
 		t.Fatal(err)

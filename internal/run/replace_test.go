@@ -53,9 +53,9 @@ func openReplacing(t *testing.T, src, expr, want string, prepare func(*Request))
 	r.EnableReplacement(func(Uses) bool { return true })
 	t.Cleanup(func() { _ = r.Close(context.Background()) })
 	r.wantNone(diags)
-	values, diags := r.Open(t.Context())
+	first, diags := r.Open(t.Context())
 	r.wantNone(diags)
-	r.wantValue(values, want)
+	r.wantValue(first.Values, want)
 	return r
 }
 

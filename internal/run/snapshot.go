@@ -12,16 +12,13 @@ import (
 
 // A Snapshot is what one evaluation of the request gave.
 type Snapshot struct {
-	Values []Value // all of them, as from Open
+	Values []Value // the ephemeral outputs, by name, and then the exports
 	// Targets are the values of the leases that targets name, always in the same
 	// order, to tell whether they have changed.
 	Targets []cty.Value
 	// Generations are those that both came from.
 	Generations Generations
 }
-
-// First returns the snapshot whose values a successful Open has given.
-func (e *Engine) First() Snapshot { return e.first }
 
 // Snapshot evaluates the request anew after a successful Open, from the current
 // generation of each lease. It is empty if there is an error.
